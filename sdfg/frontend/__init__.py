@@ -1,0 +1,1 @@
+"""Ways to make a graph: the builder, symbolic tensors and captured Python."""

@@ -1,0 +1,1 @@
+"""The graph: types, index arithmetic, scalar expressions, statements and their analyses."""

@@ -1,0 +1,1 @@
+"""Library nodes: operations on whole arrays that expand into maps."""
