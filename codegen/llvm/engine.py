@@ -1,0 +1,89 @@
+"""LLVM IR to object code, and object code to functions in this process."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Sequence
+
+import llvmlite.binding as llvm
+
+from sdfg.codegen.llvm.cpu import Cpu, host_cpu
+
+# The IR arrives vectorised and unrolled, so a few clean-ups do. llvmlite offers no loop-invariant code motion as a
+# single pass; the code generator hoists invariant arithmetic, but not loads.
+PASSES = ("sroa", "simplify_cfg", "instruction_combine", "new_gvn", "loop_rotate", "simplify_cfg")
+
+# LLVM's own lock must not be held by a thread that the child of a fork lacks.
+_LLVM_LOCK = llvm.ffi.lib._lock._lock
+os.register_at_fork(before=_LLVM_LOCK.acquire, after_in_parent=_LLVM_LOCK.release, after_in_child=_LLVM_LOCK.release)
+
+
+def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: int = 2) -> bytes:
+    """Compile a module. `passes` are llvmlite's names, and `level` is the code generator's effort, 0 to 3."""
+    machine = _shared_machine(cpu, level)
+    with _optimized(source, machine, passes) as module:
+        return bytes(machine.emit_object(module))
+
+
+def assembly(source: str, cpu: Cpu) -> str:
+    """The instructions of `object_code(source, cpu)`, as text."""
+    machine = _shared_machine(cpu, 2)
+    with _optimized(source, machine, PASSES) as module:
+        return str(machine.emit_assembly(module))
+
+
+class Library:
+    """Object code, loaded. Its addresses are good for as long as this object lives.
+
+    What the code leaves undefined is looked up among the names given to `export`, then in the process (libm, CPython).
+    """
+
+    def __init__(self, code: bytes) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(host_cpu(), 0))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        """Where the function or variable `name` is."""
+        address: int = self._engine.get_global_value_address(name)
+        if not address:
+            raise KeyError(name)
+        return address
+
+
+def export(name: str, address: int) -> None:
+    """Let libraries that are loaded from now on refer to `address` as `name`."""
+    llvm.add_symbol(name, address)
+
+
+@contextlib.contextmanager
+def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) -> Iterator[llvm.ModuleRef]:
+    # A context never forgets a type or a constant, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        manager = llvm.create_new_module_pass_manager()
+        for name in passes:
+            getattr(manager, f"add_{name}_pass")()
+        manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        yield module
+
+
+def _new_machine(cpu: Cpu, level: int) -> llvm.TargetMachine:
+    _initialize(native=cpu.triple == host_cpu().triple)
+    target = llvm.Target.from_triple(cpu.triple)
+    return target.create_target_machine(cpu.name, cpu.features, opt=level, reloc="pic", codemodel="small", jit=True)
+
+
+_shared_machine = functools.cache(_new_machine)
+
+
+@functools.cache
+def _initialize(native: bool) -> None:
+    if native:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
