@@ -1,0 +1,45 @@
+"""What code generation hands to the runtime."""
+
+from dataclasses import dataclass
+
+from sdfg.ir.index import Index
+
+# A frame is an array of 64-bit slots. It starts with this many that belong to the runtime, of which the first is
+# the status word: zero on entry, and in the end what `run` returns.
+FRAME_HEADER = 4
+
+# Status codes. Those from FIRST_ERROR on stand for the entries of `Lowered.errors`.
+OK, OUT_OF_MEMORY, INTERRUPTED, FIRST_ERROR = 0, 1, 2, 3
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """One top-level loop nest, for `explain` and `profile`."""
+
+    schedule: str  # in words
+    operations: tuple[str, ...]
+    lines: tuple[str, ...]  # the user's source lines that were fused into it
+    notes: tuple[str, ...]  # what was not fused into it, and why
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """One variant of a graph, right for every call that passes the guards which lowering left in its `Sizes`.
+
+    Lowering needs a value for each of the graph's `symbol_names` and for each pointer's `length`. It takes the graph's
+    requirements as met, and raises ValueError itself if a buffer is too short or a transient's size overflows.
+
+    `source` defines `i32 run(ptr frame)`. After its header the frame holds the address of the first element of each
+    of `containers` (a scalar goes by address too), then the value of each of `symbols`. If lowered for a profile, it
+    ends with a zeroed slot for each kernel, to which that kernel adds its nanoseconds.
+
+    The caller allocates the results, which need not be cleared. Elements are aligned to their size. A container that
+    is written overlaps no other, and none of its elements overlaps another.
+    """
+
+    source: str
+    containers: tuple[str, ...]  # arguments, results and constants
+    symbols: tuple[str, ...]
+    errors: tuple[tuple[str, str], ...]  # a key of `nodes.ERRORS` and a message
+    work: Index | None  # rough cycles on one core; None if that depends on data
+    kernels: tuple[KernelReport, ...]

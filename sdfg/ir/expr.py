@@ -1,0 +1,305 @@
+"""Typed scalar expressions, and the memlets through which they read.
+
+Expressions are interned: equal ones are the same object, so a shared subexpression is stored and visited once.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sdfg.errors import GraphError
+from sdfg.ir.functions import FUNCTIONS
+from sdfg.ir.index import Index, Poly, symbols_of
+from sdfg.ir.symbolic import to_sympy
+from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
+
+
+@dataclass(frozen=True)
+class Memlet:
+    """An access to a container: a view of its memory, and one index for each axis of that view.
+
+    A library node's memlet covers the whole view and has no index. An index that is an `Expr` (int64) comes from
+    data; it raises IndexError when it is negative or past its axis. A memlet with `combine` does not overwrite: it
+    applies that function to the old value and the new.
+    """
+
+    container: str
+    dtype: DType
+    view: View = View()  # noqa: RUF009 - frozen
+    index: tuple[Index | Expr, ...] | None = ()
+    combine: str | None = None
+
+    @cached_property
+    def indirections(self) -> tuple[Expr, ...]:
+        return tuple(at for at in self.index or () if isinstance(at, Expr))
+
+    @cached_property
+    def direct_index(self) -> Shape:
+        """The index, with zero where it comes from data or is absent."""
+        if self.index is None:
+            return (0,) * len(self.view.shape)
+        return tuple(0 if isinstance(at, Expr) else at for at in self.index)
+
+    @cached_property
+    def linear(self) -> Index:
+        """The position in the container, less what the indirections add."""
+        return self.view.linear(self.direct_index)
+
+    @property
+    def linear_index(self) -> Any:
+        """The position in the container as a sympy expression, such as `i*N + j`."""
+        import sympy
+
+        return sympy.Integer(0) + to_sympy(self.linear)
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        return self.view.symbols.union(symbols_of(*self.direct_index), *(at.symbols for at in self.indirections))
+
+
+class _Interning(type):
+    _known: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()  # noqa: RUF012
+    _lock = threading.RLock()
+
+    def __call__(cls, *fields: Any) -> Any:
+        key = (cls, fields)
+        found = cls._known.get(key)
+        if found is None:
+            with cls._lock:
+                found = cls._known.setdefault(key, super().__call__(*fields))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Expr(metaclass=_Interning):
+    """A scalar value. Arithmetic and ordering operators build new ones; `==` is identity, so use `eq` and `ne`."""
+
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+    def nodes(self) -> list[Expr]:
+        """Each distinct subexpression once, operands first. Not recursive, since expressions can be deep."""
+        order: dict[Expr, None] = {}
+        stack = [self]
+        while stack:
+            waiting = [child for child in stack[-1].children if child not in order]
+            if waiting:
+                stack.extend(reversed(waiting))
+            else:
+                order[stack.pop()] = None
+        return list(order)
+
+    @cached_property
+    def memlets(self) -> tuple[Memlet, ...]:
+        """All that it reads, indirections included."""
+        return tuple(node.memlet for node in self.nodes() if isinstance(node, Read))
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        indices = [node.index for node in self.nodes() if isinstance(node, IndexValue)]
+        for memlet in self.memlets:
+            indices += [*memlet.direct_index, *memlet.view.shape, *memlet.view.strides, memlet.view.offset]
+        return symbols_of(*indices)
+
+    def transform(self, change: Callable[[Expr], Expr]) -> Expr:
+        """Rebuild from the leaves up, calling `change` on each node once its children are changed."""
+        done: dict[Expr, Expr] = {}
+        for node in self.nodes():
+            children = tuple(done[child] for child in node.children)
+            done[node] = change(node if children == node.children else node.with_children(children))
+        return done[self]
+
+    def with_children(self, children: tuple[Expr, ...]) -> Expr:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value until the program runs")
+
+    def __add__(self, other: Operand) -> Expr:
+        return apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return apply("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return apply("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return apply("div", other, self)
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __and__(self, other: Operand) -> Expr:
+        return apply("and", self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return apply("or", self, other)
+
+    def __xor__(self, other: Operand) -> Expr:
+        return apply("xor", self, other)
+
+    def __invert__(self) -> Expr:
+        return apply("not", self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return apply("lt", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return apply("le", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return apply("gt", self, other)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return apply("ge", self, other)
+
+    def eq(self, other: Operand) -> Expr:
+        return apply("eq", self, other)
+
+    def ne(self, other: Operand) -> Expr:
+        return apply("ne", self, other)
+
+
+Operand: TypeAlias = Expr | float
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Expr):
+    """Held as its bits, so that NaN equals itself and -0.0 differs from 0.0."""
+
+    bits: int
+
+    @cached_property
+    def value(self) -> Any:
+        """The NumPy scalar."""
+        return np.array(self.bits, f"u{self.dtype.itemsize}").view(self.dtype)[()]
+
+
+@dataclass(frozen=True, eq=False)
+class IndexValue(Expr):
+    """A size or a loop index used as an int64 value."""
+
+    index: Poly
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Expr):
+    memlet: Memlet
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.memlet.indirections
+
+    def with_children(self, children: tuple[Expr, ...]) -> Expr:
+        memlet, changed = self.memlet, iter(children)
+        index = tuple(next(changed) if isinstance(at, Expr) else at for at in memlet.index or ())
+        return read(Memlet(memlet.container, memlet.dtype, memlet.view, index))
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Expr):
+    """A row of `FUNCTIONS`, `select` or `cast`. Code generation adds primitives of its own."""
+
+    function: str
+    operands: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.operands
+
+    def with_children(self, children: tuple[Expr, ...]) -> Expr:
+        return Apply(self.dtype, self.function, children)
+
+
+def constant(value: Any, dtype: DType) -> Constant:
+    with np.errstate(all="ignore"):
+        return Constant(dtype, int(np.array(value, dtype).view(f"u{dtype.itemsize}")))
+
+
+def index_value(index: Index) -> Expr:
+    return (
+        IndexValue(INT64, index) if isinstance(index, Poly) else constant(np.uint64(index % 2**64).view(INT64), INT64)
+    )
+
+
+def read(memlet: Memlet) -> Read:
+    """What a memlet addresses, also if it is a combining one."""
+    if memlet.combine is not None:
+        memlet = Memlet(memlet.container, memlet.dtype, memlet.view, memlet.index)
+    return Read(memlet.dtype, memlet)
+
+
+def _of_one_dtype(function: str, operands: Sequence[Operand]) -> tuple[Expr, ...]:
+    """Python numbers take the dtype of the expressions beside them."""
+    dtypes = list(dict.fromkeys(operand.dtype for operand in operands if isinstance(operand, Expr)))
+    if len(dtypes) != 1:
+        found = " and ".join(dtype.name for dtype in dtypes) or "bare numbers"
+        raise GraphError(f"the operands of {function} must have one dtype; got {found}. Add a cast")
+    return tuple(operand if isinstance(operand, Expr) else constant(operand, dtypes[0]) for operand in operands)
+
+
+def apply(function: str, *operands: Operand) -> Expr:
+    """A row of `FUNCTIONS`, with its operands checked."""
+    if function not in FUNCTIONS:
+        raise GraphError(f"unknown function {function!r}; expected one of {', '.join(FUNCTIONS)}, select or cast")
+    row = FUNCTIONS[function]
+    if len(operands) != row.arity:
+        raise GraphError(f"{function} takes {row.arity} operands; got {len(operands)}")
+    typed = _of_one_dtype(function, operands)
+    dtype = typed[0].dtype
+    if kind(dtype) not in row.kinds:
+        raise GraphError(f"{function} does not take the dtype {dtype.name}. Add a cast")
+    return Apply(BOOL if row.predicate else dtype, function, typed)
+
+
+def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
+    """Both sides are evaluated."""
+    if condition.dtype != BOOL:
+        raise GraphError(f"the condition of select must have the dtype bool; got {condition.dtype.name}")
+    sides = _of_one_dtype("select", (then, otherwise))
+    return Apply(sides[0].dtype, "select", (condition, *sides))
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    return value if value.dtype == dtype else Apply(dtype, "cast", (value,))
+
+
+def identity(combine: str, dtype: DType) -> Constant:
+    """The value from which a reduction with one of `COMBINERS` starts."""
+    if combine in ("add", "or", "xor", "mul"):
+        return constant(combine == "mul", dtype)
+    if dtype == BOOL:
+        return constant(combine != "max", dtype)
+    if combine == "and":
+        return Constant(dtype, 256**dtype.itemsize - 1)
+    low, high = (-np.inf, np.inf) if kind(dtype) == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return constant(low if combine == "max" else high, dtype)

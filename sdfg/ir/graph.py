@@ -1,0 +1,128 @@
+"""A whole program: its containers, its statements and what it requires of its symbols."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.nodes import Body, Statement, walk
+from sdfg.ir.symbolic import to_sympy
+from sdfg.ir.types import Array, DType, Pointer, Type, View
+
+Role: TypeAlias = Literal["argument", "result", "transient", "constant"]
+
+
+class Snapshot:
+    """The data of a constant: a private, read-only, row-major copy that compares by its bytes."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        self.array.flags.writeable = False
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.array.reshape(-1).view(np.uint8).data).digest()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Snapshot) and self.digest == other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.array.shape)
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    type: Type
+    role: Role = "transient"
+    value: Snapshot | None = None  # of a constant
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def length(self) -> Poly:
+        """The hidden symbol for the number of elements behind a `Pointer`. No user's name holds a NUL."""
+        return symbol(f"{self.name}\0length")
+
+    @cached_property
+    def view(self) -> View:
+        """All of the container."""
+        match self.type:
+            case Array(view=view):
+                return view
+            case Pointer():
+                return View((self.length,), (1,))
+        return View()
+
+    def at(self, *index: Index | Expr, combine: str | None = None) -> Memlet:
+        """A memlet on one element."""
+        return Memlet(self.name, self.dtype, self.view, index, combine)
+
+
+class Requirement(NamedTuple):
+    """A call with `margin` below zero raises ValueError with the message, before anything runs."""
+
+    margin: Index
+    message: str
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An immutable program. Arguments and results come in the order of `declarations`."""
+
+    name: str
+    declarations: tuple[Container, ...]
+    body: Body
+    requirements: tuple[Requirement, ...] = ()
+
+    @property
+    def containers(self) -> Mapping[str, Container]:
+        return MappingProxyType(self._by_name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Container]:
+        return {container.name: container for container in self.declarations}
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        return tuple(container.name for container in self.declarations if container.role == "argument")
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        return tuple(container.name for container in self.declarations if container.role == "result")
+
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        return frozenset().union(*(statement.writes for statement in self.body))
+
+    @cached_property
+    def symbol_names(self) -> tuple[str, ...]:
+        """The symbols that a call must give values to, sorted, without the hidden lengths of pointers."""
+        names = symbols_of(*(requirement.margin for requirement in self.requirements)).union(
+            *(statement.symbols for statement in self.body),
+            *(container.view.symbols for container in self.declarations if container.role != "transient"),
+        )
+        return tuple(sorted(name for name in names if "\0" not in name))
+
+    @property
+    def symbols(self) -> tuple[Any, ...]:
+        """`symbol_names` as sympy symbols."""
+        return tuple(to_sympy(symbol(name)) for name in self.symbol_names)
+
+    def walk(self) -> Iterator[Statement | Memlet]:
+        """Every statement at any depth, each followed by its own memlets."""
+        for statement in walk(self.body):
+            yield statement
+            yield from statement.loads
+            yield from statement.stores

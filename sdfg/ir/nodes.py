@@ -1,0 +1,286 @@
+"""The statements of a graph: a tree of frozen values, run in order.
+
+    Block(body)                          tasklets and library nodes, in the order of their dataflow
+    Tasklet(output, value)               one scalar assignment
+    LibraryNode(operator, inputs, outputs)
+    Map(axes, body, locals)              iterations that are independent but for combining memlets
+    For(name, start, stop, step, body, locals)
+    While(condition, body, locals)
+    IfElse(condition, body, otherwise)
+    Let(name, value, body)               a symbol bound from data
+    Break()                              leaves the innermost For or While
+    Check(condition, error, message)     raises unless the condition holds
+
+A loop's `locals` are transients of which each iteration has its own. Analyses are cached on the values that they
+describe, so they cannot go stale.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.types import Shape
+
+# The exceptions that a Check may raise.
+ERRORS: dict[str, type[Exception]] = {
+    error.__name__: error for error in (ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError)
+}
+
+
+class Source(NamedTuple):
+    """The line of the user's code that made a node."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Statement:
+    source: Source | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    @property
+    def children(self) -> Body:
+        return ()
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        """What this statement itself evaluates."""
+        return ()
+
+    @property
+    def indices(self) -> Shape:
+        """Its own sizes and bounds."""
+        return ()
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        """The symbols that it binds for its children."""
+        return ()
+
+    @property
+    def loads(self) -> tuple[Memlet, ...]:
+        """Its own memlets that read."""
+        return tuple(dict.fromkeys(memlet for expression in self.expressions for memlet in expression.memlets))
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        """Its own memlets that write."""
+        return ()
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """The containers whose contents it needs, at any depth. Combining needs the old contents."""
+        own = [*self.loads, *(memlet for memlet in self.stores if memlet.combine)]
+        return frozenset(memlet.container for memlet in own).union(*(child.reads for child in self.children))
+
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        return frozenset(memlet.container for memlet in self.stores).union(*(child.writes for child in self.children))
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        """The symbols that it uses and does not bind."""
+        inner = frozenset[str]().union(*(child.symbols for child in self.children)).difference(self.bound)
+        own = (*self.expressions, *self.loads, *self.stores)
+        return inner.union(symbols_of(*self.indices), *(part.symbols for part in own))
+
+
+Body: TypeAlias = tuple[Statement, ...]
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, each before its children."""
+    for statement in body:
+        yield statement
+        yield from walk(statement.children)
+
+
+@dataclass(frozen=True)
+class Tasklet(Statement):
+    output: Memlet
+    value: Expr
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.value, *self.output.indirections)
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return (self.output,)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What the IR knows of an operator: a name, and attributes as frozen fields. `sdfg.library` has the rest."""
+
+    name: ClassVar[str]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {attribute.name: getattr(self, attribute.name) for attribute in dataclasses.fields(self)}
+
+
+def _polys(value: Any) -> Iterator[Poly]:
+    if isinstance(value, Poly):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _polys(item)
+
+
+@dataclass(frozen=True)
+class LibraryNode(Statement):
+    """An operator with a memlet on each connector. It acts as if it read all its inputs before it wrote."""
+
+    operator: Operation
+    inputs: tuple[tuple[str, Memlet], ...]
+    outputs: tuple[tuple[str, Memlet], ...]
+
+    @property
+    def memlets(self) -> Mapping[str, Memlet]:
+        return dict(self.inputs + self.outputs)
+
+    @property
+    def indices(self) -> Shape:
+        return tuple(_polys(tuple(self.operator.attributes.values())))
+
+    @property
+    def loads(self) -> tuple[Memlet, ...]:
+        return tuple(memlet for _, memlet in self.inputs)
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return tuple(memlet for _, memlet in self.outputs)
+
+
+@dataclass(frozen=True)
+class Check(Statement):
+    condition: Expr
+    error: str  # a key of ERRORS
+    message: str
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True)
+class Break(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Compound(Statement):
+    """A statement with a `body`, which each subclass declares as a field."""
+
+    @property
+    def children(self) -> Body:
+        body: Body = vars(self)["body"]
+        return body
+
+
+@dataclass(frozen=True)
+class Block(Compound):
+    body: Body
+
+
+@dataclass(frozen=True)
+class Loop(Compound):
+    locals: tuple[str, ...] = field(default=(), kw_only=True)
+
+
+class Axis(NamedTuple):
+    """A map's index, which runs from 0 up to `extent`. An extent below 1 means no iterations."""
+
+    name: str
+    extent: Index
+
+    @property
+    def at(self) -> Poly:
+        return symbol(self.name)
+
+
+@dataclass(frozen=True)
+class Map(Loop):
+    """Means what nested loops over its axes mean, the last axis innermost. No extent uses another of its axes."""
+
+    axes: tuple[Axis, ...]
+    body: Body
+
+    @property
+    def indices(self) -> Shape:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
+
+
+@dataclass(frozen=True)
+class For(Loop):
+    """Runs over Python's `range(start, stop, step)`."""
+
+    name: str
+    start: Index
+    stop: Index
+    step: int
+    body: Body
+
+    @property
+    def indices(self) -> Shape:
+        return (self.start, self.stop)
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        return (self.name,)
+
+
+@dataclass(frozen=True)
+class While(Loop):
+    condition: Expr
+    body: Body
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True)
+class IfElse(Compound):
+    condition: Expr
+    body: Body
+    otherwise: Body = ()
+
+    @property
+    def children(self) -> Body:
+        return self.body + self.otherwise
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True)
+class Let(Compound):
+    """Binds a symbol to an int64 value, which may be negative."""
+
+    name: str
+    value: Expr
+    body: Body
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.value,)
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        return (self.name,)

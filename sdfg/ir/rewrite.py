@@ -1,0 +1,150 @@
+"""Rebuilding statements: their bodies, memlets, expressions and symbols. Library nodes keep their attributes."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, substitute
+from sdfg.ir.nodes import Axis, Block, Body, Check, For, IfElse, Let, LibraryNode, Map, Statement, Tasklet, While, walk
+from sdfg.ir.types import View
+
+S = TypeVar("S", bound=Statement)
+
+
+def with_bodies(statement: S, change: Callable[[Body], Body]) -> S:
+    """The statement with `change` applied to each of its own bodies."""
+    bodies = {name: change(vars(statement)[name]) for name in ("body", "otherwise") if name in vars(statement)}
+    return replace(statement, **bodies) if bodies else statement  # type: ignore[arg-type]
+
+
+def splice(body: Body, change: Callable[[Statement], Iterable[Statement]]) -> Body:
+    """Replace each statement, children first, by those that `change` gives for it."""
+    return tuple(new for old in body for new in change(with_bodies(old, lambda inner: splice(inner, change))))
+
+
+def without_blocks(body: Body) -> Body:
+    return splice(body, lambda statement: statement.body if isinstance(statement, Block) else (statement,))
+
+
+class Rewriter:
+    """Rebuilds statements through hooks that subclasses override."""
+
+    def index(self, index: Index) -> Index:
+        return index
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        """Sees each memlet after its indirections are rewritten."""
+        return memlet
+
+    def node(self, node: Expr) -> Expr:
+        """Sees each node of an expression after its children."""
+        match node:
+            case Read(memlet=memlet):
+                changed = self.memlet(memlet)
+                return node if changed is memlet else read(changed)
+            case IndexValue(index=index):
+                return index_value(self.index(index))
+        return node
+
+    def expression(self, expression: Expr) -> Expr:
+        return expression.transform(self.node)
+
+    def output(self, memlet: Memlet) -> Memlet:
+        if memlet.indirections:
+            index = tuple(self.expression(at) if isinstance(at, Expr) else at for at in memlet.index or ())
+            memlet = replace(memlet, index=index)
+        return self.memlet(memlet)
+
+    def statement(self, statement: Statement) -> Statement:
+        statement = with_bodies(statement, self.body)
+        match statement:
+            case Tasklet(output, value):
+                return Tasklet(self.output(output), self.expression(value), source=statement.source)
+            case LibraryNode(_, inputs, outputs):
+                inputs, outputs = (tuple((name, self.memlet(m)) for name, m in side) for side in (inputs, outputs))
+                return replace(statement, inputs=inputs, outputs=outputs)
+            case Map(axes):
+                return replace(statement, axes=tuple(Axis(name, self.index(extent)) for name, extent in axes))
+            case For(_, start, stop):
+                return replace(statement, start=self.index(start), stop=self.index(stop))
+            case While(condition) | IfElse(condition) | Check(condition):
+                return replace(statement, condition=self.expression(condition))
+            case Let(_, value):
+                return replace(statement, value=self.expression(value))
+        return statement
+
+    def body(self, body: Body) -> Body:
+        return tuple(map(self.statement, body))
+
+
+class MapIndices(Rewriter):
+    """Applies a function to every size, stride and index."""
+
+    def __init__(self, change: Callable[[Index], Index]) -> None:
+        self.change = change
+
+    def index(self, index: Index) -> Index:
+        return self.change(index)
+
+    def view(self, view: View) -> View:
+        return View(tuple(map(self.index, view.shape)), tuple(map(self.index, view.strides)), self.index(view.offset))
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        index = memlet.index and tuple(at if isinstance(at, Expr) else self.index(at) for at in memlet.index)
+        return Memlet(memlet.container, memlet.dtype, self.view(memlet.view), index, memlet.combine)
+
+
+class Substitute(MapIndices):
+    """Gives values to symbols. No loop in the statements may bind one of them, or one that the values use."""
+
+    def __init__(self, values: Mapping[str, Index]) -> None:
+        super().__init__(lambda index: substitute(index, values))
+        self.names = frozenset(values)
+
+    def view(self, view: View) -> View:
+        return view if self.names.isdisjoint(view.symbols) else super().view(view)
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        return memlet if self.names.isdisjoint(memlet.symbols) else super().memlet(memlet)
+
+    def statement(self, statement: Statement) -> Statement:
+        return statement if self.names.isdisjoint(statement.symbols) else super().statement(statement)
+
+
+class MapMemlets(Rewriter):
+    """Applies a function to every memlet on the given containers."""
+
+    def __init__(self, containers: Iterable[str], change: Callable[[Memlet], Memlet]) -> None:
+        self.containers, self.change = frozenset(containers), change
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        return self.change(memlet) if memlet.container in self.containers else memlet
+
+    def statement(self, statement: Statement) -> Statement:
+        if self.containers.isdisjoint(statement.reads) and self.containers.isdisjoint(statement.writes):
+            return statement
+        return super().statement(statement)
+
+
+class Names:
+    """Hands out names that are not taken, for containers and symbols alike."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._candidates: dict[str, Iterator[str]] = {}
+
+    @staticmethod
+    def of(graph: Graph) -> "Names":
+        bound = (name for statement in walk(graph.body) for name in statement.bound)
+        return Names((*graph.containers, *graph.symbol_names, *bound))
+
+    def fresh(self, stem: str) -> str:
+        """The stem itself if it is free, or else the stem with a number."""
+        if stem not in self._candidates:
+            self._candidates[stem] = (f"{stem}{number or ''}" for number in itertools.count())
+        name = next(name for name in self._candidates[stem] if name not in self.taken)
+        self.taken.add(name)
+        return name

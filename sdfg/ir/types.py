@@ -1,0 +1,133 @@
+"""Element types, the types of containers, and views of their memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from sdfg.errors import GraphError
+from sdfg.ir.index import Index, product, symbols_of, total
+from sdfg.ir.symbolic import to_shape, to_sympy
+
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[Index, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+_INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES: dict[str, DType] = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+_CANONICAL = {dtype: dtype for dtype in DTYPES.values()}
+
+
+def to_dtype(value: Any) -> DType:
+    """One of `DTYPES`, from anything that NumPy takes as a dtype."""
+    if isinstance(value, str) and value in DTYPES:
+        return DTYPES[value]
+    try:
+        return _CANONICAL[np.dtype(value).newbyteorder("=")]
+    except (TypeError, ValueError, SyntaxError, KeyError):
+        raise GraphError(f"expected one of the dtypes {', '.join(DTYPES)}; got {value!r}") from None
+
+
+def kind(dtype: DType) -> str:
+    """As NumPy's `dtype.kind` (b, i, u or f), except that bfloat16 is a float too."""
+    return "f" if dtype.kind == "V" else dtype.kind
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The dtype in which sums and products of `dtype` are carried out."""
+    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
+
+
+def row_major(shape: Shape) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class View:
+    """A strided window on a container. Strides and offset count elements from the container's first element."""
+
+    shape: Shape = ()
+    strides: Shape = ()
+    offset: Index = 0
+
+    @staticmethod
+    def dense(shape: Shape) -> View:
+        return View(shape, row_major(shape))
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        return symbols_of(*self.shape, *self.strides, self.offset)
+
+    def linear(self, index: Shape) -> Index:
+        return total((self.offset, *(at * stride for at, stride in zip(index, self.strides, strict=True))))
+
+
+@dataclass(frozen=True, init=False)
+class Scalar:
+    """One value."""
+
+    dtype: DType
+
+    def __init__(self, dtype: Any) -> None:
+        object.__setattr__(self, "dtype", to_dtype(dtype))
+
+    def __repr__(self) -> str:
+        return self.dtype.name
+
+
+@dataclass(frozen=True, init=False)
+class Pointer:
+    """Flat memory, as long as the array that the caller passes."""
+
+    dtype: DType
+
+    def __init__(self, element: Any) -> None:
+        object.__setattr__(self, "dtype", element.dtype if isinstance(element, Scalar) else to_dtype(element))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}*"
+
+
+@dataclass(frozen=True, init=False)
+class Array:
+    """Memory with a shape, row-major unless `strides` (in elements) are given.
+
+    An argument's strides may be anything, and symbols are read off them. Those of any other container must be
+    row-major in some order of its axes.
+    """
+
+    dtype: DType
+    view: View
+
+    def __init__(self, dtype: Any, shape: Any, strides: Any = None) -> None:
+        sizes = to_shape(shape)
+        view = View.dense(sizes) if strides is None else View(sizes, to_shape(strides))
+        if any(isinstance(size, int) and size < 0 for size in sizes):
+            raise GraphError(f"an array's sizes must not be negative; got {sizes}")
+        if len(view.strides) != len(sizes):
+            raise GraphError(f"an array needs a stride for each axis; got shape {sizes} and strides {view.strides}")
+        object.__setattr__(self, "dtype", dtype.dtype if isinstance(dtype, Scalar) else to_dtype(dtype))
+        object.__setattr__(self, "view", view)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes as integers and sympy expressions. Inside the compiler use `view.shape`."""
+        return tuple(map(to_sympy, self.view.shape))
+
+    def __repr__(self) -> str:
+        strides = "" if self.view == View.dense(self.view.shape) else f" strides {list(self.view.strides)}"
+        return f"{self.dtype.name}{list(self.view.shape)}{strides}"
+
+
+Type: TypeAlias = Scalar | Pointer | Array
