@@ -106,7 +106,7 @@ class Expr(metaclass=_Interning):
 
     @cached_property
     def symbols(self) -> frozenset[str]:
-        indices = [node.index for node in self.nodes() if isinstance(node, IndexValue)]
+        indices: list[Index] = [node.index for node in self.nodes() if isinstance(node, IndexValue)]
         for memlet in self.memlets:
             indices += [*memlet.direct_index, *memlet.view.shape, *memlet.view.strides, memlet.view.offset]
         return symbols_of(*indices)

@@ -237,7 +237,7 @@ def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     def change(atom: Atom) -> Index:
         if atom.function:
             return FUNCTIONS[atom.function](*(substitute(operand, values) for operand in atom.operands))
-        return values[atom.name] if atom.name in values else atom.poly
+        return values.get(atom.name, atom.poly)
 
     return map_atoms(index, change)
 

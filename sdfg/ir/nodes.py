@@ -90,7 +90,7 @@ class Statement:
     def symbols(self) -> frozenset[str]:
         """The symbols that it uses and does not bind."""
         inner = frozenset[str]().union(*(child.symbols for child in self.children)).difference(self.bound)
-        own = (*self.expressions, *self.loads, *self.stores)
+        own: tuple[Expr | Memlet, ...] = (*self.expressions, *self.loads, *self.stores)
         return inner.union(symbols_of(*self.indices), *(part.symbols for part in own))
 
 

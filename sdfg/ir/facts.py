@@ -1,0 +1,205 @@
+"""Proofs about indices, from the ranges of the loops around them and from what is known of the sizes.
+
+Every answer is sound, and none is complete: False means "not proved".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sdfg.ir import index as algebra
+from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_of
+from sdfg.ir.nodes import Axis, For, Let, Map, Statement
+from sdfg.ir.sizes import Sizes
+
+SEARCH_DEPTH = 3  # how many known margins and case splits one proof may use
+
+
+class Range(NamedTuple):
+    """Both ends are included. None means unbounded."""
+
+    low: Index | None
+    high: Index | None
+
+
+class Facts:
+    """What holds at one place in a graph.
+
+    `known` are margins that are not negative. Symbols without a range are sizes, which are not negative either. With
+    `sizes`, a question about sizes alone is answered for the call at hand, and guarded.
+    """
+
+    def __init__(self, known: Iterable[Index] = (), sizes: Sizes | None = None) -> None:
+        self.known = tuple(margin for margin in dict.fromkeys(known) if isinstance(margin, Poly))
+        self.sizes = sizes
+        self.ranges: dict[str, Range] = {}  # outermost first
+        self._proved: dict[Index, bool] = {}
+
+    def within(self, scope: Statement | Iterable[Axis]) -> Facts:
+        """What holds in the body of a statement, or of a map with these axes."""
+        ranges: dict[str, Range]
+        match scope:
+            case Map(axes):
+                return self.within(axes)
+            case For(name, start, stop, step):
+                ranges = {name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)}
+            case Let(name):
+                ranges = {name: Range(None, None)}
+            case Statement():
+                return self
+            case _:
+                ranges = {name: Range(0, extent - 1) for name, extent in scope}
+        # A loop whose body runs is not empty.
+        inner = self.assuming(high - low for low, high in ranges.values() if low is not None and high is not None)
+        inner.ranges = {**self.ranges, **ranges}
+        return inner
+
+    def assuming(self, margins: Iterable[Index]) -> Facts:
+        facts = Facts((*self.known, *margins), self.sizes)
+        facts.ranges = self.ranges
+        return facts
+
+    def nonnegative(self, index: Index) -> bool:
+        if isinstance(index, int):
+            return index >= 0
+        if index not in self._proved:
+            self._proved[index] = False  # ends a circular proof
+            self._proved[index] = self._prove(index, SEARCH_DEPTH)
+        return self._proved[index]
+
+    def below(self, index: Index, extent: Index) -> bool:
+        """Is it a valid index on an axis of this extent?"""
+        return self.nonnegative(index) and self.nonnegative(extent - 1 - index)
+
+    def equal(self, left: Index, right: Index) -> bool:
+        gap = left - right
+        return gap == 0 if isinstance(gap, int) else self.nonnegative(gap) and self.nonnegative(-gap)
+
+    def lowest(self, index: Index, names: Iterable[str] | None = None) -> Index | None:
+        """A lower bound without the given loop symbols (by default all of them), if one can be found."""
+        wanted = self.ranges.keys() if names is None else set(names)
+        bound: Index | None = index
+        for name in reversed(self.ranges):
+            if bound is not None and name in wanted:
+                bound = self._without(bound, name)
+        return bound
+
+    def highest(self, index: Index, names: Iterable[str] | None = None) -> Index | None:
+        bound = self.lowest(-index, names)
+        return None if bound is None else -bound
+
+    def simplify(self, index: Index) -> Index:
+        """Resolve the divisions, remainders, minima and maxima that the facts decide."""
+        if isinstance(index, int) or not any(atom.function for atom in index.atoms):
+            return index
+        return algebra.map_atoms(index, self._simplify_atom)
+
+    def _simplify_atom(self, atom: Atom) -> Index:
+        if not atom.function:
+            return atom.poly
+        left, right = map(self.simplify, atom.operands)
+        if atom.function in ("min", "max"):
+            for small, large in ((left, right), (right, left)):
+                if self.nonnegative(large - small):
+                    return small if atom.function == "min" else large
+        elif self.nonnegative(right - 1):
+            quotient, rest = algebra.long_division(left, right)
+            if self.below(rest, right):
+                return quotient if atom.function == "floordiv" else rest
+        return algebra.FUNCTIONS[atom.function](left, right)
+
+    def _prove(self, index: Index, depth: int) -> bool:
+        if isinstance(index, int):
+            return index >= 0
+        if not index.symbols.isdisjoint(self.ranges):
+            bound = self.lowest(index)
+            if bound is not None and self._prove(bound, depth):
+                return True
+        elif self._plainly_nonnegative(index):
+            return True
+        elif self.sizes is not None and self.sizes.knows(index):
+            return self.sizes.at_least(index, 0)
+        return depth > 0 and (self._by_cases(index, depth - 1) or self._by_margins(index, depth - 1))
+
+    def _plainly_nonnegative(self, index: Poly) -> bool:
+        """No coefficient is negative, once each size is counted from its least value."""
+        if any(atom.function for atom in index.atoms):
+            signs = all(self._atom_nonnegative(atom) for atom in index.atoms)
+            return signs and all(coefficient > 0 for _, coefficient in index.terms)
+        shifts: dict[str, Index] = {}
+        for margin in self.known:
+            least = -constant_term(margin)
+            name = algebra.name_of(margin + least)
+            if name is not None and least > constant_term(shifts.get(name, 0)):
+                shifts[name] = algebra.symbol(name) + least
+        return all(coefficient > 0 for _, coefficient in algebra.terms_of(algebra.substitute(index, shifts)))
+
+    def _atom_nonnegative(self, atom: Atom) -> bool:
+        match atom.function:
+            case "":
+                return self.nonnegative(atom.poly) if atom.name in self.ranges else True
+            case "max":
+                return any(map(self.nonnegative, atom.operands))
+            case "mod" if self.nonnegative(atom.operands[1] - 1):
+                return True
+        return all(map(self.nonnegative, atom.operands))
+
+    def _by_margins(self, index: Poly, depth: int) -> bool:
+        """Subtract a known margin that cancels one of the terms."""
+        terms = {(monomial, coefficient > 0) for monomial, coefficient in index.terms if monomial}
+        return any(
+            self._prove(index - margin, depth)
+            for margin in self.known
+            if any((monomial, coefficient > 0) in terms for monomial, coefficient in margin.terms)
+        )
+
+    def _by_cases(self, index: Poly, depth: int) -> bool:
+        """Replace one function by what bounds it."""
+        atom = max(index.atoms)
+        scale, rest = factor_out(index, atom)
+        if not atom.function or not isinstance(scale, int):
+            return False
+        left, right = atom.operands
+        if atom.function in ("min", "max"):
+            enough = any if (scale > 0) == (atom.function == "max") else all
+            return enough(self._prove(scale * side + rest, depth) for side in (left, right))
+        if not self.nonnegative(right - 1):
+            return False
+        if atom.function == "mod":
+            return self._prove(rest + (0 if scale > 0 else scale * (right - 1)), depth)
+        # Multiplied by the divisor, the quotient lies between left - right + 1 and left.
+        multiple = left - right + 1 if scale > 0 else left
+        return self._prove(scale * multiple + right * rest + right - 1, depth)
+
+    def _without(self, index: Index, name: str) -> Index | None:
+        """A lower bound over the range of one symbol."""
+        if name not in symbols_of(index):
+            return index
+        assert isinstance(index, Poly)
+        atom = max(atom for atom in index.atoms if name in atom.symbols)
+        scale, rest = factor_out(index, atom)
+        if self.nonnegative(scale):
+            end = self._atom_range(atom, name).low
+        elif self.nonnegative(-scale):
+            end = self._atom_range(atom, name).high
+        else:
+            return None
+        return None if end is None else self._without(scale * end + rest, name)
+
+    def _atom_range(self, atom: Atom, name: str) -> Range:
+        if not atom.function:
+            return self.ranges[name]
+        left, right = atom.operands
+        ends = [Range(self._without(side, name), self.highest(side, (name,))) for side in (left, right)]
+        function = algebra.FUNCTIONS[atom.function]
+        if atom.function in ("min", "max"):
+            low, high = (None if a is None or b is None else function(a, b) for a, b in zip(*ends, strict=True))
+            if atom.function == "min":
+                return Range(low, next((end for end in (high, ends[0].high, ends[1].high) if end is not None), None))
+            return Range(next((end for end in (low, ends[0].low, ends[1].low) if end is not None), None), high)
+        if name in symbols_of(right) or not self.nonnegative(right - 1):
+            return Range(None, None)
+        if atom.function == "mod":
+            return Range(0, right - 1)
+        return Range(*(None if end is None else function(end, right) for end in ends[0]))
