@@ -1,0 +1,33 @@
+"""A compiler for array programs: dataflow graphs and plain NumPy to fused, vectorised, threaded code."""
+
+from sdfg.errors import Error, GraphError, UnsupportedError
+from sdfg.frontend.builder import Builder
+from sdfg.ir.expr import Memlet
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Map, Tasklet, While
+from sdfg.ir.symbolic import symbols
+from sdfg.ir.types import Array, Pointer, Scalar
+
+__all__ = [
+    "Array",
+    "Block",
+    "Break",
+    "Builder",
+    "Check",
+    "Container",
+    "Error",
+    "For",
+    "Graph",
+    "GraphError",
+    "IfElse",
+    "Let",
+    "LibraryNode",
+    "Map",
+    "Memlet",
+    "Pointer",
+    "Scalar",
+    "Tasklet",
+    "UnsupportedError",
+    "While",
+    "symbols",
+]

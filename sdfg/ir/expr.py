@@ -36,6 +36,11 @@ class Memlet:
     index: tuple[Index | Expr, ...] | None = ()
     combine: str | None = None
 
+    def __str__(self) -> str:
+        from sdfg.ir.printer import format_memlet
+
+        return format_memlet(self)
+
     @cached_property
     def indirections(self) -> tuple[Expr, ...]:
         return tuple(at for at in self.index or () if isinstance(at, Expr))
@@ -77,7 +82,7 @@ class _Interning(type):
         return found
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Expr(metaclass=_Interning):
     """A scalar value. Arithmetic and ordering operators build new ones; `==` is identity, so use `eq` and `ne`."""
 
@@ -124,6 +129,11 @@ class Expr(metaclass=_Interning):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    def __repr__(self) -> str:
+        from sdfg.ir.printer import format_expression
+
+        return format_expression(self)
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no truth value until the program runs")
@@ -192,7 +202,7 @@ class Expr(metaclass=_Interning):
 Operand: TypeAlias = Expr | float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Constant(Expr):
     """Held as its bits, so that NaN equals itself and -0.0 differs from 0.0."""
 
@@ -204,14 +214,14 @@ class Constant(Expr):
         return np.array(self.bits, f"u{self.dtype.itemsize}").view(self.dtype)[()]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class IndexValue(Expr):
     """A size or a loop index used as an int64 value."""
 
     index: Poly
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Read(Expr):
     memlet: Memlet
 
@@ -225,7 +235,7 @@ class Read(Expr):
         return read(Memlet(memlet.container, memlet.dtype, memlet.view, index))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Apply(Expr):
     """A row of `FUNCTIONS`, `select` or `cast`. Code generation adds primitives of its own."""
 

@@ -86,6 +86,11 @@ class Graph:
     body: Body
     requirements: tuple[Requirement, ...] = ()
 
+    def __repr__(self) -> str:
+        from sdfg.ir.printer import format_graph
+
+        return format_graph(self)
+
     @property
     def containers(self) -> Mapping[str, Container]:
         return MappingProxyType(self._by_name)

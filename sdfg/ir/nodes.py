@@ -47,6 +47,11 @@ class Source(NamedTuple):
 class Statement:
     source: Source | None = field(default=None, kw_only=True, compare=False, repr=False)
 
+    def __str__(self) -> str:
+        from sdfg.ir.printer import format_statement
+
+        return format_statement(self)
+
     @property
     def children(self) -> Body:
         return ()

@@ -1,0 +1,18 @@
+"""Finds the line of the user's code that is building a graph."""
+
+import sys
+from types import FrameType
+
+from sdfg.ir.nodes import Source
+
+_LIBRARIES = frozenset(("sdfg", "numpy", "contextlib"))
+
+
+def user_source() -> Source | None:
+    """The innermost frame outside sdfg and the libraries through which calls reach it."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            return Source(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
