@@ -48,6 +48,14 @@ class Cpu:
     l2: int
     l3: int
 
+    @property
+    def x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def avx512(self) -> bool:
+        return self.vector_bytes == 64
+
 
 def current_cpu() -> Cpu:
     """The CPU to compile for: this machine's, or the lesser one that SDFG_CPU names."""

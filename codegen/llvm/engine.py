@@ -13,6 +13,10 @@ from sdfg.codegen.llvm.cpu import Cpu, host_cpu
 # single pass; the code generator hoists invariant arithmetic, but not loads.
 PASSES = ("sroa", "simplify_cfg", "instruction_combine", "new_gvn", "loop_rotate", "simplify_cfg")
 
+# The loader leaves the GOT entries of external calls out of the room that it reserves, and aborts if no writable page
+# is there to take them. One variable brings such a page.
+_WRITABLE_PAGE = "\n@sdfg.writable = global i8 1"
+
 # LLVM's own lock must not be held by a thread that the child of a fork lacks.
 _LLVM_LOCK = llvm.ffi.lib._lock._lock
 os.register_at_fork(before=_LLVM_LOCK.acquire, after_in_parent=_LLVM_LOCK.release, after_in_child=_LLVM_LOCK.release)
@@ -39,7 +43,8 @@ class Library:
     """
 
     def __init__(self, code: bytes) -> None:
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(host_cpu(), 0))
+        # llvmlite's memory manager keeps the sections side by side, as the small code model needs.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(host_cpu(), 0), use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
@@ -59,7 +64,7 @@ def export(name: str, address: int) -> None:
 @contextlib.contextmanager
 def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) -> Iterator[llvm.ModuleRef]:
     # A context never forgets a type or a constant, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(source + _WRITABLE_PAGE, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
