@@ -1,1 +1,25 @@
-"""Library nodes: operations on whole arrays that expand into maps."""
+"""The operators that library nodes hold: the core ones as classes, and any one by name through `node`."""
+
+from sdfg.library.elementwise import Elementwise, Iota
+from sdfg.library.indexing import Gather, Scatter
+from sdfg.library.operator import Implementation, Operator, check_node
+from sdfg.library.reductions import Matmul, Reduce, Scan
+from sdfg.library.registry import create, node, register
+from sdfg.library.sorting import Sort
+
+__all__ = [
+    "Elementwise",
+    "Gather",
+    "Implementation",
+    "Iota",
+    "Matmul",
+    "Operator",
+    "Reduce",
+    "Scan",
+    "Scatter",
+    "Sort",
+    "check_node",
+    "create",
+    "node",
+    "register",
+]

@@ -1,0 +1,111 @@
+"""Checks an operator's attributes against their annotations, and puts them in the one form that a graph saves."""
+
+import functools
+import numbers
+import operator
+import types
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from sdfg.errors import GraphError
+from sdfg.ir.index import Poly
+from sdfg.ir.symbolic import to_index
+from sdfg.ir.types import to_dtype
+from sdfg.library.errors import OperatorTypeError, OperatorValueError
+
+
+def _instance(value: Any, *accepted: type) -> Any:
+    if not isinstance(value, accepted):
+        raise TypeError
+    return value
+
+
+def _integer(value: Any) -> int:
+    if isinstance(value, bool | np.bool_):
+        raise TypeError
+    return operator.index(value)
+
+
+def _dtype(value: Any) -> Any:
+    if value is None:  # NumPy would take it for float64
+        raise TypeError
+    return to_dtype(value)
+
+
+# For each annotation: how it reads in a message, and the conversion.
+_LEAVES: dict[Any, tuple[str, Callable[[Any], Any]]] = {
+    types.NoneType: ("None", lambda value: _instance(value, types.NoneType)),
+    bool: ("a bool", lambda value: bool(_instance(value, bool, np.bool_))),
+    Poly: ("a symbolic size", lambda value: to_index(_integer(value) if isinstance(value, bool) else value)),
+    int: ("an int", _integer),
+    float: ("a float", lambda value: float(_instance(value, numbers.Real))),
+    str: ("a str", lambda value: str(_instance(value, str))),
+    np.dtype: ("a dtype", _dtype),
+}
+
+
+@functools.cache
+def annotations_of(operator_class: type) -> dict[str, Any]:
+    return typing.get_type_hints(operator_class)
+
+
+def describe(annotation: Any) -> str:
+    """The annotation in words. Raises for one whose values could not be saved."""
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(describe, arguments))
+    if origin is Literal:
+        return " or ".join(map(repr, arguments))
+    if origin is tuple:
+        return f"a tuple of ({', '.join('...' if item is ... else describe(item) for item in arguments or (Any, ...))})"
+    if origin is Any:
+        return "a bool, int, float, str, dtype, None or tuple of them"
+    if origin not in _LEAVES:
+        raise OperatorTypeError(
+            f"an attribute's type must be made of bool, int, float, str, None, np.dtype, Index, Literal, tuple and |, "
+            f"so that it can be saved; got {annotation!r}. Arrays are inputs"
+        )
+    return _LEAVES[origin][0]
+
+
+def _convert(value: Any, annotation: Any) -> Any:
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin is Any:
+        return _first(value, (types.NoneType, bool, int, float, str, tuple, np.dtype, Poly))
+    if origin in (typing.Union, types.UnionType):
+        # A size is tried before an int, which would fix a symbolic size at its value in one call.
+        return _first(value, sorted(arguments, key=lambda choice: (choice is not bool, choice is not Poly)))
+    if origin is Literal:
+        return arguments[arguments.index(value)]
+    if origin is tuple:
+        items = list(_instance(value, tuple, list, range, np.ndarray))
+        kinds = arguments or (Any, ...)
+        return tuple(map(_convert, items, [kinds[0]] * len(items) if ... in kinds else _as_many(kinds, items)))
+    return _LEAVES[origin][1](value)
+
+
+def _as_many(kinds: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    if len(kinds) != len(items):
+        raise ValueError
+    return kinds
+
+
+def _first(value: Any, choices: Iterable[Any]) -> Any:
+    for choice in choices:
+        try:
+            return _convert(value, choice)
+        except (TypeError, ValueError, GraphError):
+            continue
+    raise TypeError
+
+
+def checked(value: Any, annotation: Any, what: str) -> Any:
+    """The value as the annotation wants it: lists become tuples, sympy sizes indices, and so on."""
+    try:
+        return _convert(value, annotation)
+    except (TypeError, ValueError, GraphError) as fault:
+        error = OperatorValueError if type(fault) is ValueError else OperatorTypeError
+        raise error(f"{what} must be {describe(annotation)}; got {value!r}") from None

@@ -1,0 +1,211 @@
+"""What an operator's `expand` writes its maps and loops with.
+
+def expand(self, emit, x, y):
+    with emit.map(*x.shape) as at:
+        y[at] = x[at] * 2
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sdfg.ir import expr
+from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.graph import Container, Requirement
+from sdfg.ir.index import Index, Poly, symbol
+from sdfg.ir.nodes import Axis, Body, Check, For, IfElse, Let, Map, Source, Statement, Tasklet, While
+from sdfg.ir.rewrite import Names
+from sdfg.ir.symbolic import to_index, to_shape
+from sdfg.ir.types import INT64, Array, DType, Scalar, Shape, View, to_dtype
+from sdfg.library.errors import OperatorTypeError, OperatorValueError
+
+LOOP_NAMES = "ijklmnpqrs"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An operand or a transient. `buffer[i, j]` is the expression that reads it, and assigning adds a tasklet.
+
+    It broadcasts: an index may have more axes than the buffer, and is not used on an axis of size 1.
+    """
+
+    emit: Emitter
+    memlet: Memlet
+
+    @property
+    def dtype(self) -> DType:
+        return self.memlet.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.memlet.view.shape
+
+    @property
+    def strides(self) -> Shape:
+        return self.memlet.view.strides
+
+    def viewed(self, view: View) -> Buffer:
+        return Buffer(self.emit, replace(self.memlet, view=view))
+
+    def at(self, index: Any, combine: str | None = None) -> Memlet:
+        index = index if isinstance(index, tuple) else (index,)
+        if len(index) < len(self.shape):
+            raise OperatorValueError(f"expected an index for each axis of the shape {list(self.shape)}; got {index}")
+        positions = tuple(map(_position, index[len(index) - len(self.shape) :], self.shape))
+        return Memlet(self.memlet.container, self.dtype, self.memlet.view, positions, combine)
+
+    def __getitem__(self, index: Any) -> Expr:
+        return expr.read(self.at(index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.combine(index, None, value)
+
+    def combine(self, index: Any, function: str | None, value: Any) -> None:
+        """`buffer[index] = function(buffer[index], value)`, which a map's iterations may do to one element."""
+        value = value if isinstance(value, Expr) else self.emit.value(value, self.dtype)
+        if value.dtype != self.dtype:
+            raise OperatorTypeError(f"expected a value of the dtype {self.dtype}; got {value.dtype}. Use emit.value")
+        self.emit.add(Tasklet(self.at(index, function), value))
+
+
+def _position(at: Any, size: Index) -> Index | Expr:
+    if isinstance(at, Expr):
+        return expr.cast(at, INT64)
+    return 0 if size == 1 else to_index(at)
+
+
+@dataclass
+class _Scope:
+    statements: list[Statement] = field(default_factory=list)
+    locals: list[str] = field(default_factory=list)
+    bound: Collection[str] = ()
+
+
+class Emitter:
+    """Collects the statements that stand for library nodes, with the transients and requirements that they need."""
+
+    def __init__(self, names: Names, reserved: Collection[str]) -> None:
+        """`names` gives transients theirs. No loop takes one of the `reserved` names."""
+        self.names = names
+        self.source: Source | None = None
+        self.containers: list[Container] = []
+        self.requirements: list[Requirement] = []
+        self._reserved = reserved
+        self._scopes = [_Scope()]
+
+    @property
+    def body(self) -> Body:
+        return tuple(self._scopes[0].statements)
+
+    @property
+    def locals(self) -> tuple[str, ...]:
+        """The transients that belong to none of the emitted loops."""
+        return tuple(self._scopes[0].locals)
+
+    def add(self, statement: Statement) -> None:
+        self._scopes[-1].statements.append(statement if statement.source else replace(statement, source=self.source))
+
+    def declare(self, container: Container) -> None:
+        """Add a container. A transient is private to each iteration of the innermost loop."""
+        self.containers.append(container)
+        self.names.taken.add(container.name)
+        if container.role == "transient":
+            self._scopes[-1].locals.append(container.name)
+
+    def transient(self, dtype: Any, shape: Any = (), name: str = "tmp", strides: Shape | None = None) -> Buffer:
+        """Memory that is not yet written. Inside a map or loop, each iteration has its own."""
+        sizes = to_shape(shape)
+        container = Container(self.names.fresh(name), Array(dtype, sizes, strides) if sizes else Scalar(dtype))
+        self.declare(container)
+        return Buffer(self, Memlet(container.name, container.dtype, container.view, None))
+
+    def value(self, value: Any, dtype: Any = INT64) -> Expr:
+        """An expression, size, loop index or number as an expression of this dtype."""
+        if isinstance(value, Poly):
+            value = expr.index_value(value)
+        return expr.cast(value, to_dtype(dtype)) if isinstance(value, Expr) else expr.constant(value, to_dtype(dtype))
+
+    apply = staticmethod(expr.apply)
+    select = staticmethod(expr.select)
+
+    def require(self, margin: Index, message: str) -> None:
+        """Raise ValueError if `margin` is negative: before the program starts, where this place is sure to run."""
+        if isinstance(margin, int) and margin >= 0:
+            return
+        if len(self._scopes) == 1:
+            self.requirements.append(Requirement(margin, message))
+        else:
+            self.add(Check(expr.index_value(margin) >= 0, "ValueError", message))
+
+    @contextmanager
+    def scope(self, make: Callable[[Body, tuple[str, ...]], Statement], bound: Collection[str] = ()) -> Iterator[None]:
+        """Add the statement that `make` builds from the body and the transients that are emitted inside."""
+        inner = _Scope(bound=bound)
+        self._scopes.append(inner)
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+        statement = make(tuple(inner.statements), tuple(inner.locals))
+        self._scopes[-1].locals += () if hasattr(statement, "locals") else inner.locals
+        self.add(statement)
+
+    @contextmanager
+    def map(self, *extents: Any) -> Iterator[tuple[Poly, ...]]:
+        """Iterations that are independent, but for `combine`. With no extents the body runs once, as it stands."""
+        if not extents:
+            yield ()
+            return
+        names = self._loop_names(len(extents))
+        axes = tuple(map(Axis, names, to_shape(extents)))
+        with self.scope(lambda body, private: Map(axes, body, locals=private), names):
+            yield tuple(axis.at for axis in axes)
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Poly]:
+        """Iterations in order, over `range(start, stop, step)`."""
+        (name,) = self._loop_names(1)
+        first, last = to_shape((start, stop))
+        with self.scope(lambda body, private: For(name, first, last, step, body, locals=private), (name,)):
+            yield symbol(name)
+
+    @contextmanager
+    def let(self, value: Expr) -> Iterator[Poly]:
+        """A symbol for an integer that comes from data."""
+        (name,) = self._loop_names(1)
+        with self.scope(lambda body, _: Let(name, expr.cast(value, INT64), body), (name,)):
+            yield symbol(name)
+
+    @contextmanager
+    def while_(self, condition: Expr) -> Iterator[None]:
+        with self.scope(lambda body, private: While(condition, body, locals=private)):
+            yield
+
+    @contextmanager
+    def if_(self, condition: Expr) -> Iterator[None]:
+        with self.scope(lambda body, _: IfElse(condition, body)):
+            yield
+
+    @contextmanager
+    def else_(self) -> Iterator[None]:
+        statements = self._scopes[-1].statements
+        branch = statements.pop() if statements else None
+        if not isinstance(branch, IfElse) or branch.otherwise:
+            raise OperatorValueError("else_ must directly follow if_")
+        with self.scope(lambda body, _: replace(branch, otherwise=body)):
+            yield
+
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        """Broadcast and cast into `target`, combining if its memlet does."""
+        with self.map(*target.shape) as at:
+            target.combine(at, target.memlet.combine, expr.cast(source[at], target.dtype))
+
+    def _loop_names(self, count: int) -> list[str]:
+        candidates = (f"{letter}{number or ''}" for number in itertools.count() for letter in LOOP_NAMES)
+        enclosing = {name for scope in self._scopes for name in scope.bound}
+        free = (name for name in candidates if name not in enclosing and name not in self._reserved)
+        return list(itertools.islice(free, count))

@@ -1,0 +1,177 @@
+"""What a library node computes. Built-in operators and users' own are subclasses of the one class here."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from sdfg.errors import GraphError
+from sdfg.ir.expr import Memlet
+from sdfg.ir.graph import Container
+from sdfg.ir.index import product
+from sdfg.ir.nodes import LibraryNode, Operation
+from sdfg.ir.types import Array, Pointer, Scalar, Shape, View
+from sdfg.library.attributes import annotations_of, checked
+from sdfg.library.connectors import Connectors
+from sdfg.library.errors import OperatorTypeError, OperatorValueError
+
+# For each connector that it names: a dtype, a layout, or a pair of both. See `formats.py`.
+Format: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """One way to carry out an operator. Its functions are like `Operator`'s methods, so take the operator first."""
+
+    compute: Callable[..., Any] | None = None
+    expand: Callable[..., None] | None = None
+    supports: Callable[..., str | None] | None = None
+    formats: Sequence[Format] = ()
+
+    def __post_init__(self) -> None:
+        if (self.compute is None) == (self.expand is None):
+            raise OperatorTypeError("an implementation needs either compute or expand, and not both")
+
+
+@dataclass(frozen=True, eq=False)
+class Operator(Operation):
+    """The base of operators. Annotated fields are attributes; a subclass defines whichever it needs of:
+
+    infer(self, *inputs)                      the outputs' types (`Array`s) from the inputs'; by default from `compute`
+    compute(self, *inputs)                    the outputs as array expressions over symbolic tensors
+    expand(self, emit, *inputs, *outputs)     the outputs as maps and loops; see `Emitter`
+    supports(self, target, *inputs)           None, or the reason for declining this target or these types
+    reference(self, *inputs)                  the outputs from NumPy arrays, for `sdfg.testing.check_operator`
+
+    Operands come in the order of `inputs` and `outputs`, with None for an optional one that is absent.
+    """
+
+    saved_name: ClassVar[str]  # set by `register`
+    inputs: ClassVar[Sequence[str]] = ("x",)
+    outputs: ClassVar[Sequence[str]] = ("Y",)
+    static_shapes: ClassVar[bool] = False  # sizes are Python integers when it is expanded
+    formats: ClassVar[Sequence[Format]] = ()
+    implementations: ClassVar[Sequence[Implementation]] = ()
+    in_place: ClassVar[bool] = False  # `expand` stays right when an output has the very view of an input
+    partial: ClassVar[bool] = False  # `expand` leaves some of its outputs' elements as they were
+
+    def __post_init__(self) -> None:
+        annotations = annotations_of(type(self))
+        for name, value in self.attributes.items():
+            self.settle(name, checked(value, annotations[name], f"the attribute {name!r} of {self.name}"))
+
+    def settle(self, attribute: str, value: Any) -> None:
+        """Put an attribute in its normal form, from `__post_init__`."""
+        object.__setattr__(self, attribute, value)
+
+    def __eq__(self, other: object) -> bool:
+        # As text, so that NaN equals itself and -0.0 differs from 0.0.
+        return isinstance(other, Operator) and type(self) is type(other) and self._text() == other._text()
+
+    def __hash__(self) -> int:
+        return hash(self._text())
+
+    def _text(self) -> str:
+        return repr(self.attributes)
+
+    @property
+    def input_connectors(self) -> Connectors:
+        return Connectors(self.inputs)
+
+    @property
+    def output_connectors(self) -> Connectors:
+        return Connectors(self.outputs)
+
+    @classmethod
+    def choices(cls) -> Sequence[Implementation]:
+        """The implementations, in the order in which they are tried."""
+        if cls.implementations:
+            return cls.implementations
+        return (Implementation(getattr(cls, "compute", None), getattr(cls, "expand", None)),)
+
+    def output_types(self, *inputs: Array | None) -> list[Array]:
+        """What `infer` gives, or else what tracing `compute` gives."""
+        from sdfg.library.tracing import traced_types  # the front end imports this module
+
+        found = self.infer(*inputs) if hasattr(self, "infer") else traced_types(self, inputs)
+        types = list(found) if isinstance(found, tuple | list) else [found]
+        if not all(isinstance(each, Array | Scalar) for each in types):
+            raise OperatorTypeError(f"infer of {self.name} must return an sdfg.Array for each output; got {found!r}")
+        return [each if isinstance(each, Array) else Array(each.dtype, ()) for each in types]
+
+    def expected_outputs(self, memlets: Mapping[str, Memlet]) -> dict[str, Array]:
+        """The outputs' types, given the memlets on at least the inputs."""
+        side = self.input_connectors
+        inputs = side.by_position({name: type_of(memlet) for name, memlet in memlets.items() if name in side})
+        return self.output_connectors.by_name(self.output_types(*inputs))
+
+    def check(self, memlets: Mapping[str, Memlet]) -> None:
+        """Raise unless the memlets' dtypes and shapes fit. Every required connector has one."""
+        expected = self.expected_outputs(memlets)
+        for name, memlet in memlets.items():
+            if name in self.output_connectors:
+                if name not in expected:
+                    raise OperatorTypeError(f"the connector {name!r} has no value: the outputs are {list(expected)}")
+                expect_dtype(name, memlet, memlet.dtype == expected[name].dtype, expected[name].dtype.name)
+                expect_shape(name, memlet, memlet.view.shape == expected[name].view.shape, expected[name].view.shape)
+
+    def default_view(self, connector: str, container: Container, memlets: Mapping[str, Memlet]) -> View:
+        """The view of a memlet that names none. For an output, `memlets` must hold those of the inputs."""
+        if connector in self.output_connectors and isinstance(container.type, Pointer):
+            expected = self.expected_outputs(memlets)
+            return View.dense(expected[connector].view.shape) if connector in expected else View()
+        if isinstance(container.type, Pointer):
+            raise OperatorValueError(
+                f"the connector {connector!r} of {self.name} needs a shape, and the pointer {container.name!r} has "
+                "none. Give the memlet shape=, or make the container an Array"
+            )
+        return container.view
+
+
+def check_node(node: LibraryNode) -> None:
+    """Raise GraphError unless a node's memlets fit its operator. The caller adds which node, and the user's line."""
+    operator = node.operator
+    if not isinstance(operator, Operator) or "saved_name" not in vars(type(operator)):
+        raise GraphError(f"expected an operator under @sdfg.register; got {operator!r}")
+    operator.input_connectors.by_position(dict(node.inputs))
+    operator.output_connectors.by_position(dict(node.outputs))
+    if len(node.memlets) < len(node.inputs) + len(node.outputs):
+        names = [name for name, _ in node.inputs + node.outputs]
+        raise GraphError(f"the connector {max(names, key=names.count)!r} has more than one memlet")
+    try:
+        operator.check(node.memlets)
+    except (TypeError, ValueError, IndexError) as fault:
+        if isinstance(fault, GraphError):
+            raise
+        raise GraphError(str(fault)) from fault
+
+
+def attribute_names(operator_class: type[Operator]) -> tuple[str, ...]:
+    return tuple(attribute.name for attribute in dataclasses.fields(operator_class))
+
+
+def type_of(memlet: Memlet) -> Array:
+    return Array(memlet.dtype, memlet.view.shape)
+
+
+def is_reshape(view: View, shape: Shape) -> bool:
+    """Does the view hold just the elements of a row-major array of this shape?"""
+    return view == View.dense(view.shape) and product(view.shape) == product(shape)
+
+
+def expect_dtype(connector: str, memlet: Memlet, holds: bool, wanted: str) -> None:
+    if not holds:
+        raise OperatorTypeError(
+            f"the connector {connector!r} expects the dtype {wanted}; got {memlet.dtype.name} "
+            f"({memlet.container!r}). Nodes never promote: add a cast"
+        )
+
+
+def expect_shape(connector: str, memlet: Memlet, holds: bool, wanted: Shape) -> None:
+    if not holds:
+        raise OperatorValueError(
+            f"the connector {connector!r} expects the shape {list(wanted)}; got {list(memlet.view.shape)} "
+            f"({memlet.container!r}). Make the sizes agree, or give the memlet another view"
+        )

@@ -1,0 +1,173 @@
+"""Reductions, matrix products and scans. Each keeps its running value in a scalar of the working dtype:
+
+map i { acc = 0; map j { acc add= x[i, j] }; y[i] = acc }
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from sdfg.ir import expr
+from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.functions import BITS
+from sdfg.ir.index import Index, product
+from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind, working_dtype
+from sdfg.library.emitter import Buffer, Emitter
+from sdfg.library.errors import OperatorValueError
+from sdfg.library.operator import expect_dtype
+from sdfg.library.primitive import (
+    Primitive,
+    broadcasts,
+    expect_as_wide,
+    expect_same,
+    inserted,
+    normal_axis,
+    without,
+)
+from sdfg.library.registry import built_in
+
+# The function with which each reduction combines.
+REDUCTIONS = {
+    **{"sum": "add", "prod": "mul", "mean": "add", "any": "or", "all": "and", "argmin": "min", "argmax": "max"},
+    **{name: name for name in ("min", "max", "and", "or", "xor")},
+}
+
+
+def accumulate(emit: Emitter, combine: str, dtype: DType, extents: Shape, term: Callable[[Shape], Expr]) -> Expr:
+    """Emit the combination of a term over some axes, and give the expression that reads it."""
+    total = emit.transient(working_dtype(dtype), name="acc")
+    total[()] = expr.identity(combine, total.dtype)
+    with emit.map(*extents) as at:
+        total.combine((), combine, expr.cast(term(at), total.dtype))
+    return total[()]
+
+
+@built_in
+class Reduce(Primitive):
+    """Y has the shape of X without `axes` (by default all). argmin and argmax count row-major over those axes."""
+
+    name = "Reduce"
+
+    op: str
+    shape: Shape
+    axes: tuple[int, ...] | int | None = None
+
+    def normalise(self) -> None:
+        if self.op not in REDUCTIONS:
+            raise OperatorValueError(f"unknown reduction {self.op!r}; expected one of {', '.join(REDUCTIONS)}")
+        if len(set(self.reduced)) < len(self.reduced):
+            raise OperatorValueError(f"the axes of a reduction must be distinct; got {self.axes}")
+        self.settle("axes", self.reduced)
+
+    @property
+    def reduced(self) -> tuple[int, ...]:
+        rank = len(self.shape)
+        axes = range(rank) if self.axes is None else (self.axes,) if isinstance(self.axes, int) else self.axes
+        return tuple(sorted(normal_axis(axis, rank) for axis in axes))
+
+    def shape_of(self, connector: str) -> Shape:
+        dropped = self.reduced if connector == "Y" else ()
+        return tuple(size for axis, size in enumerate(self.shape) if axis not in dropped)
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        y = memlets["Y"]
+        if self.op in ("any", "all", "argmin", "argmax"):
+            return expect_same(memlets, "Y", BOOL if self.op in ("any", "all") else INT64)
+        expect_as_wide(memlets, "Y", memlets["X"].dtype)
+        expect_dtype("Y", y, self.op != "mean" or kind(y.dtype) == "f", "of a float for mean")
+        expect_dtype("Y", y, self.op not in ("and", "or", "xor") or kind(y.dtype) in BITS, "of an integer or bool")
+
+    def expand(self, emit: Emitter, x: Buffer, y: Buffer) -> None:
+        combine, reduced = REDUCTIONS[self.op], self.reduced
+        extents = tuple(self.shape[axis] for axis in reduced)
+        for extent in extents if combine in ("min", "max") else ():
+            emit.require(extent - 1, f"{self.op} of an empty sequence has no value: a reduced axis has the size 0")
+        with emit.map(*y.shape) as kept:
+
+            def element(at: Shape) -> Expr:
+                inner, outer = iter(at), iter(kept)
+                return x[tuple(next(inner if axis in reduced else outer) for axis in range(len(self.shape)))]
+
+            if self.op in ("argmin", "argmax"):
+                y[kept] = _first_extreme(emit, combine, x.dtype, extents, element)
+                return
+            total = accumulate(emit, combine, y.dtype, extents, element)
+            if self.op == "mean":
+                total = total / emit.value(product(extents), total.dtype)
+            y[kept] = expr.cast(total, y.dtype)
+
+
+def _first_extreme(emit: Emitter, combine: str, dtype: DType, extents: Shape, element: Callable[[Shape], Expr]) -> Expr:
+    extreme = accumulate(emit, combine, dtype, extents, element)
+
+    def position(at: Shape) -> Expr:
+        value = expr.cast(element(at), extreme.dtype)
+        found = value.eq(extreme) | expr.apply("isnan", value) if kind(dtype) == "f" else value.eq(extreme)
+        return expr.select(found, emit.value(View.dense(extents).linear(at)), expr.identity("min", INT64))
+
+    return accumulate(emit, "min", INT64, extents, position)
+
+
+@built_in
+class Matmul(Primitive):
+    """A is `[*batch, m, k]`, B is `[*batch, k, n]` and Y is `[*batch, m, n]`. The inputs' batch axes broadcast."""
+
+    name = "Matmul"
+    inputs = ("A", "B")
+
+    batch: Shape
+    m: Index
+    n: Index
+    k: Index
+
+    def shape_of(self, connector: str) -> Shape:
+        return self.batch + {"A": (self.m, self.k), "B": (self.k, self.n), "Y": (self.m, self.n)}[connector]
+
+    def fits(self, connector: str, shape: Shape) -> bool:
+        matrices = connector != "Y" and shape[-2:] == self.shape_of(connector)[-2:]
+        return super().fits(connector, shape) or (matrices and broadcasts(shape[:-2], self.batch))
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        expect_same(memlets, "B", memlets["A"].dtype)
+        expect_as_wide(memlets, "Y", memlets["A"].dtype)
+
+    def expand(self, emit: Emitter, a: Buffer, b: Buffer, y: Buffer) -> None:
+        dtype = working_dtype(y.dtype)
+        with emit.map(*y.shape) as at:
+            *batch, row, column = at
+
+            def term(inner: Shape) -> Expr:
+                return expr.cast(a[*batch, row, *inner], dtype) * expr.cast(b[*batch, *inner, column], dtype)
+
+            y[at] = expr.cast(accumulate(emit, "add", dtype, (self.k,), term), y.dtype)
+
+
+@built_in
+class Scan(Primitive):
+    """Each element of Y combines those of X up to it, inclusive, along `axis`."""
+
+    name = "Scan"
+    in_place = True
+
+    op: Literal["add", "mul", "min", "max", "and", "or", "xor"]
+    shape: Shape
+    axis: int = -1
+
+    def normalise(self) -> None:
+        self.settle("axis", normal_axis(self.axis, len(self.shape)))
+
+    def shape_of(self, connector: str) -> Shape:
+        return self.shape
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        y = memlets["Y"]
+        expect_as_wide(memlets, "Y", memlets["X"].dtype)
+        expect_dtype("Y", y, self.op not in ("and", "or", "xor") or kind(y.dtype) in BITS, "of an integer or bool")
+
+    def expand(self, emit: Emitter, x: Buffer, y: Buffer) -> None:
+        with emit.map(*without(self.shape, self.axis)) as others:
+            total = emit.transient(working_dtype(y.dtype), name="acc")
+            total[()] = expr.identity(self.op, total.dtype)
+            with emit.loop(0, self.shape[self.axis]) as step:
+                at = inserted(others, self.axis, step)
+                total.combine((), self.op, expr.cast(x[at], total.dtype))
+                y[at] = expr.cast(total[()], y.dtype)
