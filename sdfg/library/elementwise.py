@@ -16,7 +16,7 @@ from sdfg.library.registry import built_in
 
 _OTHER_ARITIES = {"select": 3, "cast": 1, "copy": 1}
 _CONNECTORS = {1: Connectors(("X",)), 2: Connectors(("A", "B")), 3: Connectors(("A", "B", "C"))}
-_KINDS = {
+_KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
     ANY: "any",
     NUMBER: "of a number",
     BITS: "of an integer or bool",
@@ -54,7 +54,8 @@ class Elementwise(Primitive):
         first = self.input_connectors.fixed[0]
         dtype, row = memlets[first].dtype, FUNCTIONS.get(self.op)
         if row is not None:
-            expect_dtype(first, memlets[first], kind(dtype) in row.kinds, f"{_KINDS[row.kinds]} for {self.op}")
+            kinds = ", ".join(_KINDS[letter] for letter in row.kinds)
+            expect_dtype(first, memlets[first], kind(dtype) in row.kinds, f"to be of a kind for {self.op} ({kinds})")
         for connector in self.input_connectors.fixed[1:]:
             expect_same(memlets, connector, BOOL if connector == "C" else dtype)
         if self.op != "cast":

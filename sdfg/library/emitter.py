@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,10 +17,10 @@ from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.graph import Container, Requirement
 from sdfg.ir.index import Index, Poly, symbol
-from sdfg.ir.nodes import Axis, Body, Check, For, IfElse, Let, Map, Source, Statement, Tasklet, While
-from sdfg.ir.rewrite import Names
+from sdfg.ir.nodes import Axis, Body, Check, Compound, For, IfElse, Let, Loop, Map, Source, Statement, Tasklet, While
+from sdfg.ir.rewrite import Names, with_bodies
 from sdfg.ir.symbolic import to_index, to_shape
-from sdfg.ir.types import INT64, Array, DType, Scalar, Shape, View, to_dtype
+from sdfg.ir.types import BOOL, INT64, Array, DType, Scalar, Shape, View, to_dtype
 from sdfg.library.errors import OperatorTypeError, OperatorValueError
 
 LOOP_NAMES = "ijklmnpqrs"
@@ -101,11 +101,6 @@ class Emitter:
     def body(self) -> Body:
         return tuple(self._scopes[0].statements)
 
-    @property
-    def locals(self) -> tuple[str, ...]:
-        """The transients that belong to none of the emitted loops."""
-        return tuple(self._scopes[0].locals)
-
     def add(self, statement: Statement) -> None:
         self._scopes[-1].statements.append(statement if statement.source else replace(statement, source=self.source))
 
@@ -141,63 +136,67 @@ class Emitter:
         else:
             self.add(Check(expr.index_value(margin) >= 0, "ValueError", message))
 
+    def nest(self, statement: Compound, fill: Callable[[Body], None]) -> None:
+        """Add a statement, with each of its bodies replaced by what `fill` emits for it."""
+        private: list[str] = []
+
+        def refilled(body: Body) -> Body:
+            self._scopes.append(_Scope(locals=private, bound=statement.bound))
+            fill(body)
+            return tuple(self._scopes.pop().statements)
+
+        self._close(with_bodies(statement, refilled), private)
+
     @contextmanager
-    def scope(self, make: Callable[[Body, tuple[str, ...]], Statement], bound: Collection[str] = ()) -> Iterator[None]:
-        """Add the statement that `make` builds from the body and the transients that are emitted inside."""
-        inner = _Scope(bound=bound)
+    def _inside(self, header: Compound, part: str = "body") -> Iterator[None]:
+        inner = _Scope(bound=header.bound)
         self._scopes.append(inner)
-        try:
-            yield
-        finally:
-            self._scopes.pop()
-        statement = make(tuple(inner.statements), tuple(inner.locals))
-        self._scopes[-1].locals += () if hasattr(statement, "locals") else inner.locals
+        yield
+        self._scopes.pop()
+        self._close(replace(header, **{part: tuple(inner.statements)}), inner.locals)  # type: ignore[arg-type]
+
+    def _close(self, statement: Compound, private: list[str]) -> None:
+        if isinstance(statement, Loop):
+            statement = replace(statement, locals=(*statement.locals, *private))
+        else:
+            self._scopes[-1].locals += private
         self.add(statement)
 
     @contextmanager
     def map(self, *extents: Any) -> Iterator[tuple[Poly, ...]]:
         """Iterations that are independent, but for `combine`. With no extents the body runs once, as it stands."""
-        if not extents:
-            yield ()
-            return
-        names = self._loop_names(len(extents))
-        axes = tuple(map(Axis, names, to_shape(extents)))
-        with self.scope(lambda body, private: Map(axes, body, locals=private), names):
+        axes = tuple(map(Axis, self._loop_names(len(extents)), to_shape(extents)))
+        with self._inside(Map(axes, ())) if axes else nullcontext():
             yield tuple(axis.at for axis in axes)
 
     @contextmanager
     def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Poly]:
         """Iterations in order, over `range(start, stop, step)`."""
+        if not isinstance(step, int) or step == 0:
+            raise OperatorValueError(f"a loop's step must be an int other than 0; got {step!r}")
         (name,) = self._loop_names(1)
-        first, last = to_shape((start, stop))
-        with self.scope(lambda body, private: For(name, first, last, step, body, locals=private), (name,)):
+        with self._inside(For(name, to_index(start), to_index(stop), step, ())):
             yield symbol(name)
 
     @contextmanager
     def let(self, value: Expr) -> Iterator[Poly]:
         """A symbol for an integer that comes from data."""
         (name,) = self._loop_names(1)
-        with self.scope(lambda body, _: Let(name, expr.cast(value, INT64), body), (name,)):
+        with self._inside(Let(name, self.value(value), ())):
             yield symbol(name)
 
-    @contextmanager
-    def while_(self, condition: Expr) -> Iterator[None]:
-        with self.scope(lambda body, private: While(condition, body, locals=private)):
-            yield
+    def while_(self, condition: Expr) -> AbstractContextManager[None]:
+        return self._inside(While(self.value(condition, BOOL), ()))
 
-    @contextmanager
-    def if_(self, condition: Expr) -> Iterator[None]:
-        with self.scope(lambda body, _: IfElse(condition, body)):
-            yield
+    def if_(self, condition: Expr) -> AbstractContextManager[None]:
+        return self._inside(IfElse(self.value(condition, BOOL), ()))
 
-    @contextmanager
-    def else_(self) -> Iterator[None]:
+    def else_(self) -> AbstractContextManager[None]:
         statements = self._scopes[-1].statements
         branch = statements.pop() if statements else None
         if not isinstance(branch, IfElse) or branch.otherwise:
-            raise OperatorValueError("else_ must directly follow if_")
-        with self.scope(lambda body, _: replace(branch, otherwise=body)):
-            yield
+            raise OperatorValueError("else_ must come straight after an if_")
+        return self._inside(branch, "otherwise")
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         """Broadcast and cast into `target`, combining if its memlet does."""

@@ -5,20 +5,25 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 from sdfg.errors import GraphError
 from sdfg.ir.expr import Memlet
-from sdfg.ir.graph import Container
+from sdfg.ir.graph import Container, Requirement
 from sdfg.ir.index import product
 from sdfg.ir.nodes import LibraryNode, Operation
 from sdfg.ir.types import Array, Pointer, Scalar, Shape, View
 from sdfg.library.attributes import annotations_of, checked
 from sdfg.library.connectors import Connectors
 from sdfg.library.errors import OperatorTypeError, OperatorValueError
+from sdfg.library.formats import Format
 
-# For each connector that it names: a dtype, a layout, or a pair of both. See `formats.py`.
-Format: TypeAlias = Mapping[str, Any]
+
+class Signature(NamedTuple):
+    """What an operator gives for some types of input, and what it requires of their sizes."""
+
+    outputs: tuple[Array, ...]
+    requirements: tuple[Requirement, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,21 +96,26 @@ class Operator(Operation):
             return cls.implementations
         return (Implementation(getattr(cls, "compute", None), getattr(cls, "expand", None)),)
 
-    def output_types(self, *inputs: Array | None) -> list[Array]:
-        """What `infer` gives, or else what tracing `compute` gives."""
-        from sdfg.library.tracing import traced_types  # the front end imports this module
+    def signature(self, *inputs: Array | None) -> Signature:
+        """From `infer`, or else from tracing `compute`. With neither, each output is like the first input."""
+        from sdfg.library.tracing import traced_signature  # the front end imports this module
 
-        found = self.infer(*inputs) if hasattr(self, "infer") else traced_types(self, inputs)
-        types = list(found) if isinstance(found, tuple | list) else [found]
+        if hasattr(self, "infer"):
+            found = self.infer(*inputs)
+        elif computes := [choice.compute for choice in self.choices() if choice.compute]:
+            return traced_signature(self, computes[0], inputs)
+        else:
+            found = [next(iter(inputs), None)] * len(self.outputs)
+        types = found if isinstance(found, tuple | list) else [found]
         if not all(isinstance(each, Array | Scalar) for each in types):
             raise OperatorTypeError(f"infer of {self.name} must return an sdfg.Array for each output; got {found!r}")
-        return [each if isinstance(each, Array) else Array(each.dtype, ()) for each in types]
+        return Signature(tuple(each if isinstance(each, Array) else Array(each.dtype, ()) for each in types))
 
     def expected_outputs(self, memlets: Mapping[str, Memlet]) -> dict[str, Array]:
         """The outputs' types, given the memlets on at least the inputs."""
         side = self.input_connectors
         inputs = side.by_position({name: type_of(memlet) for name, memlet in memlets.items() if name in side})
-        return self.output_connectors.by_name(self.output_types(*inputs))
+        return self.output_connectors.by_name(self.signature(*inputs).outputs)
 
     def check(self, memlets: Mapping[str, Memlet]) -> None:
         """Raise unless the memlets' dtypes and shapes fit. Every required connector has one."""

@@ -1,0 +1,143 @@
+"""Replaces library nodes by the maps and tasklets that they stand for.
+
+Elementwise("add", (M, N)): y = a, b      =>      map i < M, j < N: y[i*N + j] = a[i*N + j] + b[i*N + j]
+"""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from sdfg.errors import UnsupportedError
+from sdfg.ir.expr import Memlet
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, Poly
+from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
+from sdfg.ir.rewrite import MapIndices, Names
+from sdfg.ir.sizes import Sizes
+from sdfg.ir.types import Array
+from sdfg.library.emitter import Buffer, Emitter
+from sdfg.library.formats import conversions
+from sdfg.library.operator import Implementation, Operator, type_of
+
+
+def expand(
+    graph: Graph, only: Callable[[LibraryNode], bool] | None = None, target: str = "cpu", sizes: Sizes | None = None
+) -> Graph:
+    """The graph with all its library nodes expanded, or `only` those that a predicate picks.
+
+    Operators choose their implementations for the `target`. Those that want static shapes take them from `sizes`.
+    """
+    emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
+    _Expansion(emit, target, sizes).body(graph.body, only or _every)
+    requirements = tuple(dict.fromkeys((*graph.requirements, *emit.requirements)))
+    return Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, requirements)
+
+
+def _every(node: LibraryNode) -> bool:
+    return True
+
+
+class _Expansion:
+    def __init__(self, emit: Emitter, target: str, sizes: Sizes | None) -> None:
+        self.emit, self.target, self.sizes = emit, target, sizes
+
+    def body(self, body: Body, wanted: Callable[[LibraryNode], bool]) -> None:
+        def changes(statement: Statement) -> bool:
+            return any(isinstance(inner, LibraryNode) and wanted(inner) for inner in walk((statement,)))
+
+        for statement in body:
+            self.emit.source = statement.source
+            match statement:
+                case LibraryNode() if changes(statement):
+                    self.node(statement)
+                case Block() if changes(statement):  # a block holds no maps, so it is cut around them
+                    for changing, run in itertools.groupby(statement.body, changes):
+                        self.body(tuple(run) if changing else (replace(statement, body=tuple(run)),), wanted)
+                case Compound() if changes(statement):
+                    self.emit.nest(statement, lambda inner: self.body(inner, wanted))
+                case _:
+                    self.emit.add(statement)
+
+    def node(self, node: LibraryNode) -> None:
+        operator, emit = node.operator, self.emit
+        assert isinstance(operator, Operator)
+        if operator.static_shapes:
+            node = self.with_static_shapes(node)
+        implementation, transients = self.choose(operator, node)
+        inputs, outputs = dict(node.inputs), dict(node.outputs)
+        for name in _in_the_way(operator, inputs, outputs):
+            transients.setdefault(name, type_of(node.memlets[name]))
+
+        own = {name: Buffer(emit, memlet) for name, memlet in node.memlets.items()}
+        staged = {name: emit.transient(t.dtype, t.view.shape, strides=t.view.strides) for name, t in transients.items()}
+        for name in staged:
+            if name in inputs or operator.partial:
+                emit.copy(own[name], staged[name])
+        buffers = own | staged
+        operands = operator.input_connectors.by_position({name: buffers[name] for name in inputs})
+        results = operator.output_connectors.by_position({name: buffers[name] for name in outputs})
+        if implementation.compute is not None:
+            from sdfg.library.tracing import traced_body  # the builder imports this module
+
+            self.body(traced_body(emit, operator, implementation.compute, operands, results), _every)
+        elif implementation.expand is not None:
+            implementation.expand(operator, emit, *operands, *results)
+        for name in staged:
+            if name in outputs:
+                emit.copy(staged[name], own[name])
+
+    def choose(self, operator: Operator, node: LibraryNode) -> tuple[Implementation, dict[str, Array]]:
+        """The first implementation that does not decline, and the conversions that it needs."""
+        inputs, reasons = dict(node.inputs), []
+        for implementation in operator.choices():
+            formats = implementation.formats or operator.formats
+            needed = conversions(formats, inputs, dict(node.outputs))
+            if needed is None:
+                reasons.append(f"none of the formats {list(formats)} takes these types without narrowing")
+                continue
+            tests = [test for test in (getattr(type(operator), "supports", None), implementation.supports) if test]
+            types = {name: needed.get(name) or type_of(memlet) for name, memlet in inputs.items()} if tests else {}
+            verdicts = (test(operator, self.target, *operator.input_connectors.by_position(types)) for test in tests)
+            reason = next((verdict for verdict in verdicts if verdict not in (None, True)), None)
+            if reason is None:
+                return implementation, needed
+            reasons.append(reason or "declined")
+        given = ", ".join(f"{name}: {type_of(memlet)}" for name, memlet in node.inputs)
+        why = "; ".join(dict.fromkeys(map(str, reasons)))
+        raise _unsupported(node, f"has no implementation for ({given}) on the target {self.target!r}: {why}")
+
+    def with_static_shapes(self, node: LibraryNode) -> LibraryNode:
+        def pin(index: Index) -> Index:
+            return self.sizes.pin(index) if self.sizes and self.sizes.knows(index) else index
+
+        shapes = {size: pin(size) for memlet in node.memlets.values() for size in memlet.view.shape}
+        unknown = [size for size in shapes.values() if isinstance(size, Poly)]
+        if unknown:
+            advice = "Give its operands integer sizes, or leave the node for sdfg.compile to expand"
+            raise _unsupported(node, f"needs static shapes; got the sizes {unknown}. {advice}")
+        pinned = MapIndices(pin).statement(node)
+        assert isinstance(pinned, LibraryNode)
+        return pinned
+
+
+def _in_the_way(operator: Operator, inputs: Mapping[str, Memlet], outputs: Mapping[str, Memlet]) -> list[str]:
+    """The connectors that need a transient for the node to act as if it read everything first, and then wrote."""
+
+    def clash(read: Memlet, written: Memlet) -> bool:
+        repeats = any(
+            stride == 0 and size != 1 for size, stride in zip(read.view.shape, read.view.strides, strict=True)
+        )
+        harmless = operator.in_place and read.view == written.view and not repeats
+        return read.container == written.container and not harmless
+
+    if operator.partial:
+        return [name for name, read in inputs.items() if any(clash(read, written) for written in outputs.values())]
+    return [
+        name
+        for name, written in outputs.items()
+        if written.combine or any(clash(read, written) for read in inputs.values())
+    ]
+
+
+def _unsupported(node: LibraryNode, problem: str) -> UnsupportedError:
+    return UnsupportedError(f"{f'{node.source}: ' if node.source else ''}the operator {node.operator.name} {problem}")
