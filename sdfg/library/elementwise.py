@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Memlet
-from sdfg.ir.functions import ANY, BITS, FLOAT, FUNCTIONS, INTEGER, NUMBER
+from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.index import Index
 from sdfg.ir.types import BOOL, Shape, kind
 from sdfg.library.connectors import Connectors
@@ -17,12 +17,6 @@ from sdfg.library.registry import built_in
 _OTHER_ARITIES = {"select": 3, "cast": 1, "copy": 1}
 _CONNECTORS = {1: Connectors(("X",)), 2: Connectors(("A", "B")), 3: Connectors(("A", "B", "C"))}
 _KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
-    ANY: "any",
-    NUMBER: "of a number",
-    BITS: "of an integer or bool",
-    INTEGER: "of an integer",
-    FLOAT: "of a float",
-}
 
 
 @built_in

@@ -52,7 +52,8 @@ class _Expansion:
                     self.node(statement)
                 case Block() if changes(statement):  # a block holds no maps, so it is cut around them
                     for changing, run in itertools.groupby(statement.body, changes):
-                        self.body(tuple(run) if changing else (replace(statement, body=tuple(run)),), wanted)
+                        members = tuple(run)
+                        self.body(members if changing else (replace(statement, body=members),), wanted)
                 case Compound() if changes(statement):
                     self.emit.nest(statement, lambda inner: self.body(inner, wanted))
                 case _:
