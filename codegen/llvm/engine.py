@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterator, Sequence
 
 import llvmlite.binding as llvm
@@ -16,10 +15,6 @@ PASSES = ("sroa", "simplify_cfg", "instruction_combine", "new_gvn", "loop_rotate
 # The loader leaves the GOT entries of external calls out of the room that it reserves, and aborts if no writable page
 # is there to take them. One variable brings such a page.
 _WRITABLE_PAGE = "\n@sdfg.writable = global i8 1"
-
-# LLVM's own lock must not be held by a thread that the child of a fork lacks.
-_LLVM_LOCK = llvm.ffi.lib._lock._lock
-os.register_at_fork(before=_LLVM_LOCK.acquire, after_in_parent=_LLVM_LOCK.release, after_in_child=_LLVM_LOCK.release)
 
 
 def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: int = 2) -> bytes:

@@ -1,0 +1,129 @@
+"""`sdfg_launch(launch)`: allocate a call's results, run its code, and return them as Python objects.
+
+A launch is an array of words: the fields of `Launch`, those of `Result` for each result, and then whatever these
+refer to by its place in the array, the frame included.
+"""
+
+from enum import IntEnum
+
+from sdfg.codegen.llvm.runtime.interrupts import CALLER, Signals, interrupted
+from sdfg.codegen.llvm.runtime.objects import INT_MASK, TUPLE_ITEMS, ArrayField, ArrayFlag, NumpyFunction
+from sdfg.codegen.llvm.runtime.words import Code, Module, Word
+from sdfg.codegen.lowered import OUT_OF_MEMORY
+
+LONG_WORK = 20_000  # cycles; below this, letting go of the GIL costs more than other threads gain
+
+
+class Launch(IntEnum):
+    RUN = 0
+    ERRORS = 1  # a tuple with the exception class and the message of each status
+    WORK = 2
+    FRAME = 3  # a place
+    RESULTS = 4  # how many
+
+
+class Result(IntEnum):
+    DTYPE = 0
+    SLOT = 1  # the place in the frame for its address
+    NDIM = 2  # SCALAR for a NumPy scalar
+    SHAPE = 3  # the place of its sizes, which its strides in bytes follow
+    BYTES = 4
+    VALUE = 5  # zero at first; then the array, or the bits of the scalar
+
+
+SCALAR = -1
+
+
+class Python(IntEnum):
+    """The words of `sdfg_python`: addresses that differ from process to process."""
+
+    NUMPY_FUNCTIONS = 0
+    ARRAY_TYPE = 1
+    MEMORY_HANDLER = 2
+    NONE = 3
+
+
+def define(module: Module) -> None:
+    module.data("sdfg_python", len(Python))
+    with module.function("sdfg_launch", 1) as (code, launch):
+        _launch(code, launch)
+
+
+def _launch(code: Code, launch: Word) -> None:
+    count, frame = launch[Launch.RESULTS], launch.at(launch[Launch.FRAME])
+    status, failed, raised = code.variable(OUT_OF_MEMORY), code.label(), code.label()
+    with code.range(0, count) as index:
+        result = _result(launch, index)
+        data = code.variable(result.at(Result.VALUE))
+        with code.if_(result[Result.NDIM].differs(SCALAR)):
+            data.set(code.call("sdfg_allocate", result[Result.BYTES]))
+            code.goto_if(data.equals(0), failed)
+            result[Result.VALUE] = _new_array(code, launch, result, data)
+            code.goto_if(result[Result.VALUE].equals(0), raised)
+        launch[result[Result.SLOT]] = data
+
+    frame[CALLER] = code.call("PyThread_get_thread_ident")
+    thread_state = code.variable(0)
+    with code.if_(launch[Launch.WORK] >= LONG_WORK):
+        thread_state.set(code.call("PyEval_SaveThread"))
+    status.set(launch[Launch.RUN](frame) & INT_MASK)
+    with code.if_(thread_state):
+        code.call("PyEval_RestoreThread", thread_state)
+    with code.if_(interrupted(code, frame)):
+        code.data("sdfg_signals").publish(Signals.RAISED, 0)
+        code.goto(raised)
+    code.goto_if(status, failed)
+    _return_results(code, launch, raised)
+
+    code.place(failed)
+    error = launch[Launch.ERRORS][status + TUPLE_ITEMS]
+    code.call("PyErr_SetObject", error[TUPLE_ITEMS], error[TUPLE_ITEMS + 1])
+    code.place(raised)
+    with code.range(0, count) as index:
+        result = _result(launch, index)
+        code.call("Py_DecRef", result[Result.NDIM].equals(SCALAR).choose(0, result[Result.VALUE]))
+
+
+def _result(launch: Word, index: Word) -> Word:
+    return launch.at(index * len(Result) + len(Launch))
+
+
+def _new_array(code: Code, launch: Word, result: Word, data: Word) -> Word:
+    """An ordinary array that owns `data`, and gives it back to the pool through its memory handler."""
+    python = code.data("sdfg_python")
+    dtype, ndim, shape = result[Result.DTYPE], result[Result.NDIM], launch.at(result[Result.SHAPE])
+    code.call("Py_IncRef", dtype)
+    new = python[Python.NUMPY_FUNCTIONS][NumpyFunction.NEW_FROM_DESCR]
+    array = new(python[Python.ARRAY_TYPE], dtype, ndim, shape, shape.at(ndim), data, ArrayFlag.WRITEABLE, 0)
+    with code.if_(array):
+        code.call("Py_IncRef", python[Python.MEMORY_HANDLER])
+        array[ArrayField.MEMORY_HANDLER] = python[Python.MEMORY_HANDLER]
+        array[ArrayField.FLAGS] |= ArrayFlag.OWNS_DATA
+    with code.if_(array.equals(0)):
+        code.call("sdfg_release", data)
+    return array
+
+
+def _return_results(code: Code, launch: Word, raised: object) -> None:
+    python, count = code.data("sdfg_python"), launch[Launch.RESULTS]
+    with code.if_(count.equals(0)):
+        code.call("Py_IncRef", python[Python.NONE])
+        code.return_(python[Python.NONE])
+    several = code.variable(0)
+    with code.if_(count > 1):
+        several.set(code.call("PyTuple_New", count))
+        code.goto_if(several.equals(0), raised)
+    with code.range(0, count) as index:
+        result = _result(launch, index)
+        value = code.variable(result[Result.VALUE])
+        with code.if_(result[Result.NDIM].equals(SCALAR)):
+            new = python[Python.NUMPY_FUNCTIONS][NumpyFunction.SCALAR]
+            value.set(new(result.at(Result.VALUE), result[Result.DTYPE], 0))
+        with code.if_(value.equals(0)):
+            code.call("Py_DecRef", several)
+            code.goto(raised)
+        with code.if_(several.equals(0)):
+            code.return_(value)
+        several[index + TUPLE_ITEMS] = value
+        result[Result.VALUE] = 0
+    code.return_(several)

@@ -1,0 +1,12 @@
+"""The lock under which all compiling is done, so that threads which race to a first call compile once."""
+
+import os
+import threading
+
+import llvmlite.binding as llvm
+
+COMPILING = threading.RLock()
+
+# The child of a fork has one thread, so no other may be holding a lock. They are taken in the reverse of this order.
+for _lock in (llvm.ffi.lib._lock._lock, COMPILING):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
