@@ -32,11 +32,11 @@ _INSTRUCTIONS = {
     "right": ("", "ashr", "lshr", ""),
     "ones": ("", "@ctpop", "@ctpop", ""),
     "muladd": ("", "", "", "@fma"),
+    "fence": ("", "", "", "@arithmetic.fence"),
     "neg": ("", "", "", "fneg"),
     "abs": ("", "", "", "@fabs"),
-    "rint": ("", "", "", "@roundeven"),
     **{name: (name, name, name, "") for name in ("and", "or", "xor")},
-    **{name: ("", "", "", f"@{name}") for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+    **{name: ("", "", "", f"@{name}") for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
 
 
@@ -141,6 +141,9 @@ def _primitive(writer: Writer, function: str, dtype: DType, operands: Sequence[V
             text = f"fpext {half} {writer.assign(f'bitcast {x} to {half}')} to {result}"
         case "to_half":
             text = f"bitcast {half} {writer.assign(f'fptrunc {x} to {half}')} to {result}"
+        case "ldexp":
+            name = f"llvm.ldexp.{_suffix(x)}.{_suffix(operands[1])}"
+            return Value(writer.call(result, name, [str(x), str(operands[1])]), dtype, x.lanes)
         case _ if function.startswith("libm."):
             return _lane_by_lane(writer, function.removeprefix("libm."), operands)
         case _:

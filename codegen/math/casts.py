@@ -3,8 +3,8 @@
 import numpy as np
 
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.math.primitives import bitcast, convert, integer_dtype, left, right, sign_bit, unsigned
-from sdfg.ir.expr import Apply, Expr, apply, cast, constant, select
+from sdfg.codegen.math.primitives import bitcast, convert, fence, integer_dtype, left, right, sign_bit, unsigned
+from sdfg.ir.expr import Apply, Constant, Expr, apply, cast, constant, select
 from sdfg.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, kind
 
 UINT16, UINT32 = np.dtype(np.uint16), np.dtype(np.uint32)
@@ -20,7 +20,7 @@ def define_cast(x: Expr, dtype: DType, cpu: Cpu) -> Expr:
     if dtype in (FLOAT16, BFLOAT16):
         single = _round_to_odd(x) if x.dtype == FLOAT64 else cast(x, FLOAT32)
         if dtype == BFLOAT16:
-            return _to_bfloat16(single)
+            return round_to_bfloat16(fence(select(apply("isnan", single), np.nan, single)))
         return Apply(FLOAT16, "to_half", (single,)) if cpu.half else _to_float16(single)
     if dtype == BOOL:
         return x.ne(0)
@@ -29,6 +29,21 @@ def define_cast(x: Expr, dtype: DType, cpu: Cpu) -> Expr:
     if (x.dtype, dtype) == (INT64, FLOAT64) and cpu.x86 and not cpu.avx512:
         return _int64_to_float64(x)
     return convert(x, dtype)
+
+
+def widen(x: Expr) -> Expr:
+    """A 16-bit float as a float32. A constant stays one, so that definitions can still look at it."""
+    return constant(x.value, FLOAT32) if isinstance(x, Constant) else cast(x, FLOAT32)
+
+
+def truncate_to_bfloat16(x: Expr) -> Expr:
+    return bitcast(convert(right(unsigned(x), 16), UINT16), BFLOAT16)
+
+
+def round_to_bfloat16(x: Expr) -> Expr:
+    """A NaN's low half must not carry. It is zero in any NaN that arithmetic on bfloat16 values makes."""
+    bits = unsigned(x)
+    return truncate_to_bfloat16(bits + (right(bits, 16) & 1) + 0x7FFF)
 
 
 def _to_integer(x: Expr, dtype: DType) -> Expr:
@@ -60,12 +75,6 @@ def _round_to_odd(x: Expr) -> Expr:
     bits, lost = unsigned(x), (1 << 36) - 1
     sticky = bits | ((bits & lost) + lost)
     return convert(bitcast(sticky & (2**64 - 1 - lost), FLOAT64), FLOAT32)
-
-
-def _to_bfloat16(x: Expr) -> Expr:
-    bits = unsigned(x)
-    rounded = select(apply("isnan", x), bits | 0x400000, bits + (right(bits, 16) & 1) + 0x7FFF)
-    return bitcast(convert(right(rounded, 16), UINT16), BFLOAT16)
 
 
 def _from_float16(x: Expr) -> Expr:

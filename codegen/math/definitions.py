@@ -1,19 +1,22 @@
-"""The table that says how each function is computed, and the rewriting of a function into primitives."""
+"""The tables that say how each function is computed, and the rewriting of a function into primitives.
+
+A function that no table lists for a dtype is one instruction.
+"""
 
 import functools
+import math
 from collections.abc import Callable
 
-import numpy as np
-
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.math import integers
-from sdfg.codegen.math.casts import define_cast
-from sdfg.codegen.math.primitives import above, below, libm, primitive, signed
+from sdfg.codegen.math import casts, elementary, exponentials, integers, logarithms, trigonometry
+from sdfg.codegen.math.primitives import bitcast, primitive, sign_bit, signed, unsigned
 from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
 from sdfg.ir.functions import FUNCTIONS
-from sdfg.ir.types import BOOL, kind, working_dtype
+from sdfg.ir.types import BFLOAT16, BOOL, FLOAT32, kind, working_dtype
 
-_INTEGER: dict[str, Callable[..., Expr]] = {
+_Table = dict[str, Callable[..., Expr]]
+
+_INTEGER: _Table = {
     "floordiv": integers.floordiv,
     "mod": integers.mod,
     "fmod": integers.fmod,
@@ -31,20 +34,66 @@ _INTEGER: dict[str, Callable[..., Expr]] = {
     "muladd": lambda a, b, c: a * b + c,
 }
 
-_FLOAT: dict[str, Callable[..., Expr]] = {
-    "max": lambda a, b: select(apply("isnan", a), a, above(a, b)),
-    "min": lambda a, b: select(apply("isnan", a), a, below(a, b)),
+_FLOAT: _Table = {
     "above": lambda a, b: select(a > b, a, b),
     "below": lambda a, b: select(a < b, a, b),
     "relu": lambda x: select(x <= 0, 0, x),
     "isnan": lambda x: x.ne(x),
-    "isinf": lambda x: abs(x).eq(np.inf),
-    "isfinite": lambda x: abs(x) < np.inf,
+    "isinf": lambda x: abs(x).eq(math.inf),
+    "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: signed(x) < 0,
     "rsqrt": lambda x: 1 / apply("sqrt", x),
-    "sigmoid": lambda x: 1 / (1 + apply("exp", -x)),
-    **{name: functools.partial(libm, name) for name in ("exp", "log", "tanh", "sin", "cos", "erf", "pow")},
-    "arctan2": functools.partial(libm, "atan2"),
+    "sign": elementary.sign,
+    "mod": elementary.mod,
+    "floordiv": elementary.floordiv,
+    "hypot": elementary.hypot,
+    "nextafter": elementary.nextafter,
+    "expm1": exponentials.expm1,
+    "sinh": exponentials.sinh,
+    "cosh": exponentials.cosh,
+    "tanh": exponentials.tanh,
+    "sigmoid": exponentials.sigmoid,
+    "erf": exponentials.erf,
+    "log": logarithms.log,
+    "log2": logarithms.log2,
+    "log1p": logarithms.log1p,
+    "arcsinh": logarithms.arcsinh,
+    "arccosh": logarithms.arccosh,
+    "arctanh": logarithms.arctanh,
+    "cbrt": logarithms.cbrt,
+    "arcsin": trigonometry.arcsin,
+    "arccos": trigonometry.arccos,
+    "arctan": trigonometry.arctan,
+    "arctan2": trigonometry.arctan2,
+}
+
+# These take the CPU after their operands.
+_FLOAT_BY_CPU: _Table = {
+    "fmod": elementary.fmod,
+    "exp": exponentials.exp,
+    "exp2": exponentials.exp2,
+    "log10": logarithms.log10,
+    "pow": logarithms.power,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+    "tan": trigonometry.tan,
+}
+
+_X86_FLOAT: _Table = {"max": elementary.x86_max, "min": elementary.x86_min}
+
+# What the 16-bit floats do on their bits. They do everything else in float32.
+_SHORT_FLOAT: _Table = {
+    "neg": lambda x: bitcast(unsigned(x) ^ sign_bit(x.dtype), x.dtype),
+    "abs": lambda x: bitcast(unsigned(x) & ~sign_bit(x.dtype), x.dtype),
+    "signbit": _FLOAT["signbit"],
+    "copysign": elementary.copysign_by_bits,
+    "nextafter": elementary.nextafter,
+}
+
+# Cheaper ways back from float32 to bfloat16.
+_TO_BFLOAT16 = {
+    **dict.fromkeys(("min", "max", "relu", "sign", "floor", "ceil", "trunc", "rint"), casts.truncate_to_bfloat16),
+    **dict.fromkeys(("add", "sub", "mul", "div", "sqrt", "muladd"), casts.round_to_bfloat16),
 }
 
 
@@ -52,22 +101,41 @@ _FLOAT: dict[str, Callable[..., Expr]] = {
 def lower(expr: Expr, cpu: Cpu) -> Expr:
     """The same value, from primitives and single instructions alone."""
 
-    def step(node: Expr) -> Expr:
-        definition = _define(node, cpu) if isinstance(node, Apply) else None
-        return node if definition is None else definition.transform(step)
+    @functools.cache
+    def visit(node: Expr) -> Expr:
+        if not isinstance(node, Apply):
+            return node
+        definition = _define(node, cpu)
+        return node.with_children(tuple(map(visit, node.operands))) if definition is None else visit(definition)
 
-    return expr.transform(step)
+    return visit(expr)
 
 
 def _define(node: Apply, cpu: Cpu) -> Expr | None:
     function, operands = node.function, node.operands
     dtype = operands[0].dtype
     if function == "cast":
-        return define_cast(operands[0], node.dtype, cpu)
-    if working_dtype(dtype) != dtype and (function in FUNCTIONS or function == "muladd"):
-        wide = tuple(cast(operand, working_dtype(dtype)) for operand in operands)
-        return cast(Apply(BOOL if node.dtype == BOOL else wide[0].dtype, function, wide), node.dtype)
+        return casts.define_cast(operands[0], node.dtype, cpu)
+    if kind(dtype) != "f":
+        return _look_up(_INTEGER, node)
+    if working_dtype(dtype) != dtype:
+        return _define_short_float(node)
     if function == "muladd" and not cpu.fma:
         return operands[0] * operands[1] + operands[2]
-    definition = (_FLOAT if kind(dtype) == "f" else _INTEGER).get(function)
-    return definition(*operands) if definition else None
+    if function in _FLOAT_BY_CPU:
+        return _FLOAT_BY_CPU[function](*operands, cpu)
+    return _look_up(_X86_FLOAT if cpu.x86 and function in _X86_FLOAT else _FLOAT, node)
+
+
+def _look_up(table: _Table, node: Apply) -> Expr | None:
+    return table[node.function](*node.operands) if node.function in table else None
+
+
+def _define_short_float(node: Apply) -> Expr | None:
+    if node.function in _SHORT_FLOAT or node.function not in (*FUNCTIONS, "muladd"):
+        return _look_up(_SHORT_FLOAT, node)
+    operands = tuple(map(casts.widen, node.operands))
+    result = Apply(BOOL if node.dtype == BOOL else FLOAT32, node.function, operands)
+    if node.dtype == BFLOAT16 and node.function in _TO_BFLOAT16:
+        return _TO_BFLOAT16[node.function](result)
+    return cast(result, node.dtype)

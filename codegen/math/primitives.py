@@ -75,6 +75,11 @@ def below(a: Operand, b: Operand) -> Expr:
     return primitive("below", a, b)
 
 
+def fence(x: Expr) -> Expr:
+    """The float x, hidden from LLVM's rewrites where they would make the code longer."""
+    return primitive("fence", x)
+
+
 def rarely(condition: Expr, slow: Expr, fast: Expr) -> Expr:
     """As `select`, but `slow` is computed only if some lane needs it."""
     return Apply(fast.dtype, "rarely", (condition, slow, fast))
