@@ -3,11 +3,12 @@
 from sdfg.library.elementwise import Elementwise, Iota
 from sdfg.library.indexing import Gather, Scatter
 from sdfg.library.operator import Implementation, Operator, check_node
-from sdfg.library.reductions import Matmul, Reduce, Scan
+from sdfg.library.reductions import Contract, Matmul, Reduce, Scan
 from sdfg.library.registry import create, node, register
 from sdfg.library.sorting import Sort
 
 __all__ = [
+    "Contract",
     "Elementwise",
     "Gather",
     "Implementation",

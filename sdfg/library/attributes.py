@@ -71,6 +71,14 @@ def describe(annotation: Any) -> str:
     return _LEAVES[origin][0]
 
 
+def can_describe(annotation: Any) -> bool:
+    try:
+        describe(annotation)
+    except TypeError:
+        return False
+    return True
+
+
 def _convert(value: Any, annotation: Any) -> Any:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Any:

@@ -15,7 +15,7 @@ from typing import Any
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.graph import Container, Requirement
+from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, Poly, symbol
 from sdfg.ir.nodes import Axis, Body, Check, Compound, For, IfElse, Let, Loop, Map, Source, Statement, Tasklet, While
 from sdfg.ir.rewrite import Names, with_bodies
@@ -93,7 +93,7 @@ class Emitter:
         self.names = names
         self.source: Source | None = None
         self.containers: list[Container] = []
-        self.requirements: list[Requirement] = []
+        self.requirements: dict[Index, str] = {}
         self._reserved = reserved
         self._scopes = [_Scope()]
 
@@ -132,7 +132,7 @@ class Emitter:
         if isinstance(margin, int) and margin >= 0:
             return
         if len(self._scopes) == 1:
-            self.requirements.append(Requirement(margin, message))
+            self.requirements.setdefault(margin, message)
         else:
             self.add(Check(expr.index_value(margin) >= 0, "ValueError", message))
 

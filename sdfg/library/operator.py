@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -111,33 +112,55 @@ class Operator(Operation):
             raise OperatorTypeError(f"infer of {self.name} must return an sdfg.Array for each output; got {found!r}")
         return Signature(tuple(each if isinstance(each, Array) else Array(each.dtype, ()) for each in types))
 
-    def expected_outputs(self, memlets: Mapping[str, Memlet]) -> dict[str, Array]:
-        """The outputs' types, given the memlets on at least the inputs."""
+    def expected_output(self, connector: str, memlets: Mapping[str, Memlet]) -> Array:
+        """The type of an output, given the memlets on at least the inputs."""
+        types = self._signature_of(memlets).outputs
+        position = self.output_connectors.position(connector)
+        if position >= len(types):
+            raise OperatorTypeError(f"the connector {connector!r} has no value: {self.name} gives {len(types)}")
+        return types[position]
+
+    def _signature_of(self, memlets: Mapping[str, Memlet]) -> Signature:
         side = self.input_connectors
-        inputs = side.by_position({name: type_of(memlet) for name, memlet in memlets.items() if name in side})
-        return self.output_connectors.by_name(self.signature(*inputs).outputs)
+        return self.signature(*side.by_position({name: type_of(m) for name, m in memlets.items() if name in side}))
 
     def check(self, memlets: Mapping[str, Memlet]) -> None:
         """Raise unless the memlets' dtypes and shapes fit. Every required connector has one."""
-        expected = self.expected_outputs(memlets)
-        for name, memlet in memlets.items():
-            if name in self.output_connectors:
-                if name not in expected:
-                    raise OperatorTypeError(f"the connector {name!r} has no value: the outputs are {list(expected)}")
-                expect_dtype(name, memlet, memlet.dtype == expected[name].dtype, expected[name].dtype.name)
-                expect_shape(name, memlet, memlet.view.shape == expected[name].view.shape, expected[name].view.shape)
+        outputs = {name: memlet for name, memlet in memlets.items() if name in self.output_connectors}
+        self.output_connectors.by_position(outputs, at_least=len(self._signature_of(memlets).outputs))
+        for name, memlet in outputs.items():
+            expected = self.expected_output(name, memlets)
+            expect_dtype(name, memlet, memlet.dtype == expected.dtype, expected.dtype.name)
+            expect_shape(name, memlet, memlet.view.shape == expected.view.shape, expected.view.shape)
 
     def default_view(self, connector: str, container: Container, memlets: Mapping[str, Memlet]) -> View:
         """The view of a memlet that names none. For an output, `memlets` must hold those of the inputs."""
-        if connector in self.output_connectors and isinstance(container.type, Pointer):
-            expected = self.expected_outputs(memlets)
-            return View.dense(expected[connector].view.shape) if connector in expected else View()
-        if isinstance(container.type, Pointer):
+        if not isinstance(container.type, Pointer):
+            return container.view
+        if connector in self.input_connectors:
             raise OperatorValueError(
                 f"the connector {connector!r} of {self.name} needs a shape, and the pointer {container.name!r} has "
                 "none. Give the memlet shape=, or make the container an Array"
             )
-        return container.view
+        with as_graph_errors():
+            return self.expected_output(connector, memlets).view
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """Run at once on arrays, or add a node to the graph of symbolic tensors."""
+        from sdfg.library.calls import jitted  # the front end imports this module
+
+        return jitted(self)(inputs, out)
+
+
+@contextmanager
+def as_graph_errors() -> Iterator[None]:
+    """What NumPy raises for a bad call is, in a graph that is built by hand, a fault of that graph."""
+    try:
+        yield
+    except GraphError:
+        raise
+    except (TypeError, ValueError, IndexError) as fault:
+        raise GraphError(str(fault)) from fault
 
 
 def check_node(node: LibraryNode) -> None:
@@ -150,12 +173,8 @@ def check_node(node: LibraryNode) -> None:
     if len(node.memlets) < len(node.inputs) + len(node.outputs):
         names = [name for name, _ in node.inputs + node.outputs]
         raise GraphError(f"the connector {max(names, key=names.count)!r} has more than one memlet")
-    try:
+    with as_graph_errors():
         operator.check(node.memlets)
-    except (TypeError, ValueError, IndexError) as fault:
-        if isinstance(fault, GraphError):
-            raise
-        raise GraphError(str(fault)) from fault
 
 
 def attribute_names(operator_class: type[Operator]) -> tuple[str, ...]:

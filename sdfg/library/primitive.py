@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from sdfg.ir.expr import Memlet
+from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.graph import Container
+from sdfg.ir.index import Index
 from sdfg.ir.types import Array, DType, Pointer, Shape, View
-from sdfg.library.errors import OperatorValueError
-from sdfg.library.operator import Operator, expect_dtype, expect_shape, is_reshape
+from sdfg.library.errors import OperatorTypeError, OperatorValueError
+from sdfg.library.operator import Operator, Signature, expect_dtype, expect_shape, is_reshape
 
 
 class Primitive(Operator):
@@ -31,6 +32,9 @@ class Primitive(Operator):
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         raise NotImplementedError
 
+    def signature(self, *inputs: Array | None) -> Signature:
+        raise OperatorTypeError(f"{self.name} takes its outputs' dtypes from its memlets: use Builder.add_library_node")
+
     def fits(self, connector: str, shape: Shape) -> bool:
         """May a memlet of this shape go on the connector?"""
         wanted = self.shape_of(connector)
@@ -46,11 +50,6 @@ class Primitive(Operator):
         reshaped = not self.fits(connector, view.shape) and is_reshape(view, shape)
         return View.dense(shape) if isinstance(container.type, Pointer) or reshaped else view
 
-    def expected_outputs(self, memlets: Mapping[str, Memlet]) -> dict[str, Array]:
-        """Outputs may be wider than inputs, so their dtypes come from their own memlets."""
-        outputs = (name for name in memlets if name in self.output_connectors)
-        return {name: Array(memlets[name].dtype, self.shape_of(name)) for name in outputs}
-
 
 def broadcasts(shape: Shape, target: Shape) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
@@ -63,7 +62,7 @@ def normal_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def inserted(others: Shape, axis: int, item: object) -> tuple[object, ...]:
+def inserted(others: Shape, axis: int, item: Index | Expr) -> tuple[Index | Expr, ...]:
     return (*others[:axis], item, *others[axis:])
 
 

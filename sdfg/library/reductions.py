@@ -41,19 +41,13 @@ def accumulate(emit: Emitter, combine: str, dtype: DType, extents: Shape, term: 
     return total[()]
 
 
-@built_in
-class Reduce(Primitive):
-    """Y has the shape of X without `axes` (by default all). argmin and argmax count row-major over those axes."""
+class _OverAxes(Primitive):
+    """Y has the node's `shape` without its `axes` (None is all of them)."""
 
-    name = "Reduce"
-
-    op: str
     shape: Shape
-    axes: tuple[int, ...] | int | None = None
+    axes: tuple[int, ...] | int | None
 
     def normalise(self) -> None:
-        if self.op not in REDUCTIONS:
-            raise OperatorValueError(f"unknown reduction {self.op!r}; expected one of {', '.join(REDUCTIONS)}")
         if len(set(self.reduced)) < len(self.reduced):
             raise OperatorValueError(f"the axes of a reduction must be distinct; got {self.axes}")
         self.settle("axes", self.reduced)
@@ -64,9 +58,38 @@ class Reduce(Primitive):
         axes = range(rank) if self.axes is None else (self.axes,) if isinstance(self.axes, int) else self.axes
         return tuple(sorted(normal_axis(axis, rank) for axis in axes))
 
+    @property
+    def extents(self) -> Shape:
+        return tuple(self.shape[axis] for axis in self.reduced)
+
     def shape_of(self, connector: str) -> Shape:
         dropped = self.reduced if connector == "Y" else ()
         return tuple(size for axis, size in enumerate(self.shape) if axis not in dropped)
+
+    def point(self, kept: Shape, reduced: Shape) -> Shape:
+        """The index in `shape` that these two parts make up."""
+        outer, inner, axes = iter(kept), iter(reduced), self.reduced
+        return tuple(next(inner if axis in axes else outer) for axis in range(len(self.shape)))
+
+
+@built_in
+class Reduce(_OverAxes):
+    """argmin and argmax count row-major over the axes.
+
+    A minimum or maximum of nothing raises ValueError, or with `allow_empty` is the far end of the dtype's range.
+    """
+
+    name = "Reduce"
+
+    op: str
+    shape: Shape
+    axes: tuple[int, ...] | int | None = None
+    allow_empty: bool = False
+
+    def normalise(self) -> None:
+        if self.op not in REDUCTIONS:
+            raise OperatorValueError(f"unknown reduction {self.op!r}; expected one of {', '.join(REDUCTIONS)}")
+        super().normalise()
 
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         y = memlets["Y"]
@@ -77,15 +100,14 @@ class Reduce(Primitive):
         expect_dtype("Y", y, self.op not in ("and", "or", "xor") or kind(y.dtype) in BITS, "of an integer or bool")
 
     def expand(self, emit: Emitter, x: Buffer, y: Buffer) -> None:
-        combine, reduced = REDUCTIONS[self.op], self.reduced
-        extents = tuple(self.shape[axis] for axis in reduced)
-        for extent in extents if combine in ("min", "max") else ():
-            emit.require(extent - 1, f"{self.op} of an empty sequence has no value: a reduced axis has the size 0")
+        combine, extents = REDUCTIONS[self.op], self.extents
+        if combine in ("min", "max") and not self.allow_empty:
+            for extent in extents:
+                emit.require(extent - 1, f"{self.op} of an empty sequence has no value: a reduced axis has the size 0")
         with emit.map(*y.shape) as kept:
 
             def element(at: Shape) -> Expr:
-                inner, outer = iter(at), iter(kept)
-                return x[tuple(next(inner if axis in reduced else outer) for axis in range(len(self.shape)))]
+                return x[self.point(kept, at)]
 
             if self.op in ("argmin", "argmax"):
                 y[kept] = _first_extreme(emit, combine, x.dtype, extents, element)
@@ -107,12 +129,31 @@ def _first_extreme(emit: Emitter, combine: str, dtype: DType, extents: Shape, el
     return accumulate(emit, "min", INT64, extents, position)
 
 
+class _SumOfProducts(Primitive):
+    inputs = ("A", "B")
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        expect_same(memlets, "B", memlets["A"].dtype)
+        expect_as_wide(memlets, "Y", memlets["A"].dtype)
+
+    @staticmethod
+    def contract(
+        emit: Emitter, y: Buffer, extents: Shape, factors: Callable[[Shape, Shape], tuple[Expr, Expr]]
+    ) -> None:
+        with emit.map(*y.shape) as kept:
+
+            def term(reduced: Shape) -> Expr:
+                left, right = (expr.cast(factor, working_dtype(y.dtype)) for factor in factors(kept, reduced))
+                return left * right
+
+            y[kept] = expr.cast(accumulate(emit, "add", y.dtype, extents, term), y.dtype)
+
+
 @built_in
-class Matmul(Primitive):
+class Matmul(_SumOfProducts):
     """A is `[*batch, m, k]`, B is `[*batch, k, n]` and Y is `[*batch, m, n]`. The inputs' batch axes broadcast."""
 
     name = "Matmul"
-    inputs = ("A", "B")
 
     batch: Shape
     m: Index
@@ -126,19 +167,24 @@ class Matmul(Primitive):
         matrices = connector != "Y" and shape[-2:] == self.shape_of(connector)[-2:]
         return super().fits(connector, shape) or (matrices and broadcasts(shape[:-2], self.batch))
 
-    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
-        expect_same(memlets, "B", memlets["A"].dtype)
-        expect_as_wide(memlets, "Y", memlets["A"].dtype)
+    def expand(self, emit: Emitter, a: Buffer, b: Buffer, y: Buffer) -> None:
+        self.contract(emit, y, (self.k,), lambda at, k: (a[*at[:-1], *k], b[*at[:-2], *k, at[-1]]))
+
+
+@built_in
+class Contract(_OverAxes, _SumOfProducts):
+    """The sum of A * B over some axes, where both broadcast to `shape`: an einsum, or over windows a convolution."""
+
+    name = "Contract"
+
+    shape: Shape
+    axes: tuple[int, ...] | int | None = None
+
+    def fits(self, connector: str, shape: Shape) -> bool:
+        return shape == self.shape_of("Y") if connector == "Y" else broadcasts(shape, self.shape)
 
     def expand(self, emit: Emitter, a: Buffer, b: Buffer, y: Buffer) -> None:
-        dtype = working_dtype(y.dtype)
-        with emit.map(*y.shape) as at:
-            *batch, row, column = at
-
-            def term(inner: Shape) -> Expr:
-                return expr.cast(a[*batch, row, *inner], dtype) * expr.cast(b[*batch, *inner, column], dtype)
-
-            y[at] = expr.cast(accumulate(emit, "add", dtype, (self.k,), term), y.dtype)
+        self.contract(emit, y, self.extents, lambda *parts: (a[self.point(*parts)], b[self.point(*parts)]))
 
 
 @built_in

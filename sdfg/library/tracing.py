@@ -6,7 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from sdfg.frontend.builder import Builder
+from sdfg.frontend.dispatch import active_builder, at_user_line
+from sdfg.frontend.numpy.primitives import as_tensor
+from sdfg.frontend.scopes import freeze
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.graph import Requirement
+from sdfg.ir.index import Index
 from sdfg.ir.nodes import Body
 from sdfg.ir.rewrite import splice
 from sdfg.ir.types import Array, Pointer
@@ -17,26 +22,47 @@ from sdfg.library.operator import Operator, Signature
 REMEMBERED_SIGNATURES = 1024  # a model's layers repeat a few, and validation asks again for each
 
 
-def _results(
-    builder: Builder, operator: Operator, compute: Callable[..., Any], inputs: Sequence[Tensor | None]
-) -> list[Tensor]:
-    with builder.active():
-        found = compute(operator, *inputs)
-    values = list(found) if isinstance(found, tuple | list) else [found]
-    if any(value is None for value in values):
-        raise OperatorTypeError(f"compute of {operator.name} must return an array for each output; got {found!r}")
-    return [as_tensor(builder, value) for value in values]
+class _Fragment(Builder):
+    """The statements of one operator. It knows no sizes, so what it builds is right for all of them."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator.name)
+        self.operator = operator
+        self.demands: list[Requirement] = []
+        self._caller = at_user_line("")
+
+    def require(self, margin: Index, message: str) -> None:
+        # The line that happens to be checking or compiling the graph has nothing to do with the message.
+        message = f"{self.operator.name}: {message.removeprefix(self._caller)}"
+        super().require(margin, message)
+        if margin in self._requirements:
+            self.demands.append(Requirement(margin, message))
+
+    def results(self, compute: Callable[..., Any], inputs: Sequence[Tensor | None]) -> list[Tensor]:
+        token = active_builder.set(self)
+        try:
+            found = compute(self.operator, *inputs)
+        finally:
+            active_builder.reset(token)
+        values = found if isinstance(found, tuple | list) else [found]
+        if not values or any(value is None for value in values):
+            raise OperatorTypeError(f"{self.operator.name} must return an array for each output; got {found!r}")
+        return [as_tensor(self, value) for value in values]
+
+    def body(self) -> Body:
+        return freeze(self._levels[0].items, False)
 
 
 @functools.lru_cache(REMEMBERED_SIGNATURES)
 def traced_signature(operator: Operator, compute: Callable[..., Any], inputs: tuple[Array | None, ...]) -> Signature:
-    builder = Builder(operator.name)
+    fragment = _Fragment(operator)
     tensors = [
-        None if each is None else Tensor(builder, builder.add_container(name, each, "argument"), writeable=False)
-        for name, each in zip(operator.input_connectors.names(len(inputs)), inputs, strict=True)
+        each
+        and Tensor(fragment, fragment.add_container(fragment.names.fresh("_input"), each, "argument"), writeable=False)
+        for each in inputs
     ]
-    results = _results(builder, operator, compute, tensors)
-    return Signature(tuple(Array(result.dtype, result.view.shape) for result in results), builder.requirements)
+    types = tuple(Array(result.dtype, result.view.shape) for result in fragment.results(compute, tensors))
+    return Signature(types, tuple(fragment.demands))
 
 
 def traced_body(
@@ -47,26 +73,28 @@ def traced_body(
     outputs: Sequence[Buffer | None],
 ) -> Body:
     """The statements of `compute` on these buffers. Their containers and requirements go to the emitter."""
-    builder = Builder(operator.name)
-    operands = {buffer.memlet.container: buffer.dtype for buffer in (*inputs, *outputs) if buffer is not None}
-    flat = {name: builder.add_container(name, Pointer(dtype), "argument") for name, dtype in operands.items()}
-    builder.names = emit.names
+    fragment = _Fragment(operator)
+    dtypes = {buffer.memlet.container: buffer.dtype for buffer in (*inputs, *outputs) if buffer is not None}
+    operands = {name: fragment.add_container(name, Pointer(dtype), "argument") for name, dtype in dtypes.items()}
+    fragment.names = emit.names
 
-    def tensor(buffer: Buffer, writeable: bool) -> Tensor:
-        return Tensor(builder, flat[buffer.memlet.container], buffer.memlet.view, writeable=writeable)
+    def tensor(buffer: Buffer, writeable: bool = False) -> Tensor:
+        return Tensor(fragment, operands[buffer.memlet.container], buffer.memlet.view, writeable=writeable)
 
-    results = _results(builder, operator, compute, [buffer and tensor(buffer, False) for buffer in inputs])
+    results = fragment.results(compute, [buffer and tensor(buffer) for buffer in inputs])
     for position, buffer in enumerate(outputs):
         if buffer is not None:
             if position >= len(results) or results[position].ndim != len(buffer.shape):
                 raise OperatorValueError(f"compute of {operator.name} gave {results}, which is not what infer says")
-            tensor(buffer, True).assign(results[position])
+            tensor(buffer, writeable=True).assign(results[position])
 
-    body = builder.statements()
+    body = fragment.body()
     private = frozenset().union(*(statement.private for statement in body))
-    for name, container in builder.containers.items():
-        if name not in operands:
-            emit.containers.append(container) if name in private else emit.declare(container)
-    for requirement in builder.requirements:
+    for name, container in fragment.containers.items():
+        if name in private:
+            emit.containers.append(container)
+        elif name not in operands:
+            emit.declare(container)
+    for requirement in fragment.demands:
         emit.require(*requirement)
     return splice(body, lambda statement: (replace(statement, source=emit.source),))

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, Requirement
 from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
 from sdfg.ir.rewrite import MapIndices, Names
@@ -29,8 +29,9 @@ def expand(
     """
     emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
     _Expansion(emit, target, sizes).body(graph.body, only or _every)
-    requirements = tuple(dict.fromkeys((*graph.requirements, *emit.requirements)))
-    return Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, requirements)
+    known = {requirement.margin for requirement in graph.requirements}
+    added = (Requirement(margin, message) for margin, message in emit.requirements.items() if margin not in known)
+    return Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, (*graph.requirements, *added))
 
 
 def _every(node: LibraryNode) -> bool:
