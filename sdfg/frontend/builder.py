@@ -1,133 +1,298 @@
-"""The builder: declares containers, opens loops and branches, and gathers statements into a graph."""
+"""The builder: makes a graph node by node, from expressions, or by editing another."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from sdfg.errors import GraphError
-from sdfg.frontend.scopes import Item, Scope, freeze
-from sdfg.frontend.source import user_source
-from sdfg.ir.expr import index_value
+from sdfg.frontend.blocks import AccessNode, Connection, Connector, Node, OpenBlock, OperatorNode, TaskletNode
+from sdfg.frontend.conditions import to_condition, to_scalar
+from sdfg.frontend.dispatch import call
+from sdfg.frontend.draft import Draft
+from sdfg.frontend.scopes import Scope, find, scopes_in, thaw
+from sdfg.frontend.source import user_error, user_source
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import Expr, cast
 from sdfg.ir.facts import Facts
-from sdfg.ir.graph import Container, Graph, Requirement, Role, Snapshot
-from sdfg.ir.index import Index
-from sdfg.ir.nodes import Check, Compound, IfElse, Loop, Statement
+from sdfg.ir.graph import Container, Graph, Snapshot
+from sdfg.ir.index import Index, ceildiv, symbol
+from sdfg.ir.nodes import Axis, Block, Break, Check, For, IfElse, Let, LibraryNode, Map, Statement, While, walk
 from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
-from sdfg.ir.types import Array, Scalar, Type
-
-if TYPE_CHECKING:
-    from sdfg.frontend.tensor import Tensor
-
-
-@dataclass
-class _Level:
-    """One open body."""
-
-    scope: Scope | None
-    items: list[Item]
-    facts: Facts
+from sdfg.ir.symbolic import to_index, to_shape, to_sympy
+from sdfg.ir.types import INT64, Array, Scalar, Type, kind
+from sdfg.library import Operator
+from sdfg.passes.expand import expand
+from sdfg.validation import validate
 
 
-class Builder:
+class Builder(Draft):
+    """Statements run in the order in which they are added, and a block stands where `add_block` was called."""
+
     def __init__(self, name: str = "graph", sizes: Sizes | None = None) -> None:
-        self.name, self.sizes = name, sizes
-        self.names = Names()
-        self._containers: dict[str, Container] = {}
-        self._requirements: dict[Index, str] = {}
-        self._levels = [_Level(None, [], Facts(sizes=sizes))]
-
-    @property
-    def containers(self) -> Mapping[str, Container]:
-        return MappingProxyType(self._containers)
-
-    @property
-    def facts(self) -> Facts:
-        return self._levels[-1].facts
-
-    def add_container(self, name: str, type: Type, role: Role = "transient", value: Any = None) -> Container:
-        if value is not None and not isinstance(value, Snapshot):
-            value = Snapshot(np.asarray(value))
-        self.names.taken.add(name)
-        container = self._containers[name] = Container(name, type, role, value)
-        loops = [level.scope for level in self._levels if level.scope and isinstance(level.scope.header, Loop)]
-        if role == "transient" and loops:
-            loops[-1].locals.append(name)
-        return container
-
-    def temporary(self, type: Type, stem: str = "t") -> Container:
-        return self.add_container(self.names.fresh(f"_{stem}"), type)
-
-    def tensor(self, name: str) -> Tensor:
-        from sdfg.frontend.tensor import Tensor
-
-        return Tensor(self, self._containers[name])
-
-    def input(self, name: str, dtype: Any, shape: Any = (), strides: Any = None) -> Tensor:
-        array = Array(dtype, shape, strides)
-        self.add_container(name, array if array.view.shape else Scalar(dtype), "argument")
-        return self.tensor(name)
-
-    def output(self, name: str, value: Tensor) -> None:
-        shape = value.view.shape
-        self.add_container(name, Array(value.dtype, shape) if shape else Scalar(value.dtype), "result")
-        self.tensor(name).assign(value)
-
-    def emit(self, statement: Statement) -> None:
-        self._levels[-1].items.append(statement if statement.source else replace(statement, source=user_source()))
-
-    def holds(self, margin: Index) -> bool | None:
-        if self.facts.nonnegative(margin):
-            return True
-        return False if self.facts.nonnegative(-margin - 1) else None
-
-    def require(self, margin: Index, message: str) -> None:
-        verdict = self.holds(margin)
-        if verdict is False:
-            raise ValueError(message)
-        if verdict is None:
-            if len(self._levels) == 1:
-                self._requirements[margin] = message
-            else:
-                self.emit(Check(index_value(margin) >= 0, "ValueError", message))
-            self._levels[-1].facts = self.facts.assuming((margin,))
-
-    @contextmanager
-    def scope(self, header: Compound) -> Iterator[None]:
-        scope = Scope(replace(header, source=header.source or user_source()))
-        self._levels[-1].items.append(scope)
-        with self._open(scope, scope.body):
-            yield
-
-    @contextmanager
-    def else_(self) -> Iterator[None]:
-        match self._levels[-1].items:
-            case [*_, Scope(header=IfElse(), otherwise=[]) as scope]:
-                with self._open(scope, scope.otherwise):
-                    yield
-            case _:
-                raise GraphError("else_ must come straight after an if_")
-
-    @contextmanager
-    def _open(self, scope: Scope, items: list[Item]) -> Iterator[None]:
-        self.names.taken.update(scope.header.bound)
-        self._levels.append(_Level(scope, items, self.facts.within(scope.header)))
-        try:
-            yield
-        finally:
-            self._levels.pop()
+        super().__init__(name, sizes)
+        self._to_expand: list[OperatorNode | LibraryNode] = []
 
     def finish(self) -> Graph:
-        guards = (
-            {guard: f"this graph was traced for sizes with {guard} >= 0" for guard in self.sizes.guards}
-            if self.sizes
-            else {}
-        )
-        requirements = tuple(Requirement(*pair) for pair in (guards | self._requirements).items())
-        return Graph(self.name, tuple(self._containers.values()), freeze(self._levels[0].items, True), requirements)
+        """The validated graph. The builder can go on, and later changes do not reach this graph."""
+        graph = self._freeze()
+        validate(graph)
+        if not self._to_expand:
+            return graph
+        chosen = {id(node.statements[0] if isinstance(node, Node) else node) for node in self._to_expand}
+        return expand(graph, lambda node: id(node) in chosen, sizes=self.sizes)
+
+    # Node by node
+
+    def add_block(self) -> OpenBlock:
+        block = OpenBlock(self, user_source())
+        self._levels[-1].items.append(block)
+        return block
+
+    def add_access(self, block: OpenBlock, container: str | Container) -> AccessNode:
+        access = AccessNode(self._own(block), self._container(container))
+        block.accesses.append(access)
+        return access
+
+    def add_library_node(self, block: OpenBlock, operator: Operator) -> OperatorNode:
+        return OperatorNode(self._own(block), operator)
+
+    def add_tasklet(self, block: OpenBlock, function: Callable[..., Any]) -> TaskletNode:
+        """The function's parameters are its input connectors, and its value goes to the connector "out"."""
+        return TaskletNode(self._own(block), function)
+
+    def add_memlet(
+        self,
+        block: OpenBlock,
+        source: AccessNode | Connector,
+        target: AccessNode | Connector,
+        *,
+        type: Type | None = None,
+        index: Any = None,
+        combine: str | None = None,
+        shape: Any = None,
+        strides: Any = None,
+        offset: Any = 0,
+    ) -> None:
+        """Join an access node and a connector. A tasklet takes the element at `index`, a library node a view."""
+        access, connector = self._own(block).ends(source, target)
+        try:
+            if type is not None and getattr(type, "dtype", None) != access.container.dtype:
+                container = access.container
+                raise GraphError(f"the memlet has the type {type}, but {container.name!r} is {container.type}")
+            if isinstance(type, Array) and shape is None and type != access.container.type:
+                shape, strides = type.view.shape, type.view.strides if strides is None else strides
+            if index is not None:
+                index = tuple(map(self._index, index if isinstance(index, tuple | list) else (index,)))
+            shape, strides = (None if sizes is None else to_shape(sizes) for sizes in (shape, strides))
+            connection = Connection(access.container, index, combine, shape, strides, to_index(offset))
+        except GraphError as fault:
+            raise connector.node.error(f"on the connector {connector.name!r}: {fault}") from None
+        connector.node.connect(connector.name, connection)
+        (access.readers if access is source else access.writers).append(connector.node)
+
+    def _own(self, block: OpenBlock) -> OpenBlock:
+        if not isinstance(block, OpenBlock) or block.owner is not self:
+            raise user_error(f"expected a block from this builder's add_block; got {block!r}")
+        return block
+
+    def _index(self, value: Any) -> Index | Expr:
+        return self._integer(value) if isinstance(value, Tensor | Expr) else to_index(value)
+
+    def _integer(self, value: Any) -> Expr:
+        scalar = to_scalar(value, self)
+        if kind(scalar.dtype) not in "iu":
+            raise user_error(f"expected an integer; {scalar} has the dtype {scalar.dtype.name}")
+        return cast(scalar, INT64)
+
+    # Loops and branches. A range is a stop, (start, stop) or (start, stop, step), as for Python's `range`.
+
+    @contextmanager
+    def map(self, /, **ranges: Any) -> Iterator[Any]:
+        """Iterations that may run at once. Gives the index, or a tuple of several."""
+        if not ranges:
+            raise user_error("a map needs an index and its range, as in builder.map(i=N)")
+        axes, indices = [], []
+        for name, (start, stop, step) in zip(ranges, map(_range, ranges.values()), strict=True):
+            axes.append(Axis(name, ceildiv(stop - start, step) if step > 0 else ceildiv(start - stop, -step)))
+            indices.append(to_sympy(start + symbol(name) * step))
+        with self.scope(Map(tuple(axes), ())):
+            yield _one_or_all(indices)
+
+    @contextmanager
+    def loop(self, /, **ranges: Any) -> Iterator[Any]:
+        """Iterations in order. Several ranges nest, the last innermost."""
+        if not ranges:
+            raise user_error("a loop needs an index and its range, as in builder.loop(t=T)")
+        with ExitStack() as scopes:
+            for name, given in ranges.items():
+                scopes.enter_context(self.scope(For(name, *_range(given), ())))
+            yield _one_or_all([self._symbol(name) for name in ranges])
+
+    @contextmanager
+    def let(self, /, **values: Any) -> Iterator[Any]:
+        """Symbols whose values are read from integer scalars, for use as indices and bounds."""
+        with ExitStack() as scopes:
+            for name, value in values.items():
+                scopes.enter_context(self.scope(Let(name, self._integer(value), ())))
+            yield _one_or_all([self._symbol(name) for name in values])
+
+    def _symbol(self, name: str) -> Any:
+        """sympy simplifies by what it assumes, so it must not take a negative index for a size."""
+        import sympy
+
+        return to_sympy(symbol(name)) if self.facts.nonnegative(symbol(name)) else sympy.Symbol(name, integer=True)
+
+    @contextmanager
+    def while_(self, condition: Any) -> Iterator[None]:
+        """The condition is read before each iteration. One that must be computed anew is given as a function."""
+        if callable(condition) and not hasattr(condition, "is_Symbol"):
+            with self.scope(While(to_condition(True, self), ())):
+                with self.scope(IfElse(~to_condition(condition(), self), ())):
+                    self.break_()
+                yield
+            return
+        with self.scope(While(to_condition(condition, self), ())) as scope:
+            yield
+        if isinstance(condition, Tensor) and not _can_end(scope.freeze()):
+            raise user_error(
+                "the body of this while_ never changes its condition. To have the condition computed before each "
+                "iteration, pass a function: builder.while_(lambda: ...)"
+            )
+
+    @contextmanager
+    def if_(self, condition: Any) -> Iterator[None]:
+        """A condition is a sympy relation, the name of a scalar container, or a tensor of one element."""
+        with self.scope(IfElse(to_condition(condition, self), ())):
+            yield
+
+    def break_(self) -> None:
+        """Leave the innermost `loop` or `while_`."""
+        self.emit(Break())
+
+    def check(self, condition: Any, message: str, error: type[Exception] = ValueError) -> None:
+        """Have the program raise at this point unless the condition holds."""
+        self.emit(Check(to_condition(condition, self), error.__name__, message))
+
+    # From expressions
+
+    def tensor(self, container: str | Container) -> Tensor:
+        return Tensor(self, self._container(container))
+
+    def input(self, name: str, dtype: Any, shape: Any = (), strides: Any = None) -> Tensor:
+        """Declare an argument."""
+        array = Array(dtype, shape, strides)
+        return self.tensor(self.add_container(name, array if array.view.shape else Scalar(dtype), "argument"))
+
+    def output(self, name: str, value: Any) -> Tensor:
+        """Declare a result, and copy a value into it."""
+        tensor = value if isinstance(value, Tensor) else call(self, np.asarray, value)
+        type = Array(tensor.dtype, tensor.view.shape) if tensor.ndim else Scalar(tensor.dtype)
+        result = self.tensor(self.add_container(name, type, "result"))
+        result.assign(tensor)
+        return result
+
+    def capture(self, array: Any) -> Tensor:
+        """What stands for a plain array that an expression uses."""
+        return Tensor(self, self.add_constant(Snapshot(array)), writeable=False)
+
+    # Editing. A node is one that `add_library_node` or `add_tasklet` gave, or a statement from `graph.walk()`.
+
+    @classmethod
+    def from_graph(cls, graph: Graph) -> Self:
+        """A builder that holds the graph. New statements go at its end, unless `before` or `after` is open."""
+        builder = cls(graph.name)
+        builder.names = Names.of(graph)
+        builder._containers = dict(graph.containers)
+        builder._requirements = list(graph.requirements)
+        builder._levels[0].items += map(thaw, graph.body)
+        builder._levels[0].facts = Facts(margin for margin, _ in graph.requirements)
+        return builder
+
+    def expand(self, node: OperatorNode | LibraryNode) -> None:
+        """Have the finished graph hold the node's maps and tasklets in its place."""
+        if isinstance(node, OperatorNode):
+            self._own(node.block)
+        elif isinstance(node, LibraryNode):
+            find(self._levels[0].items, node)
+        else:
+            raise user_error(f"only a library node can be expanded; got {node}")
+        self._to_expand.append(node)
+
+    def remove(self, node: Node | OpenBlock | Statement) -> None:
+        """Take out a node, a block or a loop, with all its memlets."""
+        if isinstance(node, Node):
+            self._own(node.block).remove(node)
+        else:
+            self._put(node)
+        self._to_expand = [other for other in self._to_expand if other is not node]
+
+    def remove_container(self, container: str | Container) -> None:
+        name = self._container(container).name
+        del self._containers[name]
+        self._constants = {key: each for key, each in self._constants.items() if each.name != name}
+        for scope in scopes_in(self._levels[0].items):
+            scope.locals = [other for other in scope.locals if other != name]
+
+    def replace(self, node: OperatorNode | Statement, new: Operator | Statement) -> None:
+        """Give a library node another operator with the same connectors, or put one statement in another's place."""
+        match node, new:
+            case OperatorNode(), Operator():
+                self._own(node.block)
+                node.use(new)
+            case LibraryNode(), Operator():
+                self._put(node, replace(node, operator=new))
+            case Statement(), Statement():
+                self._put(node, replace(new, source=new.source or user_source()))
+            case _:
+                raise user_error(f"expected a library node and an operator, or two statements; got {node} and {new}")
+
+    def _put(self, old: OpenBlock | Statement, *new: Statement) -> None:
+        _, items, at = find(self._levels[0].items, old)
+        items[at : at + 1] = map(thaw, new)
+
+    def before(self, node: OpenBlock | Statement) -> AbstractContextManager[None]:
+        """Within this `with`, new statements go just before the node."""
+        return self._inserting(node, 0)
+
+    def after(self, node: OpenBlock | Statement) -> AbstractContextManager[None]:
+        """Within this `with`, new statements go just after the node."""
+        return self._inserting(node, 1)
+
+    @contextmanager
+    def _inserting(self, node: OpenBlock | Statement, distance: int) -> Iterator[None]:
+        if len(self._levels) > 1:
+            raise user_error("before and after cannot be used while a loop, branch or insertion is open")
+        scopes, items, at = find(self._levels[0].items, node)
+        inserted = Scope(Block((), source=user_source()))
+        items.insert(at + distance, inserted)
+        with ExitStack() as opened:
+            for scope in (*scopes, inserted):
+                opened.enter_context(self._open(scope, scope.body))
+            yield
+
+
+def _range(given: Any) -> tuple[Index, Index, int]:
+    bounds = (given.start, given.stop, given.step) if isinstance(given, range) else given
+    match to_shape(bounds):
+        case (stop,):
+            return 0, stop, 1
+        case (start, stop):
+            return start, stop, 1
+        case (start, stop, int(step)) if step != 0:
+            return start, stop, step
+    raise user_error(f"a range is stop, (start, stop) or (start, stop, step), with a fixed step but 0; got {given}")
+
+
+def _can_end(loop: Statement) -> bool:
+    changes = any(memlet.container in loop.writes for memlet in loop.loads)
+    return changes or any(isinstance(statement, Break) for statement in walk(loop.children))
+
+
+def _one_or_all(indices: list[Any]) -> Any:
+    return indices[0] if len(indices) == 1 else tuple(indices)

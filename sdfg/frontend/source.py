@@ -3,6 +3,7 @@
 import sys
 from types import FrameType
 
+from sdfg.errors import GraphError
 from sdfg.ir.nodes import Source
 
 _LIBRARIES = frozenset(("sdfg", "numpy", "contextlib"))
@@ -16,3 +17,9 @@ def user_source() -> Source | None:
             return Source(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
+
+
+def user_error(fault: object) -> GraphError:
+    """An error that ends with the user's line."""
+    source = user_source()
+    return GraphError(f"{fault}\n  at {source}" if source else str(fault))

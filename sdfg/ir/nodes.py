@@ -92,6 +92,16 @@ class Statement:
         return frozenset(memlet.container for memlet in self.stores).union(*(child.writes for child in self.children))
 
     @cached_property
+    def touches(self) -> frozenset[str]:
+        return self.reads | self.writes
+
+    @cached_property
+    def private(self) -> frozenset[str]:
+        """The locals of its loops, at any depth."""
+        own = self.locals if isinstance(self, Loop) else ()
+        return frozenset(own).union(*(child.private for child in self.children))
+
+    @cached_property
     def symbols(self) -> frozenset[str]:
         """The symbols that it uses and does not bind."""
         inner = frozenset[str]().union(*(child.symbols for child in self.children)).difference(self.bound)
@@ -113,6 +123,7 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
 class Tasklet(Statement):
     output: Memlet
     value: Expr
+    inlined: tuple[Source, ...] = field(default=(), kw_only=True, compare=False, repr=False)  # for `explain` only
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
@@ -196,6 +207,13 @@ class Compound(Statement):
 @dataclass(frozen=True)
 class Block(Compound):
     body: Body
+
+    @cached_property
+    def dataflow(self) -> Any:
+        """The block as a networkx graph, with access nodes: see `dataflow.py`."""
+        from sdfg.ir.dataflow import dataflow
+
+        return dataflow(self)
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,12 @@ LONGEST_OPERAND = 100  # characters
 # Python's own binding strengths.
 _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = 0, 5, 6, 7, 8
 _INFIX = {
-    **{
-        name: (sign, _COMPARISON)
-        for name, sign in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items()
-    },
+    "eq": ("==", _COMPARISON),
+    "ne": ("!=", _COMPARISON),
+    "lt": ("<", _COMPARISON),
+    "le": ("<=", _COMPARISON),
+    "gt": (">", _COMPARISON),
+    "ge": (">=", _COMPARISON),
     "or": ("|", 1),
     "xor": ("^", 2),
     "and": ("&", 3),
