@@ -47,6 +47,7 @@ class Cpu:
     l1: int  # bytes of data cache; l1 and l2 belong to one core
     l2: int
     l3: int
+    cores: int  # how many tiles keep this machine busy; results never depend on it
 
     @property
     def x86(self) -> bool:
@@ -108,6 +109,7 @@ def _describe(triple: str, name: str, features: str, has: Set[str]) -> Cpu:
         l1=caches[1],
         l2=caches[2],
         l3=caches[3],
+        cores=os.cpu_count() or 1,
     )
 
 

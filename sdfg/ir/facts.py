@@ -5,13 +5,17 @@ Every answer is sound, and none is complete: False means "not proved".
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from sdfg.ir import index as algebra
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue
 from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_of
-from sdfg.ir.nodes import Axis, For, Let, Map, Statement
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement
+from sdfg.ir.rewrite import S, with_bodies
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.types import INT64
 
 SEARCH_DEPTH = 3  # how many known margins and case splits one proof may use
 
@@ -21,6 +25,38 @@ class Range(NamedTuple):
 
     low: Index | None
     high: Index | None
+
+
+def as_index(value: Expr) -> Index | None:
+    """The index that an expression stands for, if it is no more than that."""
+    if isinstance(value, IndexValue):
+        return value.index
+    return int(value.value) if isinstance(value, Constant) and value.dtype == INT64 else None
+
+
+def margins(condition: Expr, holds: bool) -> tuple[Index, ...]:
+    """What is not negative where a condition on indices holds, or where it fails."""
+    match condition:
+        case Apply(_, "not", (operand,)):
+            return margins(operand, not holds)
+        case Apply(_, "and" | "or" as function, (left, right)) if holds == (function == "and"):
+            return margins(left, holds) + margins(right, holds)
+        case Apply(_, function, (left, right)) if function in _COMPARISONS:
+            first, second = as_index(left), as_index(right)
+            if first is not None and second is not None:
+                return _COMPARISONS[function if holds else _OPPOSITES[function]](first - second)
+    return ()
+
+
+_OPPOSITES = {"ge": "lt", "gt": "le", "le": "gt", "lt": "ge", "eq": "ne", "ne": "eq"}
+_COMPARISONS: dict[str, Callable[[Index], tuple[Index, ...]]] = {
+    "ge": lambda gap: (gap,),
+    "gt": lambda gap: (gap - 1,),
+    "le": lambda gap: (-gap,),
+    "lt": lambda gap: (-gap - 1,),
+    "eq": lambda gap: (gap, -gap),
+    "ne": lambda gap: (),
+}
 
 
 class Facts:
@@ -44,16 +80,36 @@ class Facts:
                 return self.within(axes)
             case For(name, start, stop, step):
                 ranges = {name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)}
-            case Let(name):
-                ranges = {name: Range(None, None)}
+            case Let(name, value):
+                ranges = {name: Range(as_index(value), as_index(value))}
             case Statement():
                 return self
             case _:
                 ranges = {name: Range(0, extent - 1) for name, extent in scope}
+        return self.with_ranges(ranges)
+
+    def with_ranges(self, ranges: dict[str, Range]) -> Facts:
         # A loop whose body runs is not empty.
         inner = self.assuming(high - low for low, high in ranges.values() if low is not None and high is not None)
         inner.ranges = {**self.ranges, **ranges}
         return inner
+
+    def scopes(self, statement: Statement) -> Iterator[tuple[Body, Facts]]:
+        """Each body of a statement, with what holds in it."""
+        if isinstance(statement, IfElse):
+            yield statement.body, self.assuming(margins(statement.condition, True))
+            yield statement.otherwise, self.assuming(margins(statement.condition, False))
+        elif statement.children:
+            yield statement.children, self.within(statement)
+
+    def descend(self, statement: S, change: Callable[[Body, Facts], Body]) -> S:
+        """The statement with `change` applied to each of its bodies. It stays the same object if none changes."""
+        bodies = [change(body, facts) for body, facts in self.scopes(statement)]
+        changed = [child for body in bodies for child in body]
+        if len(changed) == len(statement.children) and all(map(operator.is_, changed, statement.children)):
+            return statement
+        remaining = iter(bodies)
+        return with_bodies(statement, lambda _: next(remaining))
 
     def assuming(self, margins: Iterable[Index]) -> Facts:
         facts = Facts((*self.known, *margins), self.sizes)
@@ -70,6 +126,8 @@ class Facts:
 
     def below(self, index: Index, extent: Index) -> bool:
         """Is it a valid index on an axis of this extent?"""
+        if self.ranges.get(algebra.name_of(index) or "") == (0, extent - 1):
+            return True
         return self.nonnegative(index) and self.nonnegative(extent - 1 - index)
 
     def equal(self, left: Index, right: Index) -> bool:

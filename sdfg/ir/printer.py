@@ -171,7 +171,7 @@ def _header(statement: Statement, texts: _Expressions) -> str:
         case Map(axes):
             return f"map {', '.join(f'{format_name(name)} in 0:{extent}' for name, extent in axes)}:"
         case For(name, start, stop, step):
-            return f"for {format_name(name)} in {start}:{stop}{'' if step == 1 else f':{step}'}:"
+            return f"{type(statement).__name__.lower()} {format_name(name)} in {start}:{stop}{'' if step == 1 else f':{step}'}:"
         case While(condition):
             return f"while {texts[condition]}:"
         case IfElse(condition):

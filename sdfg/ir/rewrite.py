@@ -62,7 +62,7 @@ class Rewriter:
         statement = with_bodies(statement, self.body)
         match statement:
             case Tasklet(output, value):
-                return Tasklet(self.output(output), self.expression(value), source=statement.source)
+                return replace(statement, output=self.output(output), value=self.expression(value))
             case LibraryNode(_, inputs, outputs):
                 inputs, outputs = (tuple((name, self.memlet(m)) for name, m in side) for side in (inputs, outputs))
                 return replace(statement, inputs=inputs, outputs=outputs)
@@ -124,9 +124,7 @@ class MapMemlets(Rewriter):
         return self.change(memlet) if memlet.container in self.containers else memlet
 
     def statement(self, statement: Statement) -> Statement:
-        if self.containers.isdisjoint(statement.reads) and self.containers.isdisjoint(statement.writes):
-            return statement
-        return super().statement(statement)
+        return statement if self.containers.isdisjoint(statement.touches) else super().statement(statement)
 
 
 class Names:

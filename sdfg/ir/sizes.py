@@ -19,6 +19,10 @@ class Sizes:
     def guards(self) -> tuple[Index, ...]:
         return tuple(variable + offset for variable, offset in self._offsets.items())
 
+    def copy(self) -> "Sizes":
+        """The same values, with no guards."""
+        return Sizes(self._values)
+
     def knows(self, index: Index) -> bool:
         return isinstance(index, int) or all(name in self._values for name in index.symbols)
 

@@ -1,0 +1,78 @@
+"""Says what each kernel does, how it runs, and why it was not fused with those before it."""
+
+from collections.abc import Iterator, Sequence
+
+from sdfg.codegen.loops import Lanes, Threads
+from sdfg.codegen.lowered import KernelReport
+from sdfg.ir.contraction import contractions
+from sdfg.ir.dependence import carried
+from sdfg.ir.expr import Apply
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.nodes import Body, For, Map, Statement, Tasklet, walk
+from sdfg.passes.merge import Merger
+
+_REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
+
+
+def report_kernels(graph: Graph, scheduled: Sequence[Body], facts: Facts) -> tuple[KernelReport, ...]:
+    facts = Facts(facts.known, facts.sizes and facts.sizes.copy())  # words must not narrow the guards
+    merger = Merger(graph)
+    kernels = [(statement, body) for statement, body in zip(graph.body, scheduled, strict=True) if statement.children]
+    writers: dict[str, int] = {}
+    reports = []
+    for number, (statement, body) in enumerate(kernels):
+        notes = []
+        for earlier in sorted({writers[name] for name in statement.touches if name in writers}):
+            other = kernels[earlier][0]
+            both = (
+                merger.merge(other, statement, facts)
+                if isinstance(other, Map) and isinstance(statement, Map)
+                else "one of them runs in order"
+            )
+            reason = both if isinstance(both, str) else "other work has to run between them"
+            notes.append(f"not fused with kernel {earlier + 1}: {reason}")
+        notes += _sequential_loops((statement,), graph, facts)
+        writers.update(dict.fromkeys(statement.writes, number))
+        reports.append(
+            KernelReport(_schedule(statement, body), _operations(statement), _lines(statement), tuple(notes))
+        )
+    return tuple(reports)
+
+
+def _schedule(statement: Statement, body: Body) -> str:
+    loops = list(walk(body))
+    widths = [loop.widths[0] for loop in loops if isinstance(loop, Lanes)]
+    parts = [
+        "all threads" if any(isinstance(loop, Threads) for loop in loops) else "one thread",
+        f"vectors of {max(widths)}" if widths else "scalar",
+    ]
+    if any(isinstance(loop, Lanes) and loop.streamed for loop in loops):
+        parts.append("streaming stores")
+    return ", ".join(parts)
+
+
+def _operations(statement: Statement) -> tuple[str, ...]:
+    names = ["matmul"] if isinstance(statement, Map) and any(contractions(statement)) else []
+    for inner in walk((statement,)):
+        names += (node.function for value in inner.expressions for node in value.nodes() if isinstance(node, Apply))
+        names += (_REDUCTIONS.get(memlet.combine, memlet.combine) for memlet in inner.stores if memlet.combine)
+    return tuple(dict.fromkeys(names)) or ("copy",)
+
+
+def _lines(statement: Statement) -> tuple[str, ...]:
+    tasklets = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet))
+    return tuple(
+        map(str, sorted({source for tasklet in tasklets for source in (tasklet.source, *tasklet.inlined) if source}))
+    )
+
+
+def _sequential_loops(body: Body, graph: Graph, facts: Facts) -> Iterator[str]:
+    for statement in body:
+        if isinstance(statement, For):
+            (found,) = carried(statement, facts, graph.containers).values()
+            names = ", ".join(map(repr, sorted(found.ordered | found.reduced)))
+            reason = f"its iterations depend on one another through {names}" if names else "it may end early"
+            yield f"the loop{f' at {statement.source}' if statement.source else ''} runs in order: {reason}"
+        for inner, within in facts.scopes(statement):
+            yield from _sequential_loops(inner, graph, within)

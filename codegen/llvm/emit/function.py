@@ -1,0 +1,198 @@
+"""One LLVM function while it is being written: its parameters, its indices, its loops and its way out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sdfg.codegen.llvm.arithmetic import emit_apply
+from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.writer import Value, Writer
+from sdfg.codegen.lowered import FIRST_ERROR
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container
+from sdfg.ir.index import Atom, Index, Poly, constant_term, from_terms, symbol
+from sdfg.ir.types import BOOL, INT64, DType
+
+UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+
+
+@dataclass
+class Module:
+    cpu: Cpu
+    containers: dict[str, Container]
+    declarations: set[str] = field(default_factory=set)
+    tasks: dict[str, str] = field(default_factory=dict)  # names by text, so that equal kernels compile once
+    errors: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def error(self, kind: str, message: str) -> int:
+        return self.errors.setdefault((kind, message), FIRST_ERROR + len(self.errors))
+
+
+class Place(NamedTuple):
+    """Where a container is. Inside vector lanes each of its elements is a vector."""
+
+    pointer: str
+    lanes: int = 1
+
+
+@dataclass(frozen=True)
+class Vector:
+    """The lanes that are running. The symbol `name` has the value of the first."""
+
+    name: str
+    width: int
+    mask: Value | None = None
+    divergent: bool = False  # a branch made the mask, so the idle lanes' locals still matter
+
+
+class Function:
+    """What it uses and does not bind becomes a parameter, in the order of first use."""
+
+    def __init__(self, module: Module, facts: Facts) -> None:
+        self.module, self.facts = module, facts
+        self.writer = Writer(module.cpu, module.declarations)
+        self.vector: Vector | None = None
+        self.places: dict[str, Place] = {}
+        self.pointers: dict[str, str] = {}  # parameters, by container
+        self.symbols: dict[str, Value] = {}  # parameters, by symbol
+        self.scratch: list[Index] = []  # the bytes behind each of the parameters %scratchN
+        self.can_fail = False
+        self._indices: ChainMap[Index, Value] = ChainMap()
+
+    def place(self, name: str) -> Place:
+        if name not in self.places:
+            return Place(self.pointers.setdefault(name, f"%pointer{len(self.pointers)}"))
+        return self.places[name]
+
+    @contextlib.contextmanager
+    def region(self, facts: Facts | None = None) -> Iterator[None]:
+        """Code that does not dominate what follows it."""
+        outer = self._indices, self.facts, self.vector
+        self._indices, self.facts = self._indices.new_child(), facts or self.facts
+        yield
+        self._indices, self.facts, self.vector = outer
+
+    def bind(self, name: str, value: Value) -> None:
+        self._indices[symbol(name)] = value
+
+    def index(self, index: Index) -> Value:
+        """An int64. Inside lanes it is that of the first lane."""
+        if isinstance(index, int):
+            return integer(index)
+        if index not in self._indices:
+            self._indices[index] = self._polynomial(index, self.index, self._scalar_atom)
+        return self._indices[index]
+
+    def lane_index(self, index: Index) -> Value:
+        """An int64 for each lane, or one for all if it does not depend on them."""
+        vector = self.vector
+        if vector is None or vector.width == 1 or isinstance(index, int) or vector.name not in index.symbols:
+            return self.index(index)
+
+        def atom(atom: Atom) -> Value:
+            if atom.function:
+                return self._function(atom, *map(self.lane_index, atom.operands))
+            return self.operate("add", self.index(atom.poly), steps(vector.width, INT64))
+
+        return self._polynomial(index, self.lane_index, atom)
+
+    def _polynomial(self, index: Poly, part, atom) -> Value:  # type: ignore[no-untyped-def]
+        """Splits off one term or factor at a time, the constant first, so that neighbouring accesses share the rest."""
+        if offset := constant_term(index):
+            return self.operate("add", part(index - offset), integer(offset))
+        *others, (monomial, coefficient) = index.terms
+        if others:
+            return self.operate("add", part(from_terms(dict(others))), part(from_terms({monomial: coefficient})))
+        if coefficient != 1:
+            return self.operate("mul", part(from_terms({monomial: 1})), integer(coefficient))
+        if len(monomial) > 1:
+            return self.operate("mul", part(from_terms({monomial[:-1]: 1})), part(monomial[-1].poly))
+        value: Value = atom(monomial[0])
+        return value
+
+    def _scalar_atom(self, atom: Atom) -> Value:
+        if atom.function:
+            return self._function(atom, *map(self.index, atom.operands))
+        return self.symbols.setdefault(atom.name, Value(f"%symbol{len(self.symbols)}", INT64, 1))
+
+    def _function(self, atom: Atom, left: Value, right: Value) -> Value:
+        if atom.function in ("min", "max"):
+            return emit_apply(self.writer, atom.function, INT64, (left, right))
+        dividend, divisor = atom.operands
+        if isinstance(divisor, int) and divisor.bit_count() == 1:
+            if atom.function == "mod":
+                return self.operate("and", left, integer(divisor - 1))
+            return self.operate("ashr", left, integer(divisor.bit_length() - 1))
+        if right.lanes == 1 and self.facts.nonnegative(dividend) and self.facts.nonnegative(divisor - 1):
+            return self.operate("urem" if atom.function == "mod" else "udiv", left, right)
+        quotient = emit_apply(self.writer, "floordiv", INT64, (left, right))
+        return (
+            quotient if atom.function == "floordiv" else self.operate("sub", left, self.operate("mul", quotient, right))
+        )
+
+    def operate(self, instruction: str, left: Value, right: Value) -> Value:
+        lanes = max(left.lanes, right.lanes)
+        left, right = self.writer.splat(left, lanes), self.writer.splat(right, lanes)
+        dtype = BOOL if instruction.startswith("icmp") else left.dtype
+        return self.writer.value(f"{instruction} {left}, {right.text}", dtype, lanes)
+
+    @contextlib.contextmanager
+    def loop(self, start: Value, stop: Value, step: int) -> Iterator[tuple[Value, str]]:
+        """Gives the counter, and the label after the loop. The distance to `stop` is known not to overflow."""
+        writer = self.writer
+        head, latch, after = map(writer.label, ("loop", "next", "done"))
+        comparison = "icmp slt" if step > 0 else "icmp sgt"
+        writer.line(f"br {self.operate(comparison, start, stop)}, label %{head}, label %{after}")
+        before, following = writer.block, Value(writer.register(), INT64, 1)
+        writer.start(head)
+        counter = writer.value(f"phi i64 [{start.text}, %{before}], [{following.text}, %{latch}]", INT64, 1)
+        with self.region():
+            yield counter, after
+        self.jump(latch)
+        writer.line(f"{following.text} = add nsw {counter}, {step}")
+        writer.line(f"br {self.operate(comparison, following, stop)}, label %{head}, label %{after}")
+        writer.start(after)
+
+    @contextlib.contextmanager
+    def when(self, condition: str, hint: str = "") -> Iterator[None]:
+        then, after = map(self.writer.label, ("then", "after"))
+        self.writer.line(f"br i1 {condition}, label %{then}, label %{after}{hint and ', '}{hint}")
+        self.writer.start(then)
+        with self.region():
+            yield
+        self.jump(after)
+
+    def jump(self, label: str) -> None:
+        """Go on in a new block."""
+        self.writer.line(f"br label %{label}")
+        self.writer.start(label)
+
+    def leave_for(self, label: str) -> None:
+        self.writer.line(f"br label %{label}")
+        self.writer.start(self.writer.label("unreachable"))
+
+    def fail_if(self, condition: str, status: int | None = None) -> None:
+        """Leave the function, after setting the status word unless that has been done."""
+        self.can_fail = True
+        with self.when(condition, UNLIKELY):
+            if status is not None:
+                self.writer.line(f"store atomic i64 {status}, ptr %frame monotonic, align 8")
+            self.leave_for("exit")
+
+    def active(self, condition: Value) -> Value:
+        """A condition in the lanes that are running."""
+        mask = self.vector.mask if self.vector else None
+        return condition if mask is None else self.operate("and", condition, mask)
+
+
+def integer(value: int) -> Value:
+    return Value(str((value + 2**63) % 2**64 - 2**63), INT64, 1)
+
+
+def steps(width: int, dtype: DType) -> Value:
+    """0, 1, 2, ..."""
+    return Value(f"<{', '.join(f'i{8 * dtype.itemsize} {lane}' for lane in range(width))}>", dtype, width)

@@ -1,0 +1,114 @@
+"""Where transients live: in registers, on the stack, in a thread's scratch, or in a block from the pool."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from sdfg.codegen.llvm.emit.function import Function, Place, integer
+from sdfg.codegen.llvm.emit.memory import stored_dtype
+from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.codegen.lowered import OUT_OF_MEMORY
+from sdfg.ir.facts import Facts
+from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.types import INT64, Shape
+
+ALIGNMENT = 64
+STACK_BYTES = 16 << 10  # of all the arrays in one function
+LARGEST = 1 << 56  # bytes
+
+
+class Storage:
+    """The transients of one function. `entry` is what holds where it is called, or None if nothing gives it scratch."""
+
+    def __init__(self, function: Function, entry: Facts | None) -> None:
+        self.function, self.entry = function, entry
+        self.stack = 0
+        self.slots: dict[str, int] = {}  # in %blocks, of the pool's blocks that are held now
+        self.slot_count = 0
+
+    @contextlib.contextmanager
+    def holding(self, names: Iterable[str]) -> Iterator[None]:
+        outer = {name: self.function.places.get(name) for name in names}
+        for name in outer:
+            self.allocate(name)
+        yield
+        for name, place in outer.items():
+            self.release(name)
+            if place is not None:
+                self.function.places[name] = place
+
+    def allocate(self, name: str) -> None:
+        function = self.function
+        container, lanes = function.module.containers[name], function.vector.width if function.vector else 1
+        shape, element = container.view.shape, container.dtype.itemsize * lanes
+        size = product(shape) * element
+        if not shape:
+            pointer = function.writer.alloca(llvm_type(stored_dtype(container.dtype), lanes), min(element, ALIGNMENT))
+        elif isinstance(size, int) and 0 <= size <= STACK_BYTES - self.stack:
+            self.stack += size
+            pointer = function.writer.alloca(f"[{size} x i8]", ALIGNMENT)
+        elif (largest := self._largest(shape, element)) is not None:
+            pointer = f"%scratch{len(function.scratch)}"
+            function.scratch.append(largest)
+        else:
+            pointer = self._from_pool(name, shape, element)
+        function.places[name] = Place(pointer, lanes)
+
+    def release(self, name: str) -> None:
+        del self.function.places[name]
+        if name in self.slots:
+            self._release_slot(integer(self.slots.pop(name)))
+
+    def _largest(self, shape: Shape, element: int) -> Index | None:
+        """The most bytes that it needs in one call of the function, if that is known beforehand and cannot overflow."""
+        facts = self.function.facts
+        if self.entry is None:
+            return None
+        inside = facts.ranges.keys() - self.entry.ranges.keys()
+        bounds = [bound for size in shape if (bound := facts.highest(size, inside)) is not None]
+        if len(bounds) < len(shape) or not symbols_of(*bounds).isdisjoint(inside):
+            return None
+        size = product(bounds) * element
+        sure = all(map(self.entry.nonnegative, bounds)) and self.entry.nonnegative(LARGEST - size)
+        return size if sure else None
+
+    def _from_pool(self, name: str, shape: Shape, element: int) -> str:
+        function, writer = self.function, self.function.writer
+        size, empty = integer(element), "false"
+        overflow = "false"
+        for extent in map(function.index, shape):
+            empty = writer.assign(f"or i1 {empty}, {function.operate('icmp sle', extent, integer(0)).text}")
+            pair = writer.call("{i64, i1}", "llvm.smul.with.overflow.i64", [str(size), str(extent)])
+            size = writer.value(f"extractvalue {{i64, i1}} {pair}, 0", INT64, 1)
+            overflow = writer.assign(f"or i1 {overflow}, {writer.assign(f'extractvalue {{i64, i1}} {pair}, 1')}")
+        wanted = writer.assign(f"select i1 {overflow}, i64 {2**62}, {size}")
+        pointer = writer.call(
+            "ptr", "sdfg_allocate", [f"i64 {writer.assign(f'select i1 {empty}, i64 1, i64 {wanted}')}"]
+        )
+        function.fail_if(writer.assign(f"icmp eq ptr {pointer}, null"), OUT_OF_MEMORY)
+        self.slots[name] = min(set(range(len(self.slots) + 1)).difference(self.slots.values()))
+        self.slot_count = max(self.slot_count, len(self.slots))
+        writer.line(f"store ptr {pointer}, ptr {self._slot(integer(self.slots[name]))}")
+        return pointer
+
+    def _slot(self, number: Value) -> str:
+        return self.function.writer.assign(f"getelementptr ptr, ptr %blocks, {number}")
+
+    def _release_slot(self, number: Value) -> None:
+        writer, slot = self.function.writer, self._slot(number)
+        writer.call("void", "sdfg_release", [f"ptr {writer.assign(f'load ptr, ptr {slot}')}"])
+        writer.line(f"store ptr null, ptr {slot}")
+
+    def release_since(self, held: Iterable[str]) -> None:
+        """Before a jump out of scopes: release all blocks but these."""
+        for name in self.slots.keys() - held:
+            self._release_slot(integer(self.slots[name]))
+
+    def exit(self) -> None:
+        """Open the function's last block, which releases whatever a failure has left."""
+        writer = self.function.writer
+        self.function.jump("exit")
+        if self.slot_count:
+            blocks = f"[{self.slot_count} x ptr]"
+            writer.lines[:0] = (f"  %blocks = alloca {blocks}", f"  store {blocks} zeroinitializer, ptr %blocks")
+            with self.function.loop(integer(0), integer(self.slot_count), 1) as (slot, _):
+                self._release_slot(slot)

@@ -1,0 +1,107 @@
+"""Expressions and assignments, as scalars or across lanes."""
+
+from collections.abc import Sequence
+
+from sdfg.codegen.llvm.arithmetic import emit_apply
+from sdfg.codegen.llvm.emit import memory
+from sdfg.codegen.llvm.emit.function import Function
+from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity
+from sdfg.ir.nodes import Source, Tasklet
+from sdfg.ir.types import FLOAT32, FLOAT64
+
+
+class Tasklets:
+    def __init__(self, function: Function, fuse: bool) -> None:
+        self.function, self.writer = function, function.writer
+        self.fuse = fuse  # `s += a * b` rounds once. Nothing else does, so no value is ever rounded in two ways
+        self.sums: dict[str, str] = {}  # the vector of partial results of each scalar that the lanes reduce into
+        self.scanned: frozenset[str] = frozenset()
+        self.streamed: str | None = None
+        self._running: dict[str, Value] = {}
+        self._loaded: dict[Memlet, Value] = {}
+
+    def run(self, tasklets: Sequence[Tasklet]) -> None:
+        """Neighbouring tasklets, which may share loads."""
+        written = frozenset().union(*(tasklet.writes for tasklet in tasklets))
+        loads = dict.fromkeys(m for tasklet in tasklets for m in tasklet.loads if m.container not in written)
+        self._loaded = memory.transposed_loads(self.function, loads)
+        for tasklet in tasklets:
+            self._tasklet(tasklet, written)
+        self._loaded, self._running = {}, {}
+
+    def evaluate(
+        self, roots: Sequence[Expr], source: Source | None, written: frozenset[str] | None = None
+    ) -> list[Value]:
+        values: dict[Expr, Value] = {}
+        for node in (node for root in roots for node in root.nodes() if node not in values):
+            operands = [values[child] for child in node.children]
+            match node:
+                case Constant():
+                    values[node] = self.writer.constant(node)
+                case IndexValue(index=index):
+                    values[node] = self.function.lane_index(index)
+                case Apply(dtype, function):
+                    values[node] = emit_apply(self.writer, function, dtype, operands)
+                case Read(memlet=memlet):
+                    values[node] = self._read(memlet, operands, source)
+                    if written is not None and memlet.container not in written and not operands:
+                        self._loaded[memlet] = values[node]
+        return [values[root] for root in roots]
+
+    def _read(self, memlet: Memlet, indirect: Sequence[Value], source: Source | None) -> Value:
+        known = self._running.get(memlet.container) or self._loaded.get(memlet)
+        return known or memory.load(self.function, memlet, memory.address(self.function, memlet, indirect, source))
+
+    def _tasklet(self, tasklet: Tasklet, written: frozenset[str]) -> None:
+        output, value, function = tasklet.output, tasklet.value, self.function
+        name, combine = output.container, output.combine
+        fused = self.fuse and combine == "add" and value.dtype in (FLOAT32, FLOAT64) and name not in self.scanned
+        terms = value.operands if fused and isinstance(value, Apply) and value.function == "mul" else (value,)
+        evaluated = self.evaluate((*terms, *output.indirections), tasklet.source, written)
+        values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
+
+        def combined(old: Value) -> Value:
+            if len(values) == 2:
+                return emit_apply(self.writer, "muladd", old.dtype, (*values, old))
+            return emit_apply(self.writer, combine or "", old.dtype, (old, *values))
+
+        if name in self.sums and function.vector:
+            old = self.partial(output, function.vector.width)
+            if name in self.scanned:
+                new = self._scan(output, old, values[0])
+            else:
+                new, mask = combined(old), function.vector.mask
+                new = new if mask is None else emit_apply(self.writer, "select", old.dtype, (mask, new, old))
+            self.writer.line(f"store {new}, ptr {self.sums[name]}")
+            return
+        at = memory.address(function, output, indirect, tasklet.source)
+        new = combined(memory.load(function, output, at)) if combine else values[0]
+        memory.store(function, output, at, new, streaming=name == self.streamed)
+
+    def partial(self, output: Memlet, lanes: int) -> Value:
+        return self.writer.value(
+            f"load {llvm_type(output.dtype, lanes)}, ptr {self.sums[output.container]}", output.dtype, lanes
+        )
+
+    def _scan(self, output: Memlet, carry: Value, value: Value) -> Value:
+        """Make each lane's running value readable, and give the next carry. Only one operation waits for the last."""
+        writer, width, dtype, combine = self.writer, carry.lanes, output.dtype, output.combine or ""
+        nothing = writer.constant(neutral(combine, output), width)
+        value = writer.splat(value, width)
+        if self.function.vector and (mask := self.function.vector.mask):
+            value = emit_apply(writer, "select", dtype, (mask, value, nothing))
+        for bit in (1 << level for level in range(width.bit_length() - 1)):
+            earlier = writer.shuffle(
+                value, nothing, ((lane & -bit) - 1 if lane & bit else width + lane for lane in range(width))
+            )
+            value = emit_apply(writer, combine, dtype, (earlier, value))
+        self._running[output.container] = emit_apply(writer, combine, dtype, (carry, value))
+        return emit_apply(writer, combine, dtype, (carry, writer.shuffle(value, None, [width - 1] * width)))
+
+
+def neutral(combine: str, output: Memlet) -> Constant:
+    """The value that changes nothing. For a float sum that is -0.0."""
+    zero = identity(combine, output.dtype)
+    floating = combine == "add" and output.dtype.kind in "fV"
+    return Constant(zero.dtype, 1 << 8 * zero.dtype.itemsize - 1) if floating else zero

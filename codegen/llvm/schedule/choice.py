@@ -1,0 +1,112 @@
+"""Chooses the axis whose iterations become vector lanes, by a rough count of cycles."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.restructure import reduced_scalars
+from sdfg.ir.access import exits
+from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
+from sdfg.ir.expr import Constant, Memlet
+from sdfg.ir.facts import Facts
+from sdfg.ir.index import product, stride_of, symbols_of
+from sdfg.ir.nodes import Axis, Body, Break, For, Let, Map, Statement, walk
+from sdfg.ir.types import BOOL
+from sdfg.passes.scope import Declarations
+
+
+class Choice(NamedTuple):
+    cycles: float
+    axis: Axis | None  # None leaves the lanes to the loops inside
+
+
+def native_lanes(body: Body, cpu: Cpu) -> int:
+    """How many of the widest values in a body fit one register."""
+    inner = list(walk(body))
+    dtypes = {node.dtype for s in inner for e in s.expressions for node in e.nodes() if not isinstance(node, Constant)}
+    dtypes.update(memlet.dtype for statement in inner for memlet in statement.stores)
+    return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))
+
+
+def lane_stride(memlet: Memlet, lane: str, private: frozenset[str]) -> int | None:
+    """The distance between the elements of neighbouring lanes, if it is a fixed number."""
+    moves = any(lane in at.symbols or any(m.container in private for m in at.memlets) for at in memlet.indirections)
+    stride = stride_of(memlet.linear, lane)
+    return stride if isinstance(stride, int) and not moves else None
+
+
+class Chooser:
+    def __init__(self, declarations: Declarations, cpu: Cpu) -> None:
+        self.declarations, self.cpu = declarations, cpu
+
+    def choose(self, nest: Map, facts: Facts) -> Choice:
+        counts = {axis: estimate(axis.extent, facts) for axis in nest.axes}
+        within, total = facts.within(nest), math.prod(counts.values())
+        native = native_lanes(nest.body, self.cpu)
+        across = tuning.ACROSS_LANES * len(reduced_scalars(nest, self.declarations))
+        options = []
+        for axis in reversed(nest.axes):
+            if self.can_take_lanes(nest, axis, within):
+                count = counts[axis]
+                width = min(native, 1 << (count - 1).bit_length()) if isinstance(axis.extent, int) else native
+                vector = self.in_lanes(nest.body, axis.name, width, nest.private, within, {})
+                ragged = count % width if isinstance(axis.extent, int) else count <= SHORT
+                row = math.ceil(count / width) * vector + across + (tuning.MASKED_TAIL if ragged else 0)
+                options.append(Choice(total / count * (row + 1), axis))
+        options.append(Choice(total * (1 + self.in_order(nest.body, within)), None))
+        return min(options, key=lambda choice: choice.cycles)
+
+    def can_take_lanes(self, nest: Map, axis: Axis, facts: Facts) -> bool:
+        """Do all iterations along the axis run the same loops?"""
+        for statement in walk(nest.body):
+            if isinstance(statement, Let | Break) or axis.name in symbols_of(*statement.indices):
+                return False
+        shapes = (self.declarations[name].view.shape for name in nest.private)
+        return all(axis.name not in symbols_of(*shape) for shape in shapes)
+
+    def in_order(self, body: Body, facts: Facts) -> float:
+        cycles = 0.0
+        for statement in body:
+            if isinstance(statement, Map) and statement.axes:
+                cycles += self.choose(statement, facts).cycles
+                continue
+            inner = sum(self.in_order(children, within) for children, within in facts.scopes(statement))
+            if isinstance(statement, For) and not any(child.children or exits(child) for child in statement.body):
+                inner /= 2  # it may be a scan, which takes lanes of its own
+            cycles += _own_cycles(statement) + inner * estimate(trips(statement), facts)
+        return cycles
+
+    def in_lanes(
+        self, body: Body, lane: str, width: int, private: frozenset[str], facts: Facts, loops: Mapping[str, int]
+    ) -> float:
+        """Cycles for one vector of a body. `loops` has the lengths of the loops between the lanes and it."""
+        cycles, repeats = 0.0, math.prod(loops.values())
+        for statement in body:
+            cycles += repeats * _own_cycles(statement)
+            for each, memlets in ((tuning.GATHER, statement.loads), (tuning.SCATTER, statement.stores)):
+                for memlet in memlets:
+                    if memlet.container in private:
+                        size = product(self.declarations[memlet.container].view.shape)
+                        cycles += 0 if likely(tuning.PRIVATE_ELEMENTS, size, facts) else repeats
+                        strided = bool(memlet.indirections) or lane in memlet.symbols
+                    else:
+                        strided = lane_stride(memlet, lane, private) not in (-1, 0, 1)
+                    if strided:  # an element that is read again and again is fetched only once
+                        moving = (
+                            n for name, n in loops.items() if memlet.indirections or name in symbols_of(memlet.linear)
+                        )
+                        cycles += each * width * math.prod(moving)
+            if isinstance(statement, Map):
+                inner = {name: estimate(extent, facts) for name, extent in statement.axes}
+            else:
+                inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
+            for children, within in facts.scopes(statement):
+                cycles += self.in_lanes(children, lane, width, private, within, {**loops, **inner})
+        return cycles
+
+
+def _own_cycles(statement: Statement) -> float:
+    memory = sum(memlet.linear != 0 for memlet in statement.loads + statement.stores)
+    return (memory + sum(map(arithmetic, statement.expressions))) / 2

@@ -1,0 +1,42 @@
+"""The constants that schedules are tuned by. Measured on AMD Zen 3 (AVX2) unless stated."""
+
+from sdfg.ir.types import DType, working_dtype
+
+CACHE_LINE = 64
+
+# Threads. Work is counted in scalar operations and accesses (`cost.work`), of which about 8 take a cycle.
+OPERATIONS_PER_CYCLE = 8
+GRAIN = 48_000  # the least work that pays for handing it to another thread
+ENOUGH_PIECES = 128  # outer axes are given to the threads until there are this many iterations
+FEW_PIECES = 16  # with fewer, the loops inside are shared too
+CHUNKS = 64  # into which a reduction is split for the threads
+LEAST_CHUNK = 32  # iterations
+
+# Lanes.
+UNROLL = ((24, 4), (120, 2))  # a body with at most this much arithmetic takes this many vectors at once
+UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this
+PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
+GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
+MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
+
+# Reductions. No accumulator takes more than twice SUM_BLOCK terms in a row, which is as accurate as a pairwise sum.
+SUM_BLOCK = 32
+STRIP_BYTES = 4096  # of the columns that are reduced together
+STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
+
+# Stores bypass the caches for outputs of at least this share of the last level, in rows of at least this many bytes.
+STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
+
+# Matrix products.
+DEPTH_BYTES = 2048  # of one row of the left operand, in one block of the depth
+PACKED_SHARE = 0.5  # of the second-level cache, for the packed block of the right operand
+BLOCK_COLUMNS = 512  # at most, in that block
+BLOCK_ROWS = 512  # at most, whose sums wait between blocks of the depth
+STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place
+MAX_TILE_ROWS = 8  # each row needs an address register
+NEAR_STRIDE_BYTES = 512  # an operand with at most this stride along the depth is read in place
+FUSED_ROWS = 48  # that run together when products are fused with row-wise work; a multiple of every tile
+
+
+def lanes_of(dtype: DType, vector_bytes: int) -> int:
+    return vector_bytes // working_dtype(dtype).itemsize

@@ -1,0 +1,38 @@
+"""The loop IR: the graph's statements, with two more kinds of loop.
+
+In a scheduled body a `Map` is a nest of plain loops, and one without axes is only a scope for its locals.
+"""
+
+from dataclasses import dataclass, field
+
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import Body, For, Map
+from sdfg.ir.types import Shape
+
+
+@dataclass(frozen=True)
+class Threads(For):
+    """Iterations from zero, shared among threads in pieces of at least `grain`."""
+
+    grain: Index = field(kw_only=True)
+
+    @property
+    def indices(self) -> Shape:
+        return (self.stop, self.grain)
+
+
+@dataclass(frozen=True)
+class Lanes(For):
+    """Iterations that run side by side in vectors. Each lane has its own copy of all locals inside.
+
+    Each of `widths` takes as many whole vectors as it can of what the wider ones left. If the last is more than 1, a
+    masked vector takes the rest. An outer scalar that the body combines into is reduced across the lanes; if the body
+    goes on to read it, each lane sees the running value.
+    """
+
+    widths: tuple[int, ...] = field(kw_only=True)
+    streamed: str | None = field(default=None, kw_only=True)  # a container that is written past the caches
+
+
+def scope(body: Body, locals: tuple[str, ...]) -> Body:
+    return (Map((), body, locals=locals),) if locals else body

@@ -1,0 +1,52 @@
+"""Splits reductions into stages, for accuracy and for threads. The stages depend on sizes alone."""
+
+from dataclasses import replace
+
+from sdfg.codegen.restructure import reduced_scalars, tile
+from sdfg.ir.expr import Memlet, identity, read
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import Axis, Body, Map, Tasklet
+from sdfg.ir.types import Array, Scalar, kind
+from sdfg.passes.redundancy import Rename
+from sdfg.passes.scope import Declarations
+
+
+def is_float_sum(nest: Map, declarations: Declarations) -> bool:
+    return any(memlet.combine == "add" and kind(memlet.dtype) == "f" for memlet in reduced_scalars(nest, declarations))
+
+
+def _from_scratch(nest: Map, declarations: Declarations) -> tuple[Body, dict[Memlet, Memlet]]:
+    """The same reduction into new scalars that start at the identity, and those scalars by the old ones."""
+    parts = {old: declarations.add("part", Scalar(old.dtype)).at() for old in reduced_scalars(nest, declarations)}
+    starts = (Tasklet(new, identity(old.combine or "", old.dtype)) for old, new in parts.items())
+    return (*starts, Rename({old.container: new.container for old, new in parts.items()}).statement(nest)), parts
+
+
+def in_blocks(nest: Map, block: int | None, declarations: Declarations) -> Map:
+    """Reduce each block of the last axis by itself, or without `block` all of that axis, and then the blocks.
+
+    map k: s += x[k]      =>      map b: part = 0; map k in block b: part += x[k]; s += part
+    """
+    *outer, last = nest.axes
+    inner = replace(nest, axes=(last,))
+    if block is not None:
+        blocks, inner = tile(inner, last, block, declarations)
+        outer.append(blocks)
+    body, parts = _from_scratch(inner, declarations)
+    body += tuple(Tasklet(old, read(new)) for old, new in parts.items())
+    return Map(tuple(outer), body, locals=tuple(new.container for new in parts.values()), source=nest.source)
+
+
+def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) -> tuple[Map, Map, tuple[str, ...]]:
+    """Two maps and the arrays between them: the first reduces each chunk of an axis, and the second the chunks.
+
+    map k: s += x[k]      =>      map c: part = 0; map k in chunk c: part += x[k]; parts[c] = part
+                                  map c: s += parts[c]
+    """
+    chunks, inner = tile(nest, axis, size, declarations)
+    body, parts = _from_scratch(inner, declarations)
+    slots = {old: declarations.add("parts", Array(old.dtype, chunks.extent)).at(chunks.at) for old in parts}
+    body += tuple(Tasklet(slots[old], read(new)) for old, new in parts.items())
+    first = Map((chunks,), body, locals=tuple(new.container for new in parts.values()), source=nest.source)
+    second = Map((chunks,), tuple(Tasklet(old, read(slot)) for old, slot in slots.items()), source=nest.source)
+    return first, second, tuple(slot.container for slot in slots.values())

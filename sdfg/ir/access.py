@@ -1,0 +1,164 @@
+"""Where statements touch a container, in coordinates that let two accesses be compared.
+
+Memlets on one container may use different views: a slice, a transpose, a hand-written `i*N + j`. A *frame* is a view
+in which no two indices share an element, so accesses meet exactly where their coordinates in it are equal.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container
+from sdfg.ir.index import Index, long_division, stride_of, symbol, symbols_of, terms_of, total
+from sdfg.ir.nodes import Block, Break, For, Map, Statement
+from sdfg.ir.types import Shape, View
+
+Coordinates = tuple[Index | None, ...]  # None where the index comes from data
+
+
+class Access(NamedTuple):
+    memlet: Memlet
+    writes: bool
+    facts: Facts  # where it stands
+    certain: bool  # it happens for every value in the ranges of the loops around it
+
+
+def exits(statement: Statement) -> bool:
+    """May it leave a loop around it?"""
+    inside = () if hasattr(statement, "locals") else statement.children
+    return isinstance(statement, Break) or any(map(exits, inside))
+
+
+def accesses(
+    body: Iterable[Statement], facts: Facts, containers: Collection[str], certain: bool = True
+) -> Iterator[Access]:
+    for statement in body:
+        if statement.touches.isdisjoint(containers):
+            continue
+        for writes, memlets in ((False, statement.loads), (True, statement.stores)):
+            yield from (Access(memlet, writes, facts, certain) for memlet in memlets if memlet.container in containers)
+        for inner, within in facts.scopes(statement):
+            yield from accesses(inner, within, containers, certain and runs_whole(statement))
+
+
+def runs_whole(statement: Statement) -> bool:
+    """Does its body run to the end for every value in its ranges?"""
+    if isinstance(statement, For):
+        return abs(statement.step) == 1 and not any(map(exits, statement.body))
+    return isinstance(statement, Map | Block)
+
+
+def magnitude(stride: Index) -> tuple[int, int]:
+    """Orders strides by their likely size, and gives their sign: the degree and coefficient of the leading term."""
+    terms = ((len(monomial), coefficient) for monomial, coefficient in terms_of(stride))
+    return max(terms, key=lambda term: (term[0], abs(term[1])), default=(0, 0))
+
+
+def absolute(stride: Index) -> Index:
+    return -stride if magnitude(stride)[1] < 0 else stride
+
+
+def memory_order(view: View) -> list[int]:
+    """The axes that are longer than 1, outermost in memory first."""
+    axes = (axis for axis, size in enumerate(view.shape) if size != 1)
+    return sorted(axes, key=lambda axis: magnitude(absolute(view.strides[axis])), reverse=True)
+
+
+def span(view: View) -> tuple[Index, Index]:
+    """The first and last position of a view that is not empty, if the strides have the signs that they seem to."""
+    steps = [
+        ((size - 1) * stride, absolute(stride) == stride) for size, stride in zip(view.shape, view.strides, strict=True)
+    ]
+    low, high = (view.offset + total(step for step, up in steps if up == side) for side in (False, True))
+    return low, high
+
+
+def injective(view: View, facts: Facts) -> bool:
+    """Has each index an element of its own?"""
+    reach: Index = 0
+    for axis in reversed(memory_order(view)):
+        stride = absolute(view.strides[axis])
+        if not facts.nonnegative(stride - reach - 1):
+            return False
+        reach += (view.shape[axis] - 1) * stride
+    return True
+
+
+def locate(memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
+    """The index in `frame` of the element that a memlet addresses, if it provably lies within the frame."""
+    if memlet.view == frame:
+        index = tuple(None if isinstance(at, Expr) else at for at in memlet.index or ())
+    elif memlet.indirections or (found := _delinearize(memlet.linear, frame, facts)) is None:
+        return None
+    else:
+        index = found
+    inside = all(at is None or facts.below(at, size) for at, size in zip(index, frame.shape, strict=True))
+    return index if inside else None
+
+
+def _delinearize(linear: Index, frame: View, facts: Facts) -> Shape | None:
+    index: list[Index] = [0] * len(frame.shape)
+    rest = linear - span(frame)[0]
+    for axis in memory_order(frame):
+        stride = absolute(frame.strides[axis])
+        if stride == 0:
+            return None
+        steps, rest = long_division(rest, stride)
+        if not facts.nonnegative(rest):
+            steps, rest = steps - 1, rest + stride
+        index[axis] = steps if stride == frame.strides[axis] else frame.shape[axis] - 1 - steps
+    return tuple(index) if rest == 0 else None
+
+
+def loop_view(memlet: Memlet, facts: Facts, names: Iterable[str]) -> View | None:
+    """All that a memlet addresses as the given loop symbols run, with an axis for each one that it depends on."""
+    if memlet.indirections:
+        return None
+    names = [name for name in names if name in symbols_of(memlet.linear)]
+    shape, strides, offset = [], [], memlet.linear
+    for name in names:
+        stride = stride_of(memlet.linear, name)
+        low, high = facts.lowest(symbol(name), names), facts.highest(symbol(name), names)
+        if stride is None or low is None or high is None or not symbols_of(stride).isdisjoint(names):
+            return None
+        shape.append(high - low + 1)
+        strides.append(stride)
+        offset -= (symbol(name) - low) * stride
+    return View(tuple(shape), tuple(strides), offset)
+
+
+def varying(access: Access, outside: Facts) -> list[str]:
+    """The symbols that are bound between some place and an access inside it."""
+    return [name for name in access.facts.ranges if name not in outside.ranges]
+
+
+def frames(container: Container, found: Sequence[Access], outside: Facts) -> Iterator[tuple[View, list[Coordinates]]]:
+    """Frames that stay fixed throughout a region, each with the coordinates of the region's accesses."""
+    first = next((access for access in found if access.writes), found[0])
+    moving = frozenset().union(*(varying(access, outside) for access in found))
+
+    def candidates() -> Iterator[View | None]:
+        yield first.memlet.view
+        yield container.view
+        yield loop_view(first.memlet, first.facts, varying(first, outside))
+
+    tried: list[View | None] = [None]
+    for frame in candidates():
+        if frame is None or frame in tried or not frame.symbols.isdisjoint(moving):
+            continue
+        tried.append(frame)
+        if frame == container.view or injective(frame, first.facts):
+            located = (locate(access.memlet, frame, access.facts) for access in found)
+            coordinates = [at for at in located if at is not None]
+            if len(coordinates) == len(found):
+                yield frame, coordinates
+
+
+def pinned(at: Index | None, name: str, moving: Collection[str]) -> tuple[int, Index] | None:
+    """(stride, offset) if a coordinate tells the value of the symbol `name`, whatever the other moving ones are."""
+    stride = None if at is None else stride_of(at, name)
+    if at is None or not isinstance(stride, int) or stride == 0:
+        return None
+    offset = at - stride * symbol(name)
+    return (stride, offset) if symbols_of(offset).isdisjoint(moving) else None

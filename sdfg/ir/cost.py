@@ -1,0 +1,70 @@
+"""Rough sizes and costs. They decide what is worth doing, and never what is correct."""
+
+from collections.abc import Iterable
+
+from sdfg.ir.expr import Apply, Expr, Read
+from sdfg.ir.facts import Facts
+from sdfg.ir.functions import FUNCTIONS, SIMPLE
+from sdfg.ir.index import Index, product, substitute, symbols_of, total
+from sdfg.ir.nodes import For, Map, Statement, While
+
+TYPICAL_SIZE = 256  # stands in for a size that is not known
+SHORT = 16  # loops up to this long behave differently from all longer ones
+LOOKUP_COST = 8  # of a read at an index that comes from data
+
+
+def arithmetic(value: Expr) -> int:
+    """Rough cycles for one vector of an expression, less its plain reads."""
+
+    def cost(node: Expr) -> int:
+        if isinstance(node, Apply):
+            return FUNCTIONS[node.function].cost if node.function in FUNCTIONS else SIMPLE
+        return LOOKUP_COST if isinstance(node, Read) and node.children else 0
+
+    return sum(map(cost, value.nodes()))
+
+
+def trips(statement: Statement) -> Index:
+    """How often its body runs."""
+    match statement:
+        case Map(axes):
+            return product(axis.extent for axis in axes)
+        case For(_, start, stop, step):
+            return (stop - start) // step
+        case While():
+            return TYPICAL_SIZE
+    return 1
+
+
+def in_sizes(amount: Index, facts: Facts) -> Index:
+    """An amount that may vary from one iteration to the next, at about its largest."""
+    bound = facts.highest(amount)
+    return substitute(amount, dict.fromkeys(facts.ranges, TYPICAL_SIZE)) if bound is None else bound
+
+
+def work(body: Iterable[Statement], facts: Facts) -> Index:
+    """Scalar operations and accesses, in terms of sizes alone."""
+    amounts: list[Index] = []
+    for statement in body:
+        memory = sum(bool(memlet.view.shape or memlet.view.offset) for memlet in statement.loads + statement.stores)
+        amounts.append(memory + sum(map(arithmetic, statement.expressions)))
+        inner = total(work(children, within) for children, within in facts.scopes(statement))
+        amounts.append(inner * in_sizes(trips(statement), facts))
+    return total(amounts)
+
+
+def likely(amount: Index, bound: Index, facts: Facts) -> bool:
+    """Is the amount at least the bound: in the call at hand if there is one, or else at typical sizes?"""
+    margin = in_sizes(amount, facts) - in_sizes(bound, facts)
+    if facts.sizes is not None and facts.sizes.knows(margin):
+        return facts.sizes.at_least(margin, 0)
+    typical = substitute(margin, dict.fromkeys(symbols_of(margin), TYPICAL_SIZE))
+    return isinstance(typical, int) and typical >= 0
+
+
+def estimate(extent: Index, facts: Facts) -> int:
+    """A number for a loop's length. Symbolic lengths fall into two classes, so that they cause few variants."""
+    extent = in_sizes(extent, facts)
+    if isinstance(extent, int):
+        return max(extent, 1)
+    return TYPICAL_SIZE if likely(extent, SHORT + 1, facts) else SHORT // 2

@@ -1,0 +1,72 @@
+"""Which part of a container statements are sure to overwrite."""
+
+from collections.abc import Iterable
+
+from sdfg.ir.access import Access, absolute, accesses, locate, loop_view, memory_order, pinned, span, varying
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container
+from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.nodes import Statement
+from sdfg.ir.types import View
+
+Box = tuple[tuple[Index, Index], ...]  # start and stop on each axis of the container
+
+
+def whole(container: Container) -> Box:
+    return tuple((0, size) for size in container.view.shape)
+
+
+def contiguous(view: View) -> bool:
+    """Is it row-major in some order of its axes?"""
+    size: Index = 1
+    for axis in reversed(memory_order(view)):
+        if absolute(view.strides[axis]) != size:
+            return False
+        size *= view.shape[axis]
+    return True
+
+
+def written(statement: Statement, container: Container, facts: Facts) -> list[Box]:
+    found = accesses((statement,), facts, (container.name,))
+    boxes = (_box(use, container, facts) for use in found if use.writes and use.certain and not use.memlet.combine)
+    return [box for box in boxes if box is not None]
+
+
+def _box(store: Access, container: Container, outside: Facts) -> Box | None:
+    names = varying(store, outside)
+    ends = [end for name in names for end in store.facts.ranges[name] if end is not None]
+    view = loop_view(store.memlet, store.facts, names)
+    if view is None or len(view.shape) != len(names) or not symbols_of(*ends).isdisjoint(names):
+        return None
+    if contiguous(view) and contiguous(container.view) and span(view) == span(container.view):
+        return whole(container) if product(view.shape) == product(container.view.shape) else None
+    box = []
+    for at in locate(store.memlet, container.view, store.facts) or (None,):
+        if at is None:
+            return None
+        forms = [pinned(at, name, names) for name in symbols_of(at).intersection(names)]
+        low, high = store.facts.lowest(at, names), store.facts.highest(at, names)
+        if low is None or high is None or any(form is None or abs(form[0]) != 1 for form in forms):
+            return None
+        box.append((low, high + 1))
+    is_diagonal = sum(start + 1 != stop for start, stop in box) > len(names)
+    return None if is_diagonal else tuple(box)
+
+
+def join(boxes: list[Box], more: Iterable[Box]) -> None:
+    """Add boxes to a list, uniting those that share a face."""
+    for box in more:
+        for other in boxes:
+            if (union := _union(other, box) or _union(box, other)) is not None:
+                boxes.remove(other)
+                join(boxes, (union,))
+                break
+        else:
+            boxes.append(box)
+
+
+def _union(first: Box, second: Box) -> Box | None:
+    match [axis for axis, (a, b) in enumerate(zip(first, second, strict=True)) if a != b]:
+        case [axis] if first[axis][1] == second[axis][0]:
+            return (*first[:axis], (first[axis][0], second[axis][1]), *first[axis + 1 :])
+    return None

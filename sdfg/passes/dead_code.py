@@ -1,0 +1,53 @@
+"""Removes statements whose writes nothing reads.
+
+t = zeros; t = f(x); u = g(x); result = h(t)      =>      t = f(x); result = h(t)
+"""
+
+from dataclasses import replace
+
+from sdfg.ir.access import exits
+from sdfg.ir.coverage import whole, written
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.nodes import Body, Check, Loop, Statement, walk
+from sdfg.passes.scope import without_unused
+
+
+def may_raise(statement: Statement) -> bool:
+    return any(
+        isinstance(inner, Check) or any(memlet.indirections for memlet in inner.loads + inner.stores)
+        for inner in walk((statement,))
+    )
+
+
+def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
+    visible = {container.name for container in graph.declarations if container.role in ("argument", "result")}
+    arguments = frozenset(graph.arguments)
+
+    def sweep(body: Body, needed: set[str], facts: Facts) -> Body:
+        """Keep what matters to the containers that are needed after the body."""
+        earlier = {
+            name: position for position, statement in reversed(list(enumerate(body))) for name in statement.writes
+        }
+        live = set(needed)
+        kept = []
+        for position, statement in reversed(list(enumerate(body))):
+            if exits(statement):
+                live |= needed
+            elif live.isdisjoint(statement.writes) and not may_raise(statement):
+                continue
+            if len(statement.children) > 1 or any(child.children for child in statement.children):
+                after = live.intersection(statement.writes)
+                if isinstance(statement, Loop):
+                    after = (after | statement.reads).difference(statement.locals)
+                statement = facts.descend(statement, lambda inner, within, after=after: sweep(inner, after, within))  # type: ignore[misc]
+            # An argument stays live: its earlier contents show if a later statement raises.
+            for name in statement.writes - statement.reads - arguments:
+                container = graph.containers[name]
+                if earlier[name] < position and whole(container) in written(statement, container, facts):
+                    live.discard(name)
+            live |= statement.reads
+            kept.append(statement)
+        return tuple(reversed(kept))
+
+    return without_unused(replace(graph, body=sweep(graph.body, visible, facts)))

@@ -1,0 +1,64 @@
+"""Gives a defined start to every result and transient that may be read before all of it is written.
+
+    map i, j: y[i] += a[i, j]      =>      map i: y[i] = 0
+                                           map i, j: y[i] += a[i, j]
+
+A container that is first combined into starts from that function's identity, and any other from zero.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sdfg.ir.access import accesses
+from sdfg.ir.coverage import Box, join, whole, written
+from sdfg.ir.expr import identity
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.nodes import Axis, Body, Loop, Map, Statement, Tasklet
+from sdfg.ir.rewrite import Names
+
+
+def initialize(graph: Graph, facts: Facts) -> Graph:
+    names = Names.of(graph)
+
+    def fill(container: Container, first: Statement | None, facts: Facts) -> Statement:
+        uses = accesses((first,) if first else (), facts, (container.name,))
+        start = identity(next((use.memlet.combine for use in uses), None) or "add", container.dtype)
+        axes = tuple(Axis(names.fresh("i"), size) for size in container.view.shape)
+        tasklet = Tasklet(container.at(*(axis.at for axis in axes)), start, source=first.source if first else None)
+        return Map(axes, (tasklet,), source=tasklet.source) if axes else tasklet
+
+    def scope(body: Body, owned: Iterable[str], facts: Facts) -> Body:
+        boxes: dict[str, list[Box]] = {name: [] for name in owned}  # of the containers that are not yet whole
+        firsts: dict[str, int] = {}
+        undefined = set()
+        for position, statement in enumerate(body):
+            for name in boxes.keys() & statement.touches:
+                firsts.setdefault(name, position)
+                container = graph.containers[name]
+                if name in statement.reads:
+                    undefined.add(name)
+                else:
+                    join(boxes[name], written(statement, container, facts))
+                if name in undefined or whole(container) in boxes[name]:
+                    del boxes[name]
+        undefined.update(name for name in boxes if graph.containers[name].role == "result")
+
+        fills: dict[int, list[Statement]] = {}
+        for name in sorted(undefined):
+            first = body[firsts[name]] if name in firsts else None
+            fills.setdefault(firsts.get(name, len(body)), []).append(fill(graph.containers[name], first, facts))
+        result: list[Statement] = []
+        for position, statement in enumerate(body):
+            result += (*fills.get(position, ()), visit(statement, facts))
+        return (*result, *fills.get(len(body), ()))
+
+    def visit(statement: Statement, facts: Facts) -> Statement:
+        if not statement.private:
+            return statement
+        owned = statement.locals if isinstance(statement, Loop) else ()
+        return facts.descend(statement, lambda body, within: scope(body, owned, within))
+
+    private = frozenset().union(*(statement.private for statement in graph.body))
+    owned = (c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in private)
+    return replace(graph, body=scope(graph.body, owned, facts))

@@ -1,0 +1,203 @@
+"""Replaces reads of a value by the expression that made it.
+
+    map i, j: t[i, j] = a[i] - b[j]
+    map i: map j: s += t[i, j] * t[i, j]      =>      map i: map j: s += (a[i] - b[j]) * (a[i] - b[j])
+
+A costly expression moves only if it is then evaluated no more often than before; cheap ones may be repeated.
+Producers that nothing reads any more are left for `dead_code`.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sdfg.ir.access import injective, locate, loop_view
+from sdfg.ir.collapse import collapse
+from sdfg.ir.contraction import as_contraction, volume
+from sdfg.ir.cost import arithmetic, likely, trips
+from sdfg.ir.expr import Apply, Expr, Memlet, Read
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, walk
+from sdfg.ir.rewrite import Rewriter, Substitute
+from sdfg.ir.types import View
+
+MAX_NODES = 64  # larger expressions stay in their own tasklets, which keeps this pass linear
+CHEAP = 2  # worth computing again at each of several reads, to save a store
+PROLOGUE = 8  # worth computing while a matrix product packs its operand
+
+
+@dataclass(eq=False)
+class _Definition:
+    """A statement after which each element of `frame` holds the tasklet's value at that index."""
+
+    statement: Statement
+    axes: tuple[Axis, ...]
+    tasklet: Tasklet
+    frame: View
+    facts: Facts
+
+    @cached_property
+    def cost(self) -> int:
+        """Casts are free: a matrix product or a reduction does better to convert as it reads."""
+        value = self.tasklet.value
+        return arithmetic(value) - sum(isinstance(node, Apply) and node.function == "cast" for node in value.nodes())
+
+    def at(self, memlet: Memlet, facts: Facts) -> Expr | None:
+        index = locate(memlet, self.frame, facts)
+        if index is None or None in index:
+            return None
+        values = {axis.name: at for axis, at in zip(self.axes, index, strict=True) if at is not None and at != axis.at}
+        return Substitute(values).expression(self.tasklet.value) if values else self.tasklet.value
+
+
+def _define(statement: Statement, facts: Facts) -> _Definition | None:
+    match statement:
+        case Tasklet() as tasklet:
+            axes: tuple[Axis, ...] = ()
+        case Map(axes, (Tasklet() as tasklet,)):
+            pass
+        case _:
+            return None
+    output = tasklet.output
+    if output.container in tasklet.reads or len(tasklet.value.nodes()) > MAX_NODES:
+        return None
+    within = facts.within(statement)
+    frame = loop_view(output, within, statement.bound)
+    if frame is None or len(frame.shape) != len(axes) or not injective(frame, within):
+        return None
+    return _Definition(statement, axes, tasklet, frame, facts)
+
+
+class _Available:
+    """The definitions that still hold at some place, by the container that they define."""
+
+    def __init__(self, outer: "_Available | None" = None) -> None:
+        self.outer = outer
+        self.definitions: dict[str, _Definition] = {}
+        self.users: dict[str, list[_Definition]] = {}
+        self.overwritten: set[str] = set()
+        self.stale: set[_Definition] = set()
+
+    def add(self, definition: _Definition) -> None:
+        self.definitions[definition.tasklet.output.container] = definition
+        for name in definition.tasklet.touches:
+            self.users.setdefault(name, []).append(definition)
+
+    def overwrite(self, names: frozenset[str]) -> None:
+        self.overwritten |= names
+        for name in names:
+            self.stale.update(self.users.pop(name, ()))
+
+    def get(self, name: str) -> _Definition | None:
+        if definition := self.definitions.get(name):
+            return None if definition in self.stale else definition
+        inherited = self.outer.get(name) if self.outer else None
+        return inherited if inherited and self.overwritten.isdisjoint(inherited.tasklet.touches) else None
+
+
+class _Inliner:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.reads = Counter(memlet.container for statement in walk(graph.body) for memlet in statement.loads)
+        self.reads.update(m.container for statement in walk(graph.body) for m in statement.stores if m.combine)
+        self.depths: dict[_Definition, int] = {}
+        self.moved: set[int] = set()  # the ids of producers that now stand in their only reader
+
+    def body(self, body: Body, available: _Available, facts: Facts, loops: tuple[Statement, ...]) -> Body:
+        result = []
+        for statement in body:
+            statement = self.statement(statement, available, facts, loops)
+            result.append(statement)
+            available.overwrite(statement.writes)
+            if definition := _define(statement, facts):
+                available.add(definition)
+                self.depths[definition] = len(loops)
+        ids = [id(statement) for statement in result]
+        kept = tuple(statement for statement in result if id(statement) not in self.moved)
+        self.moved.difference_update(ids)
+        return kept
+
+    def statement(
+        self, statement: Statement, available: _Available, facts: Facts, loops: tuple[Statement, ...]
+    ) -> Statement:
+        def inside() -> _Available:
+            scope = _Available(available)
+            if isinstance(statement, Map | For | While):
+                scope.overwrite(statement.writes)  # by an earlier iteration
+            return scope
+
+        own = inside() if isinstance(statement, While) else available
+        found = {m: value for m in statement.loads if (value := self.value(m, own, facts, loops)) is not None}
+        nested = (*loops, statement)
+        statement = facts.descend(statement, lambda body, within: self.body(body, inside(), within, nested))
+        if not found:
+            return statement
+        statement = _ReplaceReads({memlet: value for memlet, (value, _) in found.items()}).statement(statement)
+        if isinstance(statement, Tasklet):
+            sources = (*(source for _, lines in found.values() for source in lines), *statement.inlined)
+            return replace(statement, inlined=tuple(dict.fromkeys(sources)))
+        return statement
+
+    def value(
+        self, memlet: Memlet, available: _Available, facts: Facts, loops: tuple[Statement, ...]
+    ) -> tuple[Expr, tuple[Source, ...]] | None:
+        definition = available.get(memlet.container)
+        if definition is None or memlet.indirections:
+            return None
+        tasklet, between = definition.tasklet, loops[self.depths[definition] :]
+        only = self.reads[memlet.container] == 1 and self.graph.containers[memlet.container].role == "transient"
+        if not _worthwhile(definition, between, only, facts):
+            return None
+        value = definition.at(memlet, facts)
+        if value is None and isinstance(definition.statement, Map):
+            # A reshape merges axes that the producer keeps apart.
+            flat = _define(collapse(definition.statement, definition.facts), definition.facts)
+            value = flat.at(memlet, facts) if flat else None
+        if value is None:
+            return None
+        if only:
+            self.moved.add(id(definition.statement))
+        else:
+            self.reads.update(read.container for read in tasklet.loads)
+        return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
+
+
+def _worthwhile(definition: _Definition, between: tuple[Statement, ...], only: bool, facts: Facts) -> bool:
+    value = definition.tasklet.value
+    evaluations: Index = 1
+    for loop in between:
+        evaluations *= trips(loop)
+    if any(memlet.indirections for memlet in value.memlets):
+        # It may raise, so it has to be evaluated for every element still.
+        return only and evaluations == volume(definition.axes) and all(isinstance(loop, Map) for loop in between)
+    if not value.memlets and definition.cost == 0:
+        return True
+    if definition.axes and not all(isinstance(loop, Map) for loop in between):
+        return False
+    if definition.cost == 0 and (definition.axes or isinstance(value, Read)):
+        return True
+    if likely(volume(definition.axes), evaluations, facts):
+        return only or (definition.cost <= CHEAP and bool(definition.axes))
+    match between:
+        case (Map() as nest, Map()) if only and definition.axes and definition.cost <= PROLOGUE:
+            return as_contraction(nest) is not None
+    return False
+
+
+class _ReplaceReads(Rewriter):
+    """In one statement's own expressions."""
+
+    def __init__(self, values: dict[Memlet, Expr]) -> None:
+        self.values = values
+
+    def node(self, node: Expr) -> Expr:
+        return self.values.get(node.memlet, node) if isinstance(node, Read) else node
+
+    def body(self, body: Body) -> Body:
+        return body
+
+
+def inline(graph: Graph, facts: Facts) -> Graph:
+    return replace(graph, body=_Inliner(graph).body(graph.body, _Available(), facts, ()))

@@ -1,0 +1,99 @@
+"""Merges maps that share outer loops, so that what one writes or reads is still in cache for the next.
+
+map i: m[i] = max(x[i, :])                        map i:
+map i, j: y[i, j] = x[i, j] - m[i]      =>            m[i] = max(x[i, :])
+                                                      map j: y[i, j] = x[i, j] - m[i]
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sdfg.ir.access import accesses, exits, varying
+from sdfg.ir.contraction import as_contraction
+from sdfg.ir.cost import arithmetic, in_sizes, likely
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.nodes import Axis, Body, Check, Map, Statement, walk
+from sdfg.ir.rewrite import Names
+from sdfg.passes.pairing import conflicts, merged, paired_axes
+
+WINDOW = 24  # how many statements back a partner is sought, which keeps this pass linear
+MAX_ARITHMETIC = 400  # of one merged map; LLVM needs more than linear time for longer loop bodies
+SHARE = 4  # a map gives up axes only for a link that is at least this fraction of its largest operand
+
+
+def merge_maps(graph: Graph, facts: Facts) -> Graph:
+    return replace(graph, body=Merger(graph).body(graph.body, facts, ()))
+
+
+def _depends(first: Statement, second: Statement) -> bool:
+    return bool(conflicts(first, second)) or any(isinstance(s, Check) or exits(s) for s in (first, second))
+
+
+class Merger:
+    def __init__(self, graph: Graph) -> None:
+        self.containers: Mapping[str, Container] = graph.containers
+        self.names = Names.of(graph)
+
+    def body(self, body: Body, facts: Facts, outer: tuple[Axis, ...]) -> Body:
+        done: list[Statement] = []
+        for statement in body:
+            self.append(done, statement, facts, outer)
+
+        def inside(statement: Statement) -> Statement:
+            axes = (*outer, *statement.axes) if isinstance(statement, Map) else ()
+            return facts.descend(statement, lambda inner, within: self.body(inner, within, axes))
+
+        return tuple(map(inside, done))
+
+    def append(self, done: list[Statement], statement: Statement, facts: Facts, outer: tuple[Axis, ...]) -> None:
+        """Put a statement after the others, or into the latest one that will have it."""
+        for position in reversed(range(max(len(done) - WINDOW, 0), len(done))) if isinstance(statement, Map) else ():
+            partner = done[position]
+            if not isinstance(partner, Map) or partner.touches.isdisjoint(statement.touches):
+                continue
+            before: list[Statement] = []
+            after: list[Statement] = []
+            for between in done[position + 1 :]:
+                (after if any(_depends(s, between) for s in (partner, *after)) else before).append(between)
+            if any(_depends(between, statement) for between in after):
+                continue
+            assert isinstance(statement, Map)
+            both = self.merge(partner, statement, facts, outer)
+            if isinstance(both, Map):
+                done[position:] = before
+                self.append(done, both, facts, outer)
+                done += after
+                return
+        done.append(statement)
+
+    def merge(self, first: Map, second: Map, facts: Facts, outer: tuple[Axis, ...] = ()) -> Map | str:
+        """The merged map, or the reason why there is none."""
+        ordering = conflicts(first, second)
+        shared = first.touches & second.touches
+        links = ordering or sorted(shared, key=lambda name: (len(self.containers[name].view.shape), name))[-1:]
+        pairs = paired_axes(first, second, links, facts, self.containers)
+        if not pairs:
+            return "it needs elements from more than one of the other's iterations"
+        if sum(arithmetic(e) + 1 for s in walk((first, second)) for e in s.expressions) > MAX_ARITHMETIC:
+            return "one kernel would grow too long"
+        both = merged(first, second, pairs, self.names)
+        for nest in (first, second):
+            contraction = as_contraction(nest, outer)
+            whole = len(pairs) == len(nest.axes)
+            if contraction and (
+                not ordering or not (as_contraction(both, outer) if whole else contraction.is_thin(facts))
+            ):
+                return "a matrix product is faster with its own tiles"
+            if not whole and not self.link_is_large(nest, shared, 1 if contraction else SHARE, facts):
+                return "they share too little data to give up an order of loops for"
+        return both
+
+    def link_is_large(self, nest: Map, shared: frozenset[str], share: int, facts: Facts) -> bool:
+        footprints: dict[bool, dict[Index, None]] = {True: {}, False: {}}
+        for use in accesses((nest,), facts, nest.touches - nest.private):
+            ranges = (use.facts.ranges[name] for name in varying(use, facts) if name in symbols_of(use.memlet.linear))
+            extents = (high - low + 1 for low, high in ranges if low is not None and high is not None)
+            footprints[use.memlet.container in shared][in_sizes(product(extents), use.facts)] = None
+        return any(all(likely(link * share, other, facts) for other in footprints[False]) for link in footprints[True])

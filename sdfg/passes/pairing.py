@@ -1,0 +1,87 @@
+"""On which axes two maps may share their loops: the legality of merging, apart from its profit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varying
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container
+from sdfg.ir.index import symbol
+from sdfg.ir.nodes import Axis, Body, For, Let, Map, Statement, walk
+from sdfg.ir.rewrite import Names, Substitute
+
+Pairs = dict[str, str]  # an axis of the second map, to the axis of the first that it becomes
+
+
+def conflicts(first: Statement, second: Statement) -> frozenset[str]:
+    """The containers that fix the order of two statements."""
+    return (first.writes & second.touches) | (first.reads & second.writes)
+
+
+def paired_axes(
+    first: Map, second: Map, links: Iterable[str], facts: Facts, containers: Mapping[str, Container]
+) -> Pairs:
+    """Axes on which each iteration of the two maps touches the same slice of all the linking containers."""
+    candidates = [(a.name, b.name) for a in first.axes for b in second.axes if a.extent == b.extent]
+    for name in sorted(links):
+        if not candidates:
+            break
+        uses = [list(accesses((nest,), facts, (name,))) for nest in (first, second)]
+        best: list[tuple[str, str]] = []
+        for _, coordinates in frames(containers[name], uses[0] + uses[1], facts):
+            split = len(uses[0])
+            here = _slicing(first, uses[0], coordinates[:split], facts)
+            there = _slicing(second, uses[1], coordinates[split:], facts)
+            best = max(best, [(a, b) for a, b in candidates if here[a] & there[b]], key=len)
+            if len(best) >= min(len(first.axes), len(second.axes), len(candidates)):
+                break
+        candidates = best
+    return {b: a for a, b in dict(candidates).items()}  # one to one, also on a diagonal
+
+
+def _slicing(nest: Map, uses: list[Access], coordinates: list[Coordinates], facts: Facts) -> dict[str, set[object]]:
+    """For each axis, the coordinates that tell its value in all accesses, and how."""
+    moving = frozenset().union(*(varying(use, facts) for use in uses))
+    return {
+        axis.name: {
+            (position, form)
+            for position, column in enumerate(zip(*coordinates, strict=True))
+            if len(set(column)) == 1 and (form := pinned(column[0], axis.name, moving))
+        }
+        for axis in nest.axes
+    }
+
+
+def merged(first: Map, second: Map, pairs: Pairs, names: Names) -> Map:
+    """One map over the paired axes, which runs the rest of the first map and then the rest of the second."""
+    shared = tuple(axis for axis in first.axes if axis.name in pairs.values())
+    bound = {name for statement in walk((second,)) for name in statement.bound}
+    renames = {name: names.fresh(name) for name in sorted(bound.intersection(pairs.values()).difference(pairs))}
+    renames |= {old: new for old, new in pairs.items() if old != new}
+    renamed = RenameSymbols(renames).statement(second) if renames else second
+    assert isinstance(renamed, Map)
+    body: Body = ()
+    locals: tuple[str, ...] = ()
+    for nest in (first, renamed):
+        if rest := tuple(axis for axis in nest.axes if axis not in shared):
+            body += (replace(nest, axes=rest),)
+        else:
+            body, locals = body + nest.body, locals + nest.locals
+    return Map(shared, body, locals=locals, source=first.source)
+
+
+class RenameSymbols(Substitute):
+    """Gives symbols other names, also where loops bind them."""
+
+    def __init__(self, renames: Mapping[str, str]) -> None:
+        super().__init__({old: symbol(new) for old, new in renames.items()})
+        self.renames = renames
+
+    def statement(self, statement: Statement) -> Statement:
+        statement = super(Substitute, self).statement(statement)
+        match statement:
+            case Map(axes):
+                return replace(statement, axes=tuple(Axis(self.renames.get(name, name), size) for name, size in axes))
+            case For(name) | Let(name):
+                return replace(statement, name=self.renames.get(name, name))
+        return statement

@@ -1,0 +1,75 @@
+"""The passes, in order. `SDFG_DEBUG=1` prints the graph and the time after each, and `SDFG_DEBUG=time` the time alone."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.rewrite import without_blocks
+from sdfg.ir.sizes import Sizes
+from sdfg.passes.bounds import check_bounds
+from sdfg.passes.dead_code import remove_dead_code
+from sdfg.passes.expand import expand
+from sdfg.passes.initialize import initialize
+from sdfg.passes.inline import inline
+from sdfg.passes.merge import merge_maps
+from sdfg.passes.parallelize import parallelize
+from sdfg.passes.redundancy import forward_results, merge_duplicates
+from sdfg.passes.shrink import shrink_transients
+from sdfg.passes.simplify import simplify
+
+Pass = Callable[[Graph, Facts], Graph]
+
+
+def expand_all(graph: Graph, facts: Facts) -> Graph:
+    expanded = expand(graph, sizes=facts.sizes)
+    for margin, message in expanded.requirements[len(graph.requirements) :]:
+        if facts.sizes is not None and not facts.sizes.at_least(margin, 0):
+            raise ValueError(message)
+    return replace(expanded, body=without_blocks(expanded.body))
+
+
+# After these a graph is safe to run as it stands.
+PLAIN: tuple[Pass, ...] = (expand_all, initialize, check_bounds)
+
+FUSION: tuple[Pass, ...] = (
+    simplify,
+    merge_duplicates,
+    inline,
+    remove_dead_code,
+    forward_results,
+    parallelize,
+    simplify,
+    merge_maps,
+    shrink_transients,
+    inline,
+    remove_dead_code,
+)
+
+
+def optimize(graph: Graph) -> Graph:
+    """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
+    return run_passes(graph, (expand_all, initialize, *FUSION))
+
+
+def run_passes(graph: Graph, passes: Iterable[Pass], sizes: Sizes | None = None) -> Graph:
+    for step in passes:
+        started = time.perf_counter()
+        graph = step(graph, graph_facts(graph, sizes))
+        debug(step.__name__, started, graph)
+    return graph
+
+
+def graph_facts(graph: Graph, sizes: Sizes | None) -> Facts:
+    return Facts((requirement.margin for requirement in graph.requirements), sizes)
+
+
+def debug(stage: str, started: float, result: object) -> None:
+    level = os.environ.get("SDFG_DEBUG", "")
+    if level not in ("", "0"):
+        print(f"sdfg: {stage} took {1000 * (time.perf_counter() - started):.2f} ms", file=sys.stderr)
+        if level != "time":
+            print(result, file=sys.stderr)

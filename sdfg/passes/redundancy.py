@@ -1,0 +1,92 @@
+"""Computes each value once, and in the container where it is wanted.
+
+s = max(x); t = max(x); u = f(s, t); result = copy(u)      =>      s = max(x); result = f(s, s)
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from sdfg.ir.coverage import contiguous, whole, written
+from sdfg.ir.expr import Memlet, Read
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import product
+from sdfg.ir.nodes import Body, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.rewrite import MapMemlets
+from sdfg.passes.scope import without_unused
+
+
+class Rename(MapMemlets):
+    """Gives containers other names."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self.names = names
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        return replace(memlet, container=self.names[memlet.container]) if memlet.container in self.names else memlet
+
+    def statement(self, statement: Statement) -> Statement:
+        if not any(name in self.names for name in statement.touches):
+            return statement
+        statement = super(MapMemlets, self).statement(statement)
+        if isinstance(statement, Loop):
+            return replace(statement, locals=tuple(self.names.get(name, name) for name in statement.locals))
+        return statement
+
+
+def merge_duplicates(graph: Graph, facts: Facts) -> Graph:
+    """Common subexpressions, for statements that each define one transient."""
+    writers = Counter(name for statement in graph.body for name in statement.writes)
+    versions: Counter[str] = Counter()
+    first: dict[Hashable, Statement] = {}  # by what is cheap to compare
+    defined: dict[Hashable, str] = {}  # by all that matters
+    renames: dict[str, str] = {}
+    body = []
+    for statement in map(Rename(renames).statement, graph.body):
+        match tuple(statement.writes - statement.private):
+            case (name,) if writers[name] == 1 and graph.containers[name].role == "transient":
+                inputs = frozenset((read, versions[read]) for read in statement.reads - statement.private)
+                outline = (graph.containers[name].type, inputs)
+                if (earlier := first.setdefault(outline, statement)) is not statement:
+                    defined.setdefault((outline, _anonymous(earlier)), *earlier.writes - earlier.private)
+                    renamed = defined.setdefault((outline, _anonymous(statement)), name)
+                    if renamed != name:
+                        renames[name] = renamed
+                        continue
+        versions.update(statement.writes)
+        body.append(statement)
+    return without_unused(replace(graph, body=tuple(body)))
+
+
+def _anonymous(statement: Statement) -> Statement:
+    written = dict.fromkeys(memlet.container for inner in walk((statement,)) for memlet in inner.stores)
+    return Rename({name: f"\0{number}" for number, name in enumerate(written)}).statement(statement)
+
+
+def forward_results(graph: Graph, facts: Facts) -> Graph:
+    """Build in a result what would be copied into it at the end."""
+    last_write = {name: position for position, statement in enumerate(graph.body) for name in statement.writes}
+    users = Counter(name for statement in graph.body for name in statement.touches)
+    renames: dict[str, str] = {}
+    body: Body = ()
+    for position, statement in enumerate(graph.body):
+        match statement:
+            case Map(_, (Tasklet(output, Read(memlet=memlet)),)) | Tasklet(output, Read(memlet=memlet)):
+                source, target = graph.containers[memlet.container], graph.containers[output.container]
+                if (
+                    (source.role, target.role) == ("transient", "result")
+                    and source.name not in renames
+                    and users[target.name] == 1
+                    and last_write.get(source.name, position) < position
+                    and memlet.linear == output.linear
+                    and not memlet.indirections
+                    and contiguous(source.view)
+                    and type(source.type) is type(target.type)
+                    and product(source.view.shape) == product(target.view.shape)
+                    and whole(target) in written(statement, target, facts)
+                ):
+                    renames[source.name] = target.name
+                    continue
+        body += (statement,)
+    return without_unused(replace(graph, body=Rename(renames).body(body))) if renames else graph

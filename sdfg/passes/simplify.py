@@ -1,0 +1,124 @@
+"""Local clean-ups: constants are folded, indices simplified, decided branches taken and axes of length 1 dropped.
+
+    map i in N, j in 1: y[i, j] = x[i, j] * (2.0 * 0.5)      =>      map i in N: y[i, 0] = x[i, 0]
+
+Only rewrites that keep every value, NaN and signed zeros included, belong here.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, constant, index_value
+from sdfg.ir.facts import Facts, as_index, margins
+from sdfg.ir.functions import FUNCTIONS
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, Poly
+from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
+from sdfg.ir.rewrite import MapIndices, Substitute
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+
+
+def simplify(graph: Graph, facts: Facts) -> Graph:
+    return replace(graph, body=_body(graph.body, facts))
+
+
+def _body(body: Body, facts: Facts) -> Body:
+    return tuple(new for old in body for new in _statement(old, facts))
+
+
+def _statement(statement: Statement, facts: Facts) -> Body:
+    statement = _Simplifier(facts).statement(statement)
+    match statement:
+        case Map(axes, body) if any(axis.extent == 1 for axis in axes):
+            kept = tuple(axis for axis in axes if axis.extent != 1)
+            body = Substitute({axis.name: 0 for axis in axes if axis.extent == 1}).body(body)
+            return _body((replace(statement, axes=kept, body=body),) if kept else body, facts)
+        case IfElse(Constant() as condition, body, otherwise):
+            return _body(body if condition.value else otherwise, facts)
+        case Check(Constant() as condition) if condition.value:
+            return ()
+        case Tasklet(output, Read(memlet=memlet)) if output == memlet and not memlet.indirections:
+            return ()
+    simpler = facts.descend(statement, _body)
+    if isinstance(simpler, Loop) and (orphans := statement.private - simpler.private):
+        simpler = replace(simpler, locals=(*simpler.locals, *sorted(orphans)))  # of inner maps that are gone
+    return (simpler,)
+
+
+class _Simplifier(MapIndices):
+    """Rewrites one statement's own expressions and indices."""
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts.simplify)
+        self.facts = facts
+
+    def body(self, body: Body) -> Body:
+        return body
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        index = zip(memlet.index or (), memlet.view.shape, strict=True)
+        direct = tuple(self._direct(at, size) if isinstance(at, Expr) else at for at, size in index)
+        if direct != memlet.index:
+            memlet = replace(memlet, index=direct)
+        plain = not any(
+            isinstance(at, Poly) and any(atom.function for atom in at.atoms) for at in (memlet.linear, *direct)
+        )
+        return memlet if plain else super().memlet(memlet)
+
+    def _direct(self, at: Expr, size: Index) -> Index | Expr:
+        index = as_index(at)
+        return index if index is not None and self.facts.below(index, size) else at
+
+    def node(self, node: Expr) -> Expr:
+        if not isinstance(node, Apply):
+            return super().node(node)
+        if node.dtype == BOOL and node.operands[0].dtype != BOOL:
+            for value in (True, False):
+                if (needed := margins(node, value)) and all(map(self.facts.nonnegative, needed)):
+                    return constant(value, BOOL)
+        return fold(node)
+
+
+def fold(node: Apply) -> Expr:
+    """One application whose operands are folded already."""
+    constants = [operand for operand in node.operands if isinstance(operand, Constant)]
+    match node.function, node.operands:
+        case "select", (Constant() as condition, then, otherwise):
+            return then if condition.value else otherwise
+        case "cast", (Constant() as operand,) if kind(operand.dtype) != "f" or kind(node.dtype) == "f":
+            with np.errstate(all="ignore"):
+                return constant(np.asarray(operand.value).astype(node.dtype), node.dtype)
+        case function, operands if len(constants) == len(operands) and function in _EXACT:
+            with np.errstate(all="ignore"):
+                return constant(FUNCTIONS[function].reference(*(np.asarray(c.value) for c in constants)), node.dtype)
+        case ("mul" | "div", (value, Constant() as one)) | ("mul", (Constant() as one, value)) if one.value == 1:
+            return value
+        case "div", (value, Constant() as divisor) if _has_exact_inverse(divisor):
+            return value * (1 / float(divisor.value))
+        case "add" | "sub" | "mul" as function, (left, right) if _small_indices(left, right):
+            first, second = as_index(left) or 0, as_index(right) or 0
+            return index_value({"add": first + second, "sub": first - second, "mul": first * second}[function])
+    return node
+
+
+# Other functions would round differently when folded than when run.
+_EXACT = frozenset(FUNCTIONS).intersection(
+    ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "min", "max", "floordiv", "mod", "and", "or", "xor", "not")
+) | {name for name, row in FUNCTIONS.items() if row.predicate}
+
+
+def _has_exact_inverse(divisor: Constant) -> bool:
+    fraction, exponent = math.frexp(divisor.value)
+    return divisor.dtype in (FLOAT32, FLOAT64) and abs(fraction) == 0.5 and abs(exponent) < 100
+
+
+def _small_indices(*operands: Expr) -> bool:
+    """Values wrap around and indices do not, so only arithmetic that is far from overflow may become an index."""
+    indices = [as_index(operand) for operand in operands]
+    if any(index is None for index in indices):
+        return False
+    polys = [index for index in indices if isinstance(index, Poly)]
+    small = all(abs(index) < 2**8 for index in indices if isinstance(index, int))
+    return small and len(polys) == 1 and all(len(term) <= 1 and abs(scale) < 2**8 for term, scale in polys[0].terms)
