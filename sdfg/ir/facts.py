@@ -5,14 +5,13 @@ Every answer is sound, and none is complete: False means "not proved".
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from sdfg.ir import index as algebra
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue
 from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement
+from sdfg.ir.nodes import Axis, Body, Compound, For, IfElse, Let, Map, Statement
 from sdfg.ir.rewrite import S, with_bodies
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import INT64
@@ -99,17 +98,13 @@ class Facts:
         if isinstance(statement, IfElse):
             yield statement.body, self.assuming(margins(statement.condition, True))
             yield statement.otherwise, self.assuming(margins(statement.condition, False))
-        elif statement.children:
+        elif isinstance(statement, Compound):
             yield statement.children, self.within(statement)
 
     def descend(self, statement: S, change: Callable[[Body, Facts], Body]) -> S:
-        """The statement with `change` applied to each of its bodies. It stays the same object if none changes."""
-        bodies = [change(body, facts) for body, facts in self.scopes(statement)]
-        changed = [child for body in bodies for child in body]
-        if len(changed) == len(statement.children) and all(map(operator.is_, changed, statement.children)):
-            return statement
-        remaining = iter(bodies)
-        return with_bodies(statement, lambda _: next(remaining))
+        """The statement with `change` applied to each of its bodies."""
+        scopes = self.scopes(statement)
+        return with_bodies(statement, lambda _: change(*next(scopes)))
 
     def assuming(self, margins: Iterable[Index]) -> Facts:
         facts = Facts((*self.known, *margins), self.sizes)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from operator import is_
 from typing import TypeVar
 
 from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
@@ -15,9 +16,12 @@ S = TypeVar("S", bound=Statement)
 
 
 def with_bodies(statement: S, change: Callable[[Body], Body]) -> S:
-    """The statement with `change` applied to each of its own bodies."""
+    """The statement with `change` applied to each of its own bodies, or itself, analyses and all, if none changes."""
     bodies = {name: change(vars(statement)[name]) for name in ("body", "otherwise") if name in vars(statement)}
-    return replace(statement, **bodies) if bodies else statement  # type: ignore[arg-type]
+    same = all(
+        len(new) == len(vars(statement)[n]) and all(map(is_, new, vars(statement)[n])) for n, new in bodies.items()
+    )
+    return statement if same else replace(statement, **bodies)  # type: ignore[arg-type]
 
 
 def splice(body: Body, change: Callable[[Statement], Iterable[Statement]]) -> Body:

@@ -22,7 +22,8 @@ from sdfg.passes.scope import Declarations
 
 def parallelize(graph: Graph, facts: Facts) -> Graph:
     declarations = Declarations(graph)
-    return declarations.finish(_Parallelizer(declarations).body(graph.body, facts))
+    body = splice(graph.body, _with_combines)
+    return declarations.finish(_Parallelizer(declarations).body(body, facts))
 
 
 def in_order(nest: Map) -> Body:
@@ -47,6 +48,10 @@ def as_map(loop: Statement) -> Map | None:
         case Map():
             return loop
     return None
+
+
+def _with_combines(statement: Statement) -> Body:
+    return (replace(statement, body=splice(statement.body, _as_combine)) if isinstance(statement, For) else statement,)
 
 
 def _as_combine(statement: Statement) -> Body:
@@ -75,8 +80,6 @@ class _Parallelizer:
         nest = as_map(statement)
         if nest is None:
             return (facts.descend(statement, self.body),)
-        if isinstance(statement, For):
-            nest = replace(nest, body=splice(nest.body, _as_combine))
         return self.nest(nest, facts)
 
     def nest(self, nest: Map, facts: Facts) -> Body:

@@ -56,7 +56,8 @@ class Tasklets:
     def _tasklet(self, tasklet: Tasklet, written: frozenset[str]) -> None:
         output, value, function = tasklet.output, tasklet.value, self.function
         name, combine = output.container, output.combine
-        fused = self.fuse and combine == "add" and value.dtype in (FLOAT32, FLOAT64) and name not in self.scanned
+        is_sum = combine == "add" and not output.view.shape and output.linear == 0 and name not in self.scanned
+        fused = self.fuse and is_sum and value.dtype in (FLOAT32, FLOAT64)
         terms = value.operands if fused and isinstance(value, Apply) and value.function == "mul" else (value,)
         evaluated = self.evaluate((*terms, *output.indirections), tasklet.source, written)
         values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
