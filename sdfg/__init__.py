@@ -2,11 +2,14 @@
 
 from sdfg.errors import Error, GraphError, UnsupportedError
 from sdfg.frontend.builder import Builder
+from sdfg.frontend.constant import constant
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Map, Tasklet, While
 from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
+from sdfg.passes.pipeline import optimize
+from sdfg.serializers import dumps, load, loads, save
 
 __all__ = [
     "Array",
@@ -29,5 +32,11 @@ __all__ = [
     "Tasklet",
     "UnsupportedError",
     "While",
+    "constant",
+    "dumps",
+    "load",
+    "loads",
+    "optimize",
+    "save",
     "symbols",
 ]

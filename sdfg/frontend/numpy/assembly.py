@@ -1,0 +1,206 @@
+"""Arrays put together from parts, each of which is written to a view of the result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.numpy.creation import empty_like, iota
+from sdfg.frontend.numpy.extents import demand, demand_equal, equal, is_sequence, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.layout import memory_order
+from sdfg.frontend.numpy.primitives import (
+    array,
+    copy,
+    deliver,
+    demand_cast,
+    demand_shape,
+    empty,
+    operand,
+    stretched,
+    supported,
+    write,
+)
+from sdfg.frontend.numpy.views import along, expand_dims, reshape
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import Index, total
+from sdfg.ir.types import BOOL, Shape, View
+
+# For each mode of np.pad: the element of an axis of n that stands at a position outside it.
+PADDINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "edge": lambda at, n: np.clip(at, 0, n - 1),
+    "wrap": lambda at, n: at % n,
+    "reflect": lambda at, n: n - 1 - abs(at % (2 * n - 2) - (n - 1)),
+    "symmetric": lambda at, n: np.minimum(at % (2 * n), (-1 - at) % (2 * n)),
+}
+
+
+def _resized(shape: Shape, axis: int, *sizes: Index) -> Shape:
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def _part(tensor: Tensor, axis: int, start: Index, length: Index) -> Tensor:
+    """A slice that is known to lie inside, so it needs no guard."""
+    view = tensor.view
+    return tensor.viewed(
+        View(_resized(view.shape, axis, length), view.strides, view.offset + start * view.strides[axis])
+    )
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Tensor:
+    parts = [array(part).reshape(-1) if axis is None else array(part) for part in arrays]
+    demand(len(parts) - 1, "need at least one array to concatenate")
+    first = parts[0]
+    demand(first.ndim - 1, "zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(0 if axis is None else axis, first.ndim)
+    dtype = supported(np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype)
+    for part in parts:
+        demand_equal(part.ndim, first.ndim, "all the arrays must have the same number of dimensions")
+        demand_shape(part, _resized(first.view.shape, axis, part.view.shape[axis]), "each array that is joined")
+        demand_cast(part.dtype, dtype, casting)
+    shape = _resized(first.view.shape, axis, total(part.view.shape[axis] for part in parts))
+    result = empty(first.builder, shape, dtype, memory_order([part.view for part in parts]))
+    start: Index = 0
+    for part in parts:
+        write(_part(result, axis, start, part.view.shape[axis]), part)
+        start += part.view.shape[axis]
+    return deliver(result, out, casting)
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    return concatenate([expand_dims(part, axis) for part in arrays], axis, out, dtype=dtype, casting=casting)
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    parts = [np.atleast_1d(array(part)) for part in tup]
+    return concatenate(parts, int(any(part.ndim > 1 for part in parts)), dtype=dtype, casting=casting)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    return concatenate([np.atleast_2d(array(part)) for part in tup], dtype=dtype, casting=casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Tensor:
+    return concatenate([np.atleast_3d(array(part)) for part in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Tensor:
+    return concatenate([part.reshape(part.size, 1) if part.ndim < 2 else part for part in map(array, tup)], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
+    return concatenate((arr, values), axis)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
+    tensor = array(a)
+    if axis is None:
+        return reshape(roll(tensor.reshape(tensor.size), shift, 0), tensor.view.shape)
+    axes = normalize_axis_tuple(axis, tensor.ndim, allow_duplicate=True)
+    moves = np.broadcast(np.array(to_sizes(shift), object), np.array(axes, object))
+    for distance, each in moves:
+        size = tensor.view.shape[each]
+        wrapped = 0 if equal(size, 0) else tensor.builder.facts.simplify(distance % size)
+        rolled = empty_like(tensor)
+        write(_part(rolled, each, 0, wrapped), _part(tensor, each, size - wrapped, wrapped))
+        write(_part(rolled, each, wrapped, size - wrapped), _part(tensor, each, 0, size - wrapped))
+        tensor = rolled
+    return tensor if moves.size else copy(tensor)
+
+
+def _pairs(values: Any, rank: int) -> Any:
+    """A (before, after) for each axis, from any of the forms that np.pad takes."""
+
+    def nested(value: Any) -> Any:
+        return [nested(item) for item in value] if is_sequence(value) else _Boxed(value)
+
+    boxes = np.broadcast_to(np.array(nested(values), object), (rank, 2))
+    return [(before.value, after.value) for before, after in boxes]
+
+
+class _Boxed:
+    """Keeps NumPy from looking into a symbolic value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+_as_array = array  # np.pad has a parameter of that name
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Tensor:
+    tensor = _as_array(array)
+    if mode != "constant" and mode not in PADDINGS:
+        raise unsupported(f"np.pad with the mode {mode!r}", f"Use one of constant, {', '.join(PADDINGS)}")
+    if isinstance(pad_width, dict):
+        raise unsupported("np.pad with a dict of widths", "Give a (before, after) for each axis")
+    widths = list(map(to_shape, _pairs(pad_width, tensor.ndim)))
+    sizes = tensor.view.shape
+    result = empty_like(tensor, order="A", shape=[size + total(pair) for size, pair in zip(sizes, widths, strict=True)])
+    # Each region is whole on one more axis than the next, so that every element is written once.
+    regions = [result]
+    for axis in reversed(range(tensor.ndim)):
+        regions.insert(0, _part(regions[0], axis, widths[axis][0], sizes[axis]))
+    write(regions[0], tensor)
+    for axis, values in enumerate(_pairs(constant_values, tensor.ndim)):
+        (before, after), size = widths[axis], sizes[axis]
+        for start, width, value in zip((-before, size), (before, after), values, strict=True):
+            if width == 0:
+                continue
+            if mode != "constant":
+                demand(size - 1, f"cannot extend the empty axis {axis} in the mode {mode!r}")
+                value = np.take(regions[axis], PADDINGS[mode](iota(width, start), operand(size)), axis)
+            _part(regions[axis + 1], axis, before + start, width).assign(value)
+    return result
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Tensor:
+    tensor, counts = array(A), to_shape(reps)
+    tensor = expand_dims(tensor, range(max(len(counts) - tensor.ndim, 0)))
+    pairs = list(zip((1,) * (tensor.ndim - len(counts)) + counts, tensor.view.shape, strict=True))
+    spread = stretched(expand_dims(tensor, range(0, 2 * tensor.ndim, 2)), sum(pairs, ()))
+    return reshape(copy(spread), [count * size for count, size in pairs])
+
+
+@implements(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    tensor = array(a).reshape(-1) if axis is None else array(a)
+    axis = normalize_axis_index(0 if axis is None else axis, tensor.ndim)
+    shape = tensor.view.shape
+    if not is_sequence(repeats):
+        (count,) = to_shape(repeats)
+        spread = stretched(expand_dims(tensor, axis + 1), _resized(shape, axis, shape[axis], count))
+        return reshape(copy(spread), _resized(shape, axis, shape[axis] * count))
+    if isinstance(repeats, Tensor | np.ndarray):
+        raise unsupported("np.repeat with an array of counts", "Give one count, or a list of them")
+    return np.take(tensor, np.repeat(np.arange(int(tensor.shape[axis])), list(map(int, repeats))).tolist(), axis)
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    tensor = array(a)
+    if n == 0:
+        return tensor
+    demand(to_size(n), f"the order must not be negative; got {n}")
+    axis = normalize_axis_index(axis, tensor.ndim)
+    if prepend is not None or append is not None:
+        parts = [array(part) for part in (prepend, tensor, append) if part is not None]
+        edge = _resized(tensor.view.shape, axis, 1)
+        tensor = concatenate([part if part.ndim else stretched(part, edge) for part in parts], axis)
+    difference: Any = np.not_equal if tensor.dtype == BOOL else np.subtract
+    for _ in range(n):
+        tensor = difference(along(tensor, axis, 1), along(tensor, axis, None, -1))
+    return tensor

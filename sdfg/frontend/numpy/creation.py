@@ -1,0 +1,219 @@
+"""New arrays: filled, counted, or copied from others."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from sdfg import library
+from sdfg.frontend.dispatch import active_builder, at_user_line, implements
+from sdfg.frontend.numpy import primitives
+from sdfg.frontend.numpy.extents import demand, greatest, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.layout import is_row_major
+from sdfg.frontend.numpy.primitives import array, cast, convert, deliver, dtype_of, operand, supported, transposed
+from sdfg.frontend.numpy.views import axis_order, broadcast_arrays, diagonal, diagonal_of, expand_dims, moveaxis
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import Index, ceildiv
+from sdfg.ir.types import BOOL, DTYPES, INT64, DType
+
+
+def _filled(tensor: Tensor, value: Any) -> Tensor:
+    tensor.assign(value)
+    return tensor
+
+
+@implements(np.empty)
+def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+    sizes = to_shape(shape)
+    if order not in ("C", "F"):
+        raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
+    axes = range(len(sizes))
+    return primitives.empty(active_builder.get(), sizes, supported(dtype), axes[::-1] if order == "F" else axes)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+    value = operand(fill_value)
+    return _filled(empty(shape, dtype_of(value) if dtype is None else dtype, order), value)
+
+
+def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+    return _filled(empty(shape, dtype, order), value)
+
+
+@implements(np.empty_like)
+def empty_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
+    model = array(a)
+    sizes = model.view.shape if shape is None else to_shape(shape)
+    axes = axis_order(model, order) if len(sizes) == model.ndim else range(len(sizes))[:: -1 if order == "F" else 1]
+    return primitives.empty(model.builder, sizes, model.dtype if dtype is None else supported(dtype), axes)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Tensor:
+    return _filled(empty_like(a, dtype, order, subok, shape), fill_value)
+
+
+def _like_of_value(
+    value: int, a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Tensor:
+    return full_like(a, value, dtype, order, subok, shape)
+
+
+implements(np.zeros)(functools.partial(_of_value, 0))
+implements(np.ones)(functools.partial(_of_value, 1))
+implements(np.zeros_like)(functools.partial(_like_of_value, 0))
+implements(np.ones_like)(functools.partial(_like_of_value, 1))
+
+
+def iota(length: Index, start: Index = 0, step: Index = 1, dtype: DType = INT64) -> Tensor:
+    result = primitives.empty(active_builder.get(), (length,), dtype)
+    primitives.emit(library.Iota(length, start, step), {}, {"Y": result})
+    return result
+
+
+@implements(np.arange)
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
+    if stop is None:
+        start, stop = None, start
+    start, stop, step = map(operand, (0 if start is None else start, stop, 1 if step is None else step))
+    natural = np.result_type(INT64, *map(dtype_of, (start, stop, step)))
+    dtype = supported(natural if dtype is None else dtype)
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    if natural.kind != "f":
+        first, last, stride = to_sizes((start, stop, step))
+        sign = -1 if holds(stride) is False else 1
+        return iota(ceildiv(greatest(sign * (last - first), 0), sign * stride), first, stride, dtype)
+    length = max(math.ceil(float((stop - start) / step)), 0)
+    # As NumPy does, step by the difference of the first two elements.
+    origin = convert(start, dtype)
+    counted: Tensor = origin + iota(length, dtype=dtype) * (convert(start + step, dtype) - origin)
+    return counted
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
+) -> Any:
+    count, ends = to_size(num), [operand(start), operand(stop)]
+    demand(count, f"the number of samples must not be negative; got {count}")
+    inner = primitives.result_type(*ends, 0.0)
+    first, last = (convert(end, inner) for end in ends)
+    steps = count - 1 if endpoint else count
+    divided = holds(steps - 1) is not False
+    step = (last - first) / convert(operand(steps), inner) if divided else math.nan
+    at = expand_dims(iota(count), range(1, 1 + max(first.ndim, last.ndim)))
+    values = cast(at, inner) * (step if divided else last - first) + first
+    if endpoint and divided:
+        values = select(at == operand(greatest(steps, 1)), last, values)
+    if dtype is not None:
+        values = cast(np.floor(values) if supported(dtype).kind in "iu" else values, supported(dtype))
+    values = moveaxis(values, 0, axis)
+    return (values, step) if retstep else values
+
+
+def _diagonal_numbers(rows: Any, columns: Any, k: Any) -> tuple[Any, Any]:
+    """For each point of a matrix: the column of diagonal k in its row, and its own column."""
+    height, width = to_shape((rows, rows if columns is None else columns))
+    return iota(height, to_size(k))[:, None], iota(width)
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
+    return cast(np.equal(*_diagonal_numbers(N, M, k)), supported(dtype))
+
+
+implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
+    return cast(np.greater_equal(*_diagonal_numbers(N, M, k)), supported(dtype))
+
+
+@implements(np.tril)
+def tril(m: Any, k: Any = 0) -> Tensor:
+    tensor = array(m)
+    return select(tri(*tensor.view.shape[-2:], k=k, dtype=BOOL), tensor, 0)
+
+
+@implements(np.triu)
+def triu(m: Any, k: Any = 0) -> Tensor:
+    tensor = array(m)
+    return select(tri(*tensor.view.shape[-2:], k=to_size(k) - 1, dtype=BOOL), 0, tensor)
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Tensor:
+    tensor = array(v)
+    if tensor.ndim == 2:
+        return diagonal(tensor, k)
+    if tensor.ndim != 1:
+        raise ValueError(at_user_line(f"np.diag takes an array of 1 or 2 dimensions; got {tensor.ndim}"))
+    side = tensor.view.shape[0] + greatest(to_size(k), -to_size(k))
+    result = full((side, side), 0, tensor.dtype)
+    diagonal_of(result, k).assign(tensor)
+    return result
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(at_user_line(f"the indexing must be 'xy' or 'ij'; got {indexing!r}"))
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [expand_dims(array(x).reshape(-1), [*axes[:at], *axes[at + 1 :]]) for at, x in enumerate(xi)]
+    grids = lines if sparse else broadcast_arrays(*lines)
+    return tuple(map(primitives.copy, grids) if copy else grids)
+
+
+@implements(np.array)
+def to_array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+) -> Tensor:
+    tensor = array(object, dtype)
+    axes = axis_order(tensor, order or "K")
+    in_order = order in (None, "K", "A") or is_row_major(transposed(tensor, axes).view)
+    shared = isinstance(object, np.ndarray | Tensor) and tensor.dtype == object.dtype and in_order
+    if copy is False and not shared:
+        raise ValueError(at_user_line("unable to avoid a copy while making this array"))
+    result = tensor if shared and not copy else primitives.copy(tensor, axes)
+    return expand_dims(result, range(ndmin - result.ndim)) if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
+    return to_array(a, dtype, copy=copy, order=order)
+
+
+implements(np.ascontiguousarray)(lambda a, dtype=None: to_array(a, dtype, copy=None, order="C", ndmin=1))
+implements(np.asfortranarray)(lambda a, dtype=None: to_array(a, dtype, copy=None, order="F", ndmin=1))
+implements(np.copy)(lambda a, order="K", subok=False: to_array(a, order=order))
+
+
+@implements(np.astype, np.ndarray.astype)
+def astype(
+    x: Any, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Tensor:
+    tensor = array(x)
+    primitives.demand_cast(tensor.dtype, supported(dtype), casting)
+    if tensor.dtype == supported(dtype) and not copy:
+        result = asarray(tensor, order=order)
+    else:
+        result = primitives.copy(tensor, axis_order(tensor, order), supported(dtype))
+    return deliver(result) if getattr(x, "scalar", False) else result
+
+
+def _scalar_type(dtype: DType, value: Any = 0, /) -> Tensor:
+    """As `np.float32(value)`."""
+    return primitives.with_recipe(deliver(to_array(value, dtype)), dtype.type, [operand(value)])
+
+
+for _dtype in DTYPES.values():
+    implements(_dtype.type)(functools.partial(_scalar_type, _dtype))

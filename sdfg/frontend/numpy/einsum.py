@@ -1,0 +1,162 @@
+"""Einstein sums: operands are contracted in pairs, each as a Matmul on views or as a product and a Reduce."""
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfg import library
+from sdfg.frontend.dispatch import at_user_line, implements
+from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal
+from sdfg.frontend.numpy.layout import magnitude, reshaped
+from sdfg.frontend.numpy.primitives import (
+    array,
+    cast,
+    deliver,
+    demand_cast,
+    elementwise,
+    emit,
+    empty,
+    reduce,
+    supported,
+)
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import Index, product, total
+from sdfg.ir.types import DType, View, working_dtype
+
+Labels = Sequence[Hashable]
+Sizes = dict[Hashable, Index]
+
+
+class Term(NamedTuple):
+    """An operand, with a label for each axis."""
+
+    tensor: Tensor
+    labels: Labels
+
+    def over(self, labels: Labels, sizes: Sizes) -> Tensor:
+        """A view with these axes: a diagonal where it has a label twice, and a broadcast where it lacks one."""
+        view = self.tensor.view
+        steps = list(zip(self.labels, view.strides, strict=True))
+        strides = tuple(total(stride for own, stride in steps if own == label) for label in labels)
+        return self.tensor.viewed(View(tuple(sizes[label] for label in labels), strides, view.offset))
+
+
+def _tidied(term: Term, sizes: Sizes) -> Term:
+    """With each label once, and without the axes of size 1 that only broadcast."""
+    own: Sizes = {}
+    for label, size in zip(term.labels, term.tensor.view.shape, strict=True):
+        demand_equal(own.setdefault(label, size), size, f"the axes labelled {label!r} of one operand differ in size")
+    steps = term.over(list(own), own)
+    labels = [label for label, size in own.items() if size == sizes[label] or not equal(size, 1)]
+    return Term(Term(steps, list(own)).over(labels, sizes), labels)
+
+
+def _summed(term: Term, needed: set[Hashable], dtype: DType) -> Term:
+    axes = [axis for axis, label in enumerate(term.labels) if label not in needed]
+    if not axes:
+        return term
+    return Term(reduce("sum", term.tensor, axes, dtype), [label for label in term.labels if label in needed])
+
+
+def _matmul(left: Term, right: Term, needed: set[Hashable], sizes: Sizes, dtype: DType) -> Term | None:
+    """The pair's contraction as one Matmul, if it has rows and columns, and views can give its matrices."""
+    rows = [label for label in left.labels if label not in right.labels]
+    columns = [label for label in right.labels if label not in left.labels]
+    shared = [label for label in left.labels if label in right.labels]
+    batch, inner = ([label for label in shared if (label in needed) is kept] for kept in (True, False))
+    if not (rows and columns and inner):
+        return None
+    m, n, k = (product(sizes[label] for label in group) for group in (rows, columns, inner))
+    outer = tuple(sizes[label] for label in batch)
+    a = reshaped(left.over(batch + rows + inner, sizes).view, (*outer, m, k))
+    b = reshaped(right.over(batch + inner + columns, sizes).view, (*outer, k, n))
+    if a is None or b is None:
+        return None
+    labels = batch + rows + columns
+    result = empty(left.tensor.builder, tuple(sizes[label] for label in labels), dtype)
+    inputs = {"A": left.tensor.viewed(a), "B": right.tensor.viewed(b)}
+    emit(library.Matmul(outer, m, n, k), inputs, {"Y": result.viewed(View.dense((*outer, m, n)))})
+    return Term(result, labels)
+
+
+def _pair(left: Term, right: Term, needed: set[Hashable], sizes: Sizes, dtype: DType) -> Term:
+    left, right = _summed(left, needed | {*right.labels}, dtype), _summed(right, needed | {*left.labels}, dtype)
+    direct = _matmul(left, right, needed, sizes, dtype) if left.tensor.dtype == right.tensor.dtype else None
+    if direct is not None:
+        return direct
+    labels = sorted(dict.fromkeys((*left.labels, *right.labels)), key=lambda label: label not in needed)
+    factors = (Term(cast(term.tensor, dtype), term.labels).over(labels, sizes) for term in (left, right))
+    return _summed(Term(elementwise("mul", *factors), labels), needed, dtype)
+
+
+def _cheapest_pair(terms: list[Term], sizes: Sizes) -> tuple[int, ...]:
+    def work(pair: tuple[int, ...]) -> tuple[bool, int]:
+        left, right = ({*terms[at].labels} for at in pair)
+        return left.isdisjoint(right), magnitude(product(sizes[label] for label in left | right))
+
+    return min(itertools.combinations(range(len(terms)), 2), key=work)
+
+
+def contract(operands: Sequence[tuple[Tensor, Labels]], kept: Labels, dtype: DType) -> Tensor:
+    """The sum of the operands' product over all labels but the kept ones."""
+    sizes: Sizes = {}
+    for tensor, labels in operands:
+        for label, size in zip(labels, tensor.view.shape, strict=True):
+            (sizes[label],) = broadcast_shapes((sizes.get(label, 1),), (size,))
+    terms = [_tidied(Term(cast(tensor, dtype), labels), sizes) for tensor, labels in operands]
+    while len(terms) > 1:
+        first, second = _cheapest_pair(terms, sizes)
+        right, left = terms.pop(second), terms.pop(first)
+        needed = {*kept, *(label for term in terms for label in term.labels)}
+        terms.append(_pair(left, right, needed, sizes, working_dtype(dtype)))
+    last = _summed(terms[0], {*kept}, working_dtype(dtype))
+    return cast(last.over(kept, sizes), dtype)
+
+
+def _parsed(text: str) -> list[Any]:
+    labels = [... if letter == "\0" else letter for letter in text.replace("...", "\0")]
+    if not all(label is ... or (label.isascii() and label.isalpha()) for label in labels):
+        raise ValueError(at_user_line(f"the subscripts of einsum must be letters or '...'; got {text!r}"))
+    return labels
+
+
+def _subscripts(arguments: tuple[Any, ...]) -> tuple[Sequence[Any], list[list[Any]], list[Any] | None]:
+    """The operands, their labels and those of the output if given, from either form of the call."""
+    if isinstance(arguments[0], str):
+        inputs, arrow, output = arguments[0].replace(" ", "").partition("->")
+        return arguments[1:], list(map(_parsed, inputs.split(","))), _parsed(output) if arrow else None
+    return arguments[:-1:2], list(map(list, arguments[1::2])), list(arguments[-1]) if len(arguments) % 2 else None
+
+
+def _spelled_out(labels: list[Any], rank: int) -> list[Any]:
+    """With a negative number for each axis of the ellipsis, counted from its right end."""
+    message = f"the subscripts {labels} do not fit an array of {rank} dimensions"
+    if ... not in labels:
+        demand_equal(len(labels), rank, message)
+        return labels
+    at, count = labels.index(...), rank - len(labels) + 1
+    demand(min(count, 1 - labels.count(...)), message)
+    return [*labels[:at], *range(-count, 0), *labels[at + 1 :]]
+
+
+@implements(np.einsum)
+def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False) -> Tensor:
+    values, inputs, output = _subscripts(operands)
+    demand_equal(len(values), len(inputs), f"einsum has subscripts for {len(inputs)} operands; got {len(values)}")
+    tensors = list(map(array, values))
+    spelled = [_spelled_out(labels, tensor.ndim) for labels, tensor in zip(inputs, tensors, strict=True)]
+    hidden = max(tensor.ndim - len(labels) + (... in labels) for labels, tensor in zip(inputs, tensors, strict=True))
+    counts = Counter(label for labels in inputs for label in labels if label is not ...)
+    if output is None:
+        output = [..., *sorted(label for label, count in counts.items() if count == 1)]
+    kept = _spelled_out(output, len(output) - (... in output) + hidden)
+    if len(set(kept)) < len(kept) or any(label is not ... and label not in counts for label in output):
+        raise ValueError(at_user_line(f"each subscript of the output must be an input's, and come once; got {output}"))
+    dtype = supported(np.result_type(*(tensor.dtype for tensor in tensors)) if dtype is None else dtype)
+    for tensor in tensors:
+        demand_cast(tensor.dtype, dtype, casting)
+    result = contract(list(zip(tensors, spelled, strict=True)), kept, dtype)
+    return deliver(result if result.ndim else result.copy(), out, casting)

@@ -1,0 +1,124 @@
+"""Questions about sizes and demands on them, put to the builder of the call in progress."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sdfg.frontend.dispatch import active_builder, at_user_line
+from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir import index as algebra
+from sdfg.ir.expr import Expr, index_value
+from sdfg.ir.index import Index, Poly
+from sdfg.ir.nodes import Check
+from sdfg.ir.symbolic import to_index
+from sdfg.ir.types import Shape, View
+
+
+def to_size(value: Any) -> Index:
+    """An index from what a user gave as an integer. Anything else raises TypeError, as in NumPy."""
+    if isinstance(value, SymbolicInt | Poly) or hasattr(value, "is_Symbol"):
+        return to_index(value)
+    return operator.index(value)
+
+
+def is_sequence(value: Any) -> bool:
+    return value.ndim > 0 if isinstance(value, np.ndarray | Tensor) else isinstance(value, Iterable)
+
+
+def to_sizes(values: Any) -> Shape:
+    """Several integers, or one alone."""
+    return tuple(map(to_size, values if is_sequence(values) else (values,)))
+
+
+def to_shape(values: Any) -> Shape:
+    shape = to_sizes(values)
+    for size in shape:
+        demand(size, "negative dimensions are not allowed")
+    return shape
+
+
+def holds(margin: Index) -> bool | None:
+    """Is the margin at least zero? None if the builder cannot tell."""
+    return margin >= 0 if isinstance(margin, int) else active_builder.get().holds(margin)
+
+
+def equal(left: Index, right: Index) -> bool | None:
+    if left == right:
+        return True
+    above = holds(left - right)
+    if above is False:
+        return False
+    below = holds(right - left)
+    return below and above
+
+
+def least(left: Index, right: Index) -> Index:
+    verdict = holds(right - left)
+    return algebra.minimum(left, right) if verdict is None else left if verdict else right
+
+
+def greatest(left: Index, right: Index) -> Index:
+    verdict = holds(left - right)
+    return algebra.maximum(left, right) if verdict is None else left if verdict else right
+
+
+def check(condition: Expr, error: type[Exception], message: str) -> None:
+    """Raise when the program runs, unless the condition holds."""
+    active_builder.get().emit(Check(condition, error.__name__, message))
+
+
+def demand(margin: Index, message: str, error: type[Exception] = ValueError) -> None:
+    """Raise unless the margin is at least zero: now if that is known, or else when the program is called."""
+    verdict = holds(margin)
+    if verdict is False:
+        raise error(at_user_line(message))
+    if verdict is None and error is ValueError:
+        active_builder.get().require(margin, at_user_line(message))
+    elif verdict is None:
+        check(index_value(margin) >= 0, error, message)
+
+
+def demand_equal(left: Index, right: Index, message: str, error: type[Exception] = ValueError) -> Index:
+    """The common size, in the simpler of its two forms."""
+    if left == right:
+        return left
+    demand(left - right, message, error)
+    demand(right - left, message, error)
+    return right if isinstance(right, int) else left
+
+
+def _stretches(size: Index, other: Index) -> bool:
+    """Is it a size of 1 beside another size? A symbol that the builder knows nothing of is taken not to be."""
+    return size == 1 or (equal(size, other) is False and equal(size, 1) is True)
+
+
+def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:
+    sizes: list[Index] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(sizes) - len(shape)):
+            if size == sizes[axis] or size == 1:
+                continue
+            if _stretches(sizes[axis], size):
+                sizes[axis] = size
+            elif not _stretches(size, sizes[axis]):
+                message = f"operands could not be broadcast together with shapes {' '.join(map(str, shapes))}"
+                sizes[axis] = demand_equal(sizes[axis], size, message, error)
+    return tuple(sizes)
+
+
+def broadcast_view(view: View, shape: Shape) -> View:
+    """The view stretched to a shape, with a stride of zero on each axis that repeats."""
+    if view.shape == shape:
+        return view
+    strides: list[Index] = [0] * (len(shape) - len(view.shape))
+    if len(view.shape) > len(shape):
+        raise ValueError(at_user_line(f"could not broadcast the shape {view.shape} to {shape}"))
+    for size, stride, wanted in zip(view.shape, view.strides, shape[len(strides) :], strict=True):
+        stretches = size != wanted and _stretches(size, wanted)
+        if size != wanted and not stretches:
+            demand_equal(size, wanted, f"could not broadcast the shape {view.shape} to {shape}")
+        strides.append(0 if stretches else stride)
+    return View(shape, tuple(strides), view.offset)

@@ -1,0 +1,220 @@
+"""Reads and writes through keys: slices are views, index arrays a Gather or a Scatter, and masks a select."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from sdfg import library
+from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
+from sdfg.frontend.numpy import formulas
+from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal
+from sdfg.frontend.numpy.keys import Selected, bound, position, select, to_items
+from sdfg.frontend.numpy.layout import permuted
+from sdfg.frontend.numpy.primitives import (
+    array,
+    cast,
+    convert,
+    deliver,
+    demand_cast,
+    demand_shape,
+    demand_writeable,
+    emit,
+    empty,
+    from_expression,
+    operand,
+    output,
+    stretched,
+    transposed,
+    write,
+)
+from sdfg.frontend.numpy.ufuncs import mask, resolve
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import Memlet, index_value, read
+from sdfg.ir.index import Poly
+from sdfg.ir.nodes import Tasklet
+from sdfg.ir.types import BOOL, INT64, Shape, View, kind
+
+COMBINERS: dict[np.ufunc, Any] = {
+    np.add: "add",
+    np.multiply: "mul",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
+}
+
+
+def _element(tensor: Tensor, items: list[Any]) -> Memlet | None:
+    """The memlet, if the key has an integer for every axis. It keeps them apart, for the analysis of loops."""
+    if len(items) != tensor.ndim or not all(isinstance(item, int | Poly) for item in items):
+        return None
+    return Memlet(tensor.container.name, tensor.dtype, tensor.view, tuple(map(position, items, tensor.view.shape)))
+
+
+def _with_ones(view: View, place: int, count: int) -> View:
+    shape, strides = view.shape, view.strides
+    return View(
+        (*shape[:place], *(1,) * count, *shape[place:]),
+        (*strides[:place], *(0,) * count, *strides[place:]),
+        view.offset,
+    )
+
+
+def _arranged(selected: Selected) -> tuple[Shape, Tensor, list[Tensor]]:
+    """The shape of what is selected, and the indexed tensor and the indices as Gather and Scatter take them."""
+    tensor, axes, indices, place = selected
+    if any(index.dtype == BOOL for index in indices):
+        raise unsupported(
+            "selecting with a mask, which gives a shape that depends on data,",
+            "Use np.where(mask, x, 0), the where= of a ufunc or reduction, or x[mask] = value",
+        )
+    others = [axis for axis in range(tensor.ndim) if axis not in axes]
+    sizes = permuted(tensor.view, others).shape
+    common = broadcast_shapes(*(index.view.shape for index in indices), error=IndexError)
+    view = _with_ones(permuted(tensor.view, axes + others), len(axes) + place, len(common))
+    aligned = [index.viewed(_with_ones(index.view, index.ndim, len(others) - place)) for index in indices]
+    return (*sizes[:place], *common, *sizes[place:]), tensor.viewed(view), aligned
+
+
+def _connected(indices: list[Tensor], shape: Shape) -> dict[str, Tensor]:
+    return {f"I{number}": stretched(index, shape) for number, index in enumerate(indices)}
+
+
+def _gather(shape: Shape, source: Tensor, indices: list[Tensor]) -> Tensor:
+    result = empty(source.builder, shape, source.dtype)
+    node = library.Gather(shape, source.view.shape[: len(indices)])
+    emit(node, {"X": source, **_connected(indices, shape)}, {"Y": result})
+    return result
+
+
+def _scatter(shape: Shape, target: Tensor, indices: list[Tensor], value: Tensor, combine: Any = None) -> None:
+    demand_writeable(target)
+    node = library.Scatter(shape, target.view.shape[: len(indices)], combine)
+    emit(node, {"X": stretched(_trimmed(value, len(shape)), shape), **_connected(indices, shape)}, {"Y": target})
+
+
+def _trimmed(value: Tensor, rank: int) -> Tensor:
+    """An assignment drops the leading axes of size 1 that the target lacks."""
+    while value.ndim > rank and equal(value.view.shape[0], 1):
+        value = value.viewed(permuted(value.view, range(1, value.ndim)))
+    return value
+
+
+@implements(operator.getitem)
+def getitem(a: Any, key: Any, /) -> Tensor:
+    tensor, items = array(a), to_items(key)
+    if (element := _element(tensor, items)) is not None:
+        return deliver(from_expression(tensor.builder, read(element)))
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    whole = len(items) == tensor.ndim and all(isinstance(item, int | Poly | Tensor) for item in items)
+    if not whole and all(item.scalar and item.dtype != BOOL for item in tensors):
+        # An integer from data gives a view like any other integer.
+        return select(tensor, [bound(item) if isinstance(item, Tensor) else item for item in items]).tensor
+    return deliver(_gather(*_arranged(select(tensor, items))))
+
+
+@implements(operator.setitem)
+def setitem(a: Any, key: Any, value: Any, /) -> None:
+    target, items = output(a), to_items(key)
+    demand_writeable(target)
+    given = operand(value)
+    if (element := _element(target, items)) is not None:
+        source = stretched(convert(given, target.dtype), ())
+        target.builder.emit(Tasklet(element, source.expression))
+        return
+    selected = select(target, items)
+    if not selected.indices:
+        source = given if isinstance(given, Tensor) and not given.weak else convert(given, target.dtype)
+        write(selected.tensor, _trimmed(source, selected.tensor.ndim))
+    elif len(selected.indices) == 1 and selected.indices[0].dtype == BOOL:
+        _write_through_mask(selected, convert(given, target.dtype))
+    else:
+        _scatter(*_arranged(selected), convert(given, target.dtype))
+
+
+def _write_through_mask(selected: Selected, value: Tensor) -> None:
+    tensor, axes, (chosen,), place = selected
+    others = [axis for axis in range(tensor.ndim) if axis not in axes]
+    target = transposed(tensor, [*others[:place], *axes, *others[place:]])
+    demand_shape(chosen, permuted(tensor.view, axes).shape, "the mask", IndexError)
+    value = _trimmed(value, len(others) + 1)
+    value = value.viewed(_with_ones(value.view, 0, max(len(others) + 1 - value.ndim, 0)))
+    count, before = value.view.shape[place], (slice(None),) * place
+    if equal(count, 1):
+        spread = value[(*before, 0, *(None,) * chosen.ndim, ...)]
+    else:
+        message = f"expected as many True elements in the mask as values to assign, {count}"
+        check(chosen.sum().expression.eq(index_value(count)), ValueError, message)
+        if equal(count, 0):
+            return
+        spread = value[(*before, np.maximum(chosen.cumsum() - 1, 0).reshape(chosen.shape))]
+    write(target, formulas.select(chosen[(..., *(None,) * (len(others) - place))], spread, target))
+
+
+@implements(np.ufunc.at)
+def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    target = output(a)
+    selected = select(target, to_items(indices))
+    values = [] if b is None else [operand(b)]
+    if all(index.dtype == BOOL for index in selected.indices) and len(selected.indices) < 2:
+        target[indices] = ufunc(target[indices], *values)  # no element is met twice
+        return
+    if ufunc not in (*COMBINERS, np.subtract) or b is None:
+        raise unsupported(name_of(ufunc.at), f"Use np.subtract or one of {', '.join(map(name_of, COMBINERS))}")
+    dtype = resolve(ufunc, [target, *values])[-1]
+    wraps_alike = target.dtype.kind in "iu" and dtype.kind in "iu" and ufunc not in (np.minimum, np.maximum)
+    if not (dtype == target.dtype or kind(target.dtype) == "f" or wraps_alike):
+        raise unsupported(f"{name_of(ufunc.at)} of {dtype.name} into {target.dtype.name}", "Cast the values first")
+    value = cast(convert(values[0], dtype), target.dtype)
+    _scatter(*_arranged(selected), -value if ufunc is np.subtract else value, COMBINERS.get(ufunc, "add"))
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tensor:
+    tensor = array(a).ravel() if axis is None else array(a)
+    axis = normalize_axis_index(0 if axis is None else axis, tensor.ndim)
+    index: Any = array(indices, INT64 if isinstance(indices, list | tuple) else None)
+    demand_cast(index.dtype, INT64, "same_kind")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(at_user_line(f"the mode must be 'raise', 'wrap' or 'clip'; got {mode!r}"))
+    if mode != "raise" or index.dtype == BOOL:
+        index = cast(index, INT64)
+    if mode != "raise":
+        index = index % tensor.shape[axis] if mode == "wrap" else np.clip(index, 0, tensor.shape[axis] - 1)
+    return deliver(_gather(*_arranged(Selected(tensor, [axis], [index], axis))), out)
+
+
+def _along_axis(tensor: Tensor, indices: Any, axis: Any) -> tuple[Shape, Tensor, list[Tensor]]:
+    index = array(indices)
+    axis = normalize_axis_index(axis, tensor.ndim)
+    if index.dtype.kind not in "iu":
+        raise IndexError(at_user_line(f"the indices must be integers; got {index.dtype.name}"))
+    demand_equal(index.ndim, tensor.ndim, "the indices and the array must have the same number of dimensions")
+    others = [other for other in range(tensor.ndim) if other != axis]
+    view = _with_ones(permuted(tensor.view, [axis, *others]), axis + 1, 1)
+    shape = broadcast_shapes(view.shape[1:], index.view.shape, error=IndexError)
+    return shape, stretched(tensor.viewed(view), (view.shape[0], *shape)), [index]
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
+    return _gather(*_along_axis(array(arr).ravel() if axis is None else array(arr), indices, axis or 0))
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    target = output(arr)
+    flat = target.reshape(-1, copy=False) if axis is None else target
+    _scatter(*_along_axis(flat, indices, axis or 0), convert(operand(values), target.dtype))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, given = output(dst), operand(src)
+    dtype = np.result_type(target, given) if not isinstance(given, Tensor) or given.weak else given.dtype
+    demand_cast(dtype, target.dtype, casting)
+    value = _trimmed(convert(given, target.dtype), target.ndim)
+    write(target, value if where is True else formulas.select(mask(where), value, target))

@@ -1,0 +1,128 @@
+"""Takes the key of `a[key]` apart: into a view, and the index arrays that remain to be applied to it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
+from sdfg.frontend.integer import SymbolicBool
+from sdfg.frontend.numpy.extents import demand, greatest, holds, least, to_size
+from sdfg.frontend.numpy.primitives import array, operand
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir import expr
+from sdfg.ir import index as algebra
+from sdfg.ir.index import Index, Poly
+from sdfg.ir.types import BOOL, INT64, View
+
+
+class Selected(NamedTuple):
+    tensor: Tensor  # with slices, integers and new axes applied
+    axes: list[int]  # the axes of `tensor` that index arrays select on
+    indices: list[Tensor]  # a mask covers several of those axes
+    place: int  # how many of the other axes come before the indices' own in the result
+
+
+def _item(item: Any) -> Any:
+    """None, Ellipsis, a slice, an index, or a tensor of integers or bools."""
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, bool | np.bool_ | SymbolicBool):
+        raise unsupported("a single bool as an index", "Use an if, or np.newaxis")
+    if isinstance(item, list | tuple | range):
+        item = array(item, None if len(item) else INT64)
+    elif isinstance(item, np.ndarray):
+        item = operand(item)
+    elif not isinstance(item, Tensor) and (hasattr(item, "__index__") or hasattr(item, "is_Symbol")):
+        return to_size(item)
+    if isinstance(item, Poly) or (isinstance(item, Tensor) and item.dtype.kind in "biu"):
+        return item
+    raise IndexError(at_user_line("only integers, slices, ..., None and integer or boolean arrays are valid indices"))
+
+
+def to_items(key: Any) -> list[Any]:
+    return list(map(_item, key if isinstance(key, tuple) else (key,)))
+
+
+def _width(item: Any) -> int:
+    """How many axes it uses up."""
+    if isinstance(item, Tensor) and item.dtype == BOOL:
+        return item.ndim
+    return 0 if item is None or item is ... else 1
+
+
+def bound(tensor: Tensor) -> Index:
+    """A symbol for an integer that comes from data."""
+    return tensor.builder.bind(expr.cast(tensor.expression, INT64))
+
+
+def position(at: Index, size: Index) -> Index:
+    """An integer index, checked, and counted from the start."""
+    forwards = holds(at)
+    if not (forwards and holds(size - 1 - at)):
+        message = f"index {at} is out of bounds for an axis of size {size}"
+        demand(size - 1 - at, message, IndexError)
+        demand(size + at, message, IndexError)
+    return (
+        at if forwards else at + size * algebra.minimum(algebra.maximum(-at, 0), 1) if forwards is None else at + size
+    )
+
+
+def _end(value: Any, size: Index) -> tuple[Index, bool | None]:
+    """One end of a slice counted from the start, and whether it was given so."""
+    from_data = isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
+    at = bound(value) if from_data else to_size(value)
+    forwards = holds(at)
+    if forwards is None and algebra.symbols_of(at).isdisjoint(active_builder.get().facts.ranges):
+        forwards = not holds(-at)
+        demand(at if forwards else -at - 1, f"the slice bound {at} must be {'at least' if forwards else 'below'} 0")
+    if forwards is None:
+        return at + size * algebra.minimum(algebra.maximum(-at, 0), 1), None
+    return at if forwards else at + size, forwards
+
+
+def span(part: slice, size: Index) -> tuple[Index, Index, Index]:
+    """The start, length and step. An end is clamped only on the side where that matters to a slice with elements."""
+    step = 1 if part.step is None else to_size(part.step)
+    rising = holds(step - 1) is not False
+    demand(step - 1 if rising else -step - 1, "slice step cannot be zero")
+    ends: list[Index] = [0, size] if rising else [-1, size - 1]
+    for side, value in enumerate((part.start, part.stop) if rising else (part.stop, part.start)):
+        if value is not None:
+            at, forwards = _end(value, size)
+            inside = forwards is (side == 0)
+            ends[side] = at if inside else (least if side else greatest)(at, ends[side])
+    length = algebra.ceildiv(greatest(ends[1] - ends[0], 0), step if rising else -step)
+    return 0 if length == 0 else ends[not rising], length, step
+
+
+def select(tensor: Tensor, items: list[Any]) -> Selected:
+    spare = tensor.ndim - sum(map(_width, items))
+    if spare < 0:
+        raise IndexError(at_user_line(f"too many indices: {tensor.ndim - spare} for an array of {tensor.ndim} axes"))
+    if sum(item is ... for item in items) > 1:
+        raise IndexError(at_user_line("an index can only have a single ellipsis"))
+    waiting = list(zip(tensor.view.shape, tensor.view.strides, strict=True))
+    kept: list[tuple[Index, Index]] = []
+    offset, axes = tensor.view.offset, list[int]()
+    picks: dict[int, int] = {}  # for each integer or array in the key, how many axes stood before it
+    for number, item in enumerate(items):
+        width = spare if item is ... else _width(item)
+        taken, waiting = waiting[:width], waiting[width:]
+        if item is None or item is ...:
+            kept += taken if item is ... else [(1, 0)]
+        elif isinstance(item, slice):
+            start, length, step = span(item, taken[0][0])
+            offset += start * taken[0][1]
+            kept.append((length, step * taken[0][1]))
+        elif isinstance(item, Tensor):
+            picks[number] = len(kept)
+            axes += range(len(kept), len(kept) + width)
+            kept += taken
+        else:
+            picks[number] = len(kept)
+            offset += position(item, taken[0][0]) * taken[0][1]
+    kept += waiting
+    view = View(tuple(size for size, _ in kept), tuple(stride for _, stride in kept), offset)
+    # NumPy puts the indices' axes first unless the integers and arrays stand side by side.
+    place = picks[min(picks)] if picks and max(picks) - min(picks) < len(picks) else 0
+    return Selected(tensor.viewed(view), axes, [item for item in items if isinstance(item, Tensor)], place)

@@ -1,0 +1,147 @@
+"""Elementwise functions that are not ufuncs."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from sdfg.frontend.dispatch import at_user_line, implements, unsupported
+from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.primitives import (
+    array,
+    cast,
+    convert,
+    deliver,
+    demand_cast,
+    is_weak,
+    operand,
+    result_type,
+    weakened,
+    with_recipe,
+)
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.types import BOOL, INT64, kind
+
+
+@implements(np.where)
+def where(condition: Any, /, *choices: Any) -> Tensor:
+    if not choices:
+        raise unsupported("np.where(condition), whose shape depends on data,", "Use np.where(condition, x, y)")
+    if len(choices) != 2:
+        raise ValueError(at_user_line("either both or neither of x and y should be given"))
+    values = list(map(operand, choices))
+    dtype = result_type(*values)
+    # Unlike a ufunc, np.where wraps a Python integer that does not fit.
+    x, y = (array(value if dtype.kind not in "iu" else array(value), dtype) for value in values)
+    return select(array(condition, BOOL), x, y)
+
+
+@implements(np.select)
+def first_match(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    values = list(map(operand, (*choicelist, default)))
+    dtype = result_type(*values)
+    *choices, result = (convert(value, dtype) for value in values)
+    for condition, choice in reversed(list(zip(map(array, condlist), choices, strict=True))):
+        demand_cast(condition.dtype, BOOL, "safe")
+        result = select(condition, choice, result)
+    return result
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+    tensor = result = array(a)
+    for ufunc, limit in ((np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max)):
+        if type(limit) is int and tensor.dtype.kind in "iu":
+            # A Python integer past the dtype's range limits nothing.
+            extremes = np.iinfo(tensor.dtype)
+            limit = limit if (limit > extremes.min if ufunc is np.maximum else limit < extremes.max) else None
+        result = result if limit is None else ufunc(result, limit)
+    return deliver(np.positive(tensor) if result is tensor else result, out)
+
+
+@implements(np.round, np.around)
+def around(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
+    tensor, places = array(a), operator.index(decimals)
+    if tensor.dtype.kind in "iu" and places >= 0:
+        return deliver(np.positive(tensor), out)
+    if not places:
+        return deliver(np.rint(tensor), out)
+    scale = 10.0 ** abs(places)
+    rounded = np.rint(tensor * scale) / scale if places > 0 else np.rint(tensor / scale) * scale
+    return deliver(cast(rounded, tensor.dtype), out)
+
+
+@implements(round)
+def python_round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Tensor) and not number.scalar:
+        raise TypeError(at_user_line("round() does not take an array. Use np.round"))
+    if ndigits is None:
+        whole = deliver(cast(around(number), INT64))
+        return with_recipe(weakened(whole), round, [number])
+    if is_weak(number):
+        raise unsupported("round() of a Python number to decimal places", "Use np.round")
+    return around(number, ndigits)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    tensor = array(x)
+    if kind(tensor.dtype) != "f":
+        return deliver(tensor.copy("K")) if copy else tensor
+    largest = np.nextafter(tensor.dtype.type(np.inf), tensor.dtype.type(0))
+    result = tensor
+    for found, value in (
+        (np.isnan(tensor), nan),
+        (tensor == np.inf, largest if posinf is None else posinf),
+        (tensor == -np.inf, -largest if neginf is None else neginf),
+    ):
+        result = select(found, array(value, tensor.dtype), result)
+    return deliver(result, None if copy else tensor)
+
+
+implements(np.isposinf)(lambda x, out=None: np.equal(array(x), np.inf, out=out))
+implements(np.isneginf)(lambda x, out=None: np.equal(array(x), -np.inf, out=out))
+implements(np.real)(lambda val: val if isinstance(val, Tensor) else array(val))
+
+
+@implements(np.imag)
+def imag(val: Any) -> Tensor:
+    tensor = array(val)
+    return deliver(np.broadcast_to(convert(0, tensor.dtype), tensor.shape))
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
+    x, y = operand(a), operand(b)
+    x, y = (convert(value, result_type(x, y, 1.0)) for value in (x, y))
+    close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
+    return close | np.isnan(x) & np.isnan(y) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Tensor:
+    return weakened(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    x, y = array(a1), array(a2)
+    if x.shape != y.shape:
+        return False
+    return weakened(((x == y) | np.isnan(x) & np.isnan(y) if equal_nan else x == y).all())
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Tensor:
+    angle = math.pi * array(x)
+    return deliver(select(angle == 0, 1, np.sin(angle) / angle))
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    point = array(x)
+    total = np.zeros_like(point)
+    for coefficient in array(p):
+        total = total * point + coefficient
+    return total

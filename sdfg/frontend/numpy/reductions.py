@@ -1,0 +1,163 @@
+"""Reductions and scans with one ufunc."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from sdfg import library
+from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
+from sdfg.frontend.numpy.extents import demand, holds
+from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.indexing import COMBINERS
+from sdfg.frontend.numpy.layout import memory_order
+from sdfg.frontend.numpy.primitives import (
+    array,
+    cast,
+    convert,
+    copy,
+    deliver,
+    emit,
+    empty,
+    operand,
+    output,
+    reduce,
+    stretched,
+    supported,
+)
+from sdfg.frontend.numpy.ufuncs import mask
+from sdfg.frontend.numpy.views import expand_dims
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import identity
+from sdfg.ir.types import INT64, DType, kind
+
+# On bools, which is what they cast to, the logical functions are the bitwise ones.
+FOLDS = {**COMBINERS, np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
+NODE_NAMES = {np.add: "sum", np.multiply: "prod", np.logical_and: "all", np.logical_or: "any"}
+
+
+def to_axes(axis: Any, tensor: Tensor) -> tuple[int, ...]:
+    if isinstance(axis, list):
+        raise TypeError(at_user_line("the axis must be an integer or a tuple of integers; got a list"))
+    if axis is None or (not tensor.ndim and axis in (0, -1)):
+        return tuple(range(tensor.ndim))
+    return normalize_axis_tuple(axis, tensor.ndim)
+
+
+def finish(result: Tensor, axes: tuple[int, ...], keepdims: Any, out: Any = None) -> Tensor:
+    return deliver(expand_dims(result, axes) if keepdims else result, out, "unsafe")
+
+
+def widened(tensor: Tensor, dtype: DType) -> Tensor:
+    """The input of a node whose output has this dtype. A node can widen by itself."""
+    return tensor if np.can_cast(tensor.dtype, dtype) else cast(tensor, dtype)
+
+
+def _accumulator(ufunc: np.ufunc, tensor: Tensor, dtype: Any, out: Any) -> DType:
+    """The dtype in which NumPy would run the reduction."""
+    if ufunc not in FOLDS:
+        raise unsupported(f"a reduction with {name_of(ufunc)}", f"Use one of {', '.join(map(name_of, FOLDS))}")
+    target = None if out is None else output(out[0] if isinstance(out, tuple) else out).dtype
+    options: dict[str, Any] = {} if dtype is None else {"signature": (supported(dtype), None, None)}
+    return supported(ufunc.resolve_dtypes((target, tensor.dtype, None), reduction=True, casting="unsafe", **options)[0])
+
+
+@implements(np.ufunc.reduce)
+def fold(
+    ufunc: np.ufunc,
+    a: Any,
+    /,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    tensor = array(a)
+    axes, dtype = to_axes(axis, tensor), _accumulator(ufunc, tensor, dtype, out)
+    shape, combine = tensor.view.shape, FOLDS[ufunc]
+    start = None if initial is None else convert(operand(initial), dtype)
+    if combine in ("min", "max") and start is None:
+        if where is not True:
+            raise ValueError(at_user_line(f"{ufunc.__name__} has no identity, so where= needs initial="))
+        for each in axes:
+            demand(shape[each] - 1, f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    if start is not None and any(holds(shape[each] - 1) is False for each in axes):
+        kept = tuple(size for each, size in enumerate(shape) if each not in axes)
+        return finish(copy(stretched(start, kept)), axes, keepdims, out)
+    if where is not True:
+        tensor = select(stretched(mask(where), shape), cast(tensor, dtype), identity(combine, dtype).value)
+    result = reduce(NODE_NAMES.get(ufunc, combine), widened(tensor, dtype), axes, dtype)
+    return finish(result if start is None else ufunc(start, result), axes, keepdims, out)
+
+
+def _with_dtype(ufunc: np.ufunc) -> Callable[..., Tensor]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        return fold(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+    return function
+
+
+def _without_dtype(ufunc: np.ufunc) -> Callable[..., Tensor]:
+    def function(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    ) -> Tensor:
+        return fold(ufunc, a, axis, None, out, keepdims, initial, where)
+
+    return function
+
+
+implements(np.sum)(_with_dtype(np.add))
+implements(np.prod)(_with_dtype(np.multiply))
+implements(np.max, np.amax)(_without_dtype(np.maximum))
+implements(np.min, np.amin)(_without_dtype(np.minimum))
+implements(np.any)(_without_dtype(np.logical_or))
+implements(np.all)(_without_dtype(np.logical_and))
+
+
+def _position_of(name: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tensor:
+    tensor = array(a)
+    if isinstance(axis, tuple):
+        raise TypeError(at_user_line(f"the axis of {name} must be one integer; got {axis}"))
+    axes = to_axes(axis, tensor)
+    for each in axes:
+        demand(tensor.view.shape[each] - 1, f"attempt to get {name} of an empty sequence")
+    return finish(reduce(name, tensor, axes, INT64), axes, keepdims, out)
+
+
+implements(np.argmax)(functools.partial(_position_of, "argmax"))
+implements(np.argmin)(functools.partial(_position_of, "argmin"))
+
+
+@implements(np.ufunc.accumulate)
+def scan(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tensor:
+    tensor = array(a)
+    axis, dtype = normalize_axis_index(axis, tensor.ndim), _accumulator(ufunc, tensor, dtype, out)
+    result = empty(tensor.builder, tensor.view.shape, dtype, memory_order([tensor.view]))
+    emit(library.Scan(FOLDS[ufunc], tensor.view.shape, axis), {"X": widened(tensor, dtype)}, {"Y": result})
+    return deliver(result, out, "unsafe")
+
+
+def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tensor:
+    tensor = array(a)
+    return scan(ufunc, tensor.reshape(-1) if axis is None or not tensor.ndim else tensor, axis or 0, dtype, out)
+
+
+implements(np.cumsum)(functools.partial(_cumulative, np.add))
+implements(np.cumprod)(functools.partial(_cumulative, np.multiply))
+
+
+def without_nan(a: Any, value: float) -> Tensor:
+    tensor = array(a)
+    return select(np.isnan(tensor), value, tensor) if kind(tensor.dtype) == "f" else tensor
