@@ -237,7 +237,7 @@ class Read(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Expr):
-    """A row of `FUNCTIONS`, `select` or `cast`. Code generation adds primitives of its own."""
+    """A row of `FUNCTIONS`, `select`, `cast` or `bitcast`. Code generation adds primitives of its own."""
 
     function: str
     operands: tuple[Expr, ...]
@@ -301,6 +301,13 @@ def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
 
 def cast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else Apply(dtype, "cast", (value,))
+
+
+def bitcast(value: Expr, dtype: DType) -> Expr:
+    """The same bits as another dtype of that width."""
+    if dtype.itemsize != value.dtype.itemsize or BOOL in (dtype, value.dtype):
+        raise GraphError(f"bitcast takes numbers of one width; got {value.dtype.name} to {dtype.name}")
+    return Apply(dtype, "bitcast", (value,))
 
 
 def identity(combine: str, dtype: DType) -> Constant:

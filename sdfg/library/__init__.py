@@ -1,6 +1,7 @@
 """The operators that library nodes hold: the core ones as classes, and any one by name through `node`."""
 
 from sdfg.library.elementwise import Elementwise, Iota
+from sdfg.library.errors import DeclinedError
 from sdfg.library.indexing import Gather, Scatter
 from sdfg.library.operator import Implementation, Operator, check_node
 from sdfg.library.reductions import Contract, Matmul, Reduce, Scan
@@ -9,6 +10,7 @@ from sdfg.library.sorting import Sort
 
 __all__ = [
     "Contract",
+    "DeclinedError",
     "Elementwise",
     "Gather",
     "Implementation",

@@ -1,12 +1,15 @@
 """A scalar function at every point: `map i, j { y[i, j] = a[i, j] + b[0, j] }`."""
 
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Memlet
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.index import Index
-from sdfg.ir.types import BOOL, Shape, kind
+from sdfg.ir.types import BOOL, DType, Shape, kind
 from sdfg.library.connectors import Connectors
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import OperatorValueError
@@ -44,6 +47,14 @@ class Elementwise(Primitive):
     def fits(self, connector: str, shape: Shape) -> bool:
         return shape == self.shape if connector == "Y" else broadcasts(shape, self.shape)
 
+    def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        return (BOOL if self.op in FUNCTIONS and FUNCTIONS[self.op].predicate else dtype,)
+
+    def reference(self, *inputs: Any) -> Any:
+        if self.op in FUNCTIONS:
+            return FUNCTIONS[self.op].reference(*inputs)
+        return np.where(inputs[2], *inputs[:2]) if self.op == "select" else inputs[0]
+
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         first = self.input_connectors.fixed[0]
         dtype, row = memlets[first].dtype, FUNCTIONS.get(self.op)
@@ -53,7 +64,7 @@ class Elementwise(Primitive):
         for connector in self.input_connectors.fixed[1:]:
             expect_same(memlets, connector, BOOL if connector == "C" else dtype)
         if self.op != "cast":
-            expect_same(memlets, "Y", BOOL if row is not None and row.predicate else dtype)
+            expect_same(memlets, "Y", *self.natural_dtypes(dtype))
 
     def expand(self, emit: Emitter, *buffers: Buffer) -> None:
         *inputs, y = buffers
@@ -83,6 +94,9 @@ class Iota(Primitive):
 
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         """Any dtype will do."""
+
+    def reference(self) -> Any:
+        return self.start + np.arange(self.length) * self.step
 
     def expand(self, emit: Emitter, y: Buffer) -> None:
         with emit.map(self.length) as (at,):

@@ -5,7 +5,9 @@ Scatter:   Y[I0[p], I1[p], ..., p] = X[p]
 """
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
@@ -15,7 +17,7 @@ from sdfg.library.connectors import Connectors
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import OperatorValueError
 from sdfg.library.operator import expect_dtype
-from sdfg.library.primitive import Primitive, broadcasts, expect_same
+from sdfg.library.primitive import Primitive, broadcasts, expect_same, ufunc_of
 from sdfg.library.registry import built_in
 
 
@@ -52,6 +54,9 @@ class Gather(Primitive):
         for connector in self.input_connectors.fixed[1:]:
             expect_dtype(connector, memlets[connector], kind(memlets[connector].dtype) in INTEGER, "of an integer")
 
+    def reference(self, x: Any, *indices: Any) -> Any:
+        return x[*indices, *np.indices(self.shape)]  # type: ignore[arg-type]
+
     def expand(self, emit: Emitter, x: Buffer, *buffers: Buffer) -> None:
         *indices, y = buffers
         with emit.map(*self.shape) as at:
@@ -87,6 +92,14 @@ class Scatter(Gather):
             expect_dtype("X", x, kind(x.dtype) in FUNCTIONS[self.combine].kinds, "of an integer or bool")
         if memlets["Y"].combine not in (None, self.combine):
             raise OperatorValueError("the connector 'Y' of Scatter takes no combining memlet. Give Scatter combine=")
+
+    def reference(self, x: Any, *indices: Any) -> Any:
+        y, at = np.zeros(self.shape_of("Y"), x.dtype), (*indices, *np.indices(self.shape))  # type: ignore[arg-type]
+        if self.combine is None:
+            y[at] = x
+        else:
+            ufunc_of(self.combine).at(y, at, x)
+        return y
 
     def expand(self, emit: Emitter, x: Buffer, *buffers: Buffer) -> None:
         *indices, y = buffers

@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from sdfg.errors import GraphError
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Container, Requirement
-from sdfg.ir.index import product
+from sdfg.ir.index import Index, Poly, product
 from sdfg.ir.nodes import LibraryNode, Operation
 from sdfg.ir.types import Array, Pointer, Scalar, Shape, View
 from sdfg.library.attributes import annotations_of, checked
@@ -71,6 +71,16 @@ class Operator(Operation):
     def settle(self, attribute: str, value: Any) -> None:
         """Put an attribute in its normal form, from `__post_init__`."""
         object.__setattr__(self, attribute, value)
+
+    def with_sizes(self, change: Callable[[Index], Index]) -> Self:
+        """The operator with a function applied to each symbolic size among its attributes."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Poly) else value
+
+        return dataclasses.replace(self, **{name: changed(value) for name, value in self.attributes.items()})
 
     def __eq__(self, other: object) -> bool:
         # As text, so that NaN equals itself and -0.0 differs from 0.0.

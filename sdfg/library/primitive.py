@@ -1,15 +1,16 @@
 """The base of the few operators that have loops of their own. Their attributes give every connector's shape."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index
-from sdfg.ir.types import Array, DType, Pointer, Shape, View
-from sdfg.library.errors import OperatorTypeError, OperatorValueError
+from sdfg.ir.types import INT64, Array, DType, Pointer, Shape, View
+from sdfg.library.errors import OperatorValueError
 from sdfg.library.operator import Operator, Signature, expect_dtype, expect_shape, is_reshape
 
 
@@ -32,8 +33,14 @@ class Primitive(Operator):
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         raise NotImplementedError
 
+    def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        """The outputs' dtypes where no memlet gives them, from that of the first input."""
+        return (dtype,)
+
     def signature(self, *inputs: Array | None) -> Signature:
-        raise OperatorTypeError(f"{self.name} takes its outputs' dtypes from its memlets: use Builder.add_library_node")
+        dtypes = self.natural_dtypes(next((each.dtype for each in inputs if each is not None), INT64))
+        shapes = map(self.shape_of, self.output_connectors.fixed)
+        return Signature(tuple(map(Array, dtypes, shapes)))
 
     def fits(self, connector: str, shape: Shape) -> bool:
         """May a memlet of this shape go on the connector?"""
@@ -68,6 +75,10 @@ def inserted(others: Shape, axis: int, item: Index | Expr) -> tuple[Index | Expr
 
 def without(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
+
+
+def ufunc_of(combine: str) -> Any:
+    return FUNCTIONS[combine].reference
 
 
 def expect_same(memlets: Mapping[str, Memlet], connector: str, dtype: DType) -> None:

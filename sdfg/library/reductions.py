@@ -4,7 +4,9 @@ map i { acc = 0; map j { acc add= x[i, j] }; y[i] = acc }
 """
 
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
@@ -21,6 +23,7 @@ from sdfg.library.primitive import (
     expect_same,
     inserted,
     normal_axis,
+    ufunc_of,
     without,
 )
 from sdfg.library.registry import built_in
@@ -30,6 +33,7 @@ REDUCTIONS = {
     **{"sum": "add", "prod": "mul", "mean": "add", "any": "or", "all": "and", "argmin": "min", "argmax": "max"},
     **{name: name for name in ("min", "max", "and", "or", "xor")},
 }
+_FIXED_DTYPES = {"any": BOOL, "all": BOOL, "argmin": INT64, "argmax": INT64}
 
 
 def accumulate(emit: Emitter, combine: str, dtype: DType, extents: Shape, term: Callable[[Shape], Expr]) -> Expr:
@@ -91,10 +95,18 @@ class Reduce(_OverAxes):
             raise OperatorValueError(f"unknown reduction {self.op!r}; expected one of {', '.join(REDUCTIONS)}")
         super().normalise()
 
+    def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        return (_FIXED_DTYPES.get(self.op, dtype),)
+
+    def reference(self, x: Any) -> Any:
+        rows = np.moveaxis(x, self.reduced, range(-len(self.reduced), 0))
+        rows = rows.reshape(*self.shape_of("Y"), product(self.extents))
+        return (getattr(np, self.op, None) or ufunc_of(self.op).reduce)(rows, axis=-1)
+
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         y = memlets["Y"]
-        if self.op in ("any", "all", "argmin", "argmax"):
-            return expect_same(memlets, "Y", BOOL if self.op in ("any", "all") else INT64)
+        if self.op in _FIXED_DTYPES:
+            return expect_same(memlets, "Y", _FIXED_DTYPES[self.op])
         expect_as_wide(memlets, "Y", memlets["X"].dtype)
         expect_dtype("Y", y, self.op != "mean" or kind(y.dtype) == "f", "of a float for mean")
         expect_dtype("Y", y, self.op not in ("and", "or", "xor") or kind(y.dtype) in BITS, "of an integer or bool")
@@ -167,6 +179,9 @@ class Matmul(_SumOfProducts):
         matrices = connector != "Y" and shape[-2:] == self.shape_of(connector)[-2:]
         return super().fits(connector, shape) or (matrices and broadcasts(shape[:-2], self.batch))
 
+    def reference(self, a: Any, b: Any) -> Any:
+        return a @ b
+
     def expand(self, emit: Emitter, a: Buffer, b: Buffer, y: Buffer) -> None:
         self.contract(emit, y, (self.k,), lambda at, k: (a[*at[:-1], *k], b[*at[:-2], *k, at[-1]]))
 
@@ -182,6 +197,9 @@ class Contract(_OverAxes, _SumOfProducts):
 
     def fits(self, connector: str, shape: Shape) -> bool:
         return shape == self.shape_of("Y") if connector == "Y" else broadcasts(shape, self.shape)
+
+    def reference(self, a: Any, b: Any) -> Any:
+        return np.sum(a * b, axis=self.reduced)
 
     def expand(self, emit: Emitter, a: Buffer, b: Buffer, y: Buffer) -> None:
         self.contract(emit, y, self.extents, lambda *parts: (a[self.point(*parts)], b[self.point(*parts)]))
@@ -208,6 +226,9 @@ class Scan(Primitive):
         y = memlets["Y"]
         expect_as_wide(memlets, "Y", memlets["X"].dtype)
         expect_dtype("Y", y, self.op not in ("and", "or", "xor") or kind(y.dtype) in BITS, "of an integer or bool")
+
+    def reference(self, x: Any) -> Any:
+        return ufunc_of(self.op).accumulate(x, self.axis)
 
     def expand(self, emit: Emitter, x: Buffer, y: Buffer) -> None:
         with emit.map(*without(self.shape, self.axis)) as others:

@@ -1,70 +1,175 @@
-"""A stable sort along one axis, as a bottom-up merge sort of each row."""
+"""A stable sort along one axis.
+
+Each element becomes an unsigned key that orders as it does. A short row ranks each key by counting those before it,
+which is all vector work, and a long one takes a radix pass for each byte. The values are then fetched by their places.
+"""
 
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import ceildiv, minimum
-from sdfg.ir.types import INT64, Shape, kind
+from sdfg.ir.index import Index, maximum
+from sdfg.ir.types import INT32, INT64, DType, Shape, kind
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.primitive import Primitive, expect_same, inserted, normal_axis, without
 from sdfg.library.registry import built_in
 
+DIGIT_BITS = 8
+RANKED_LENGTH = 96  # up to here, comparing all pairs beats the radix passes (float32, AVX-512)
+
 
 @built_in
 class Sort(Primitive):
-    """Y0 gets the sorted values and Y1 (int64) their places in X; either may be left out. NaN is the greatest."""
+    """Y0 gets the sorted values and Y1 (int64) their places in X; either may be left out. NaN is the greatest.
+
+    With `count`, they hold only that many from the start of the order, which is much less work.
+    """
 
     name = "Sort"
     outputs = ("Y0?", "Y1?")
-    in_place = True
 
     shape: Shape
     axis: int = -1
     descending: bool = False
+    count: Index | None = None
 
     def normalise(self) -> None:
         self.settle("axis", normal_axis(self.axis, len(self.shape)))
 
     def shape_of(self, connector: str) -> Shape:
-        return self.shape
+        if connector == "X" or self.count is None:
+            return self.shape
+        return (*self.shape[: self.axis], self.count, *self.shape[self.axis + 1 :])
+
+    def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        return dtype, INT64
 
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
         for connector, dtype in (("Y0", memlets["X"].dtype), ("Y1", INT64)):
             if connector in memlets:
                 expect_same(memlets, connector, dtype)
 
-    def precedes(self, left: Expr, right: Expr) -> Expr:
-        low, high = (right, left) if self.descending else (left, right)
-        return ~(low >= high) & low.eq(low) if kind(low.dtype) == "f" else low < high
+    def reference(self, x: Any) -> Any:
+        ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+        order = np.argsort(-ranks if self.descending else ranks, self.axis, kind="stable")
+        order = order[(slice(None),) * self.axis + (slice(self.count),)]
+        return np.take_along_axis(x, order, self.axis), order
 
     def expand(self, emit: Emitter, x: Buffer, values: Buffer | None, indices: Buffer | None) -> None:
-        length = self.shape[self.axis]
+        length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
+        emit.require(length - count, f"cannot take {count} elements from an axis of {length}")
         with emit.map(*without(self.shape, self.axis)) as others:
-            keys = emit.transient(x.dtype, (2, length), "keys")
-            places = emit.transient(INT64, (2, length), "places")
-            width, side, left, right = (emit.transient(INT64, name=name) for name in ("width", "side", "left", "right"))
+            row = _Row(emit, _unsigned(x.dtype), length)
             with emit.map(length) as (at,):
-                keys[0, at] = x[inserted(others, self.axis, at)]
-                places[0, at] = at
-            width[()], side[()] = 1, 0
-            with emit.while_(width[()] < emit.value(length)), emit.let(width[()]) as run, emit.let(side[()]) as old:
-                with emit.loop(0, ceildiv(length, 2 * run)) as pair:
-                    start = 2 * run * pair
-                    middle, stop = minimum(start + run, length), minimum(start + 2 * run, length)
-                    left[()], right[()] = start, middle
-                    with emit.loop(start, stop) as at:
-                        first, second = (expr.apply("min", end[()], emit.value(length - 1)) for end in (left, right))
-                        overtakes = (right[()] < emit.value(stop)) & self.precedes(keys[old, second], keys[old, first])
-                        taken = emit.transient(INT64, name="taken")
-                        taken[()] = expr.select((left[()] >= emit.value(middle)) | overtakes, right[()], left[()])
-                        keys[1 - old, at] = keys[old, taken[()]]
-                        places[1 - old, at] = places[old, taken[()]]
-                        from_right = expr.cast(taken[()] >= emit.value(middle), INT64)
-                        right[()] = right[()] + from_right
-                        left[()] = left[()] + (1 - from_right)
-                width[()], side[()] = 2 * run, 1 - old
-            with emit.let(side[()]) as last, emit.map(length) as (at,):
-                for output, row in ((values, keys), (indices, places)):
-                    if output is not None:
-                        output[inserted(others, self.axis, at)] = row[last, at]
+                key = _key(x[inserted(others, self.axis, at)])
+                row.keys[0, at] = ~key if self.descending else key
+            if self.count is None:
+                row.sort_all()
+            else:
+                row.sort_first(count)
+            with emit.let(row.side[()]) as side, emit.map(count) as (at,):
+                place, target = row.places[side, at], inserted(others, self.axis, at)
+                if values is not None:
+                    values[target] = x[inserted(others, self.axis, place)]
+                if indices is not None:
+                    indices[target] = place
+
+
+def _unsigned(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def _key(value: Expr) -> Expr:
+    """An unsigned integer of the same order. Both zeros have one key, and so have all NaNs."""
+    dtype = _unsigned(value.dtype)
+    sign = expr.constant(1 << (8 * dtype.itemsize - 1), dtype)
+    if kind(value.dtype) != "f":
+        return expr.cast(value, dtype) ^ sign if kind(value.dtype) == "i" else expr.cast(value, dtype)
+    bits = expr.bitcast(value, dtype)
+    magnitude = bits & ~sign
+    is_nan = magnitude > expr.constant(np.inf, value.dtype).bits
+    return expr.select(is_nan, np.iinfo(dtype).max, expr.select(bits >= sign, sign - magnitude, sign + magnitude))
+
+
+class _Row:
+    """The keys of one row and the places that they came from. Both have two sides; `side` says which is current."""
+
+    def __init__(self, emit: Emitter, dtype: DType, length: Index) -> None:
+        self.emit, self.length = emit, length
+        self.keys = emit.transient(dtype, (2, length), "keys")
+        self.places = emit.transient(INT64, (2, length), "places")
+        self.side = emit.transient(INT64, name="side")
+
+    def sort_all(self) -> None:
+        with self.emit.map(self.length) as (at,):
+            self.places[0, at] = at
+        self._sort(self.length)
+
+    def sort_first(self, count: Index) -> None:
+        """Deal the keys into `count` piles. The greatest of the piles' least keys bounds those that are wanted."""
+        emit, keys = self.emit, self.keys
+        bound, kept = emit.transient(keys.dtype, name="bound"), emit.transient(INT64, name="kept")
+        bound[()], kept[()] = 0, 0
+        with emit.map(count) as (pile,):
+            least = emit.transient(keys.dtype, name="least")
+            least[()] = expr.identity("min", keys.dtype)
+            with emit.map(self.length // maximum(count, 1)) as (card,):
+                least.combine((), "min", keys[0, card * count + pile])
+            bound.combine((), "max", least[()])
+        with emit.loop(0, self.length) as at, emit.if_(keys[0, at] <= bound[()]):
+            keys[0, kept[()]], self.places[0, kept[()]] = keys[0, at], at
+            kept[()] = kept[()] + 1
+        with emit.let(kept[()]) as length:
+            self._sort(length)
+
+    def _sort(self, length: Index) -> None:
+        """Order the first keys of side 0."""
+        with self.emit.if_(expr.index_value(length) <= RANKED_LENGTH):
+            self._by_rank(length)
+        with self.emit.else_():
+            self.side[()] = 0
+            with self.emit.loop(0, 8 * self.keys.dtype.itemsize, DIGIT_BITS) as shift:
+                self._by_digit(length, shift)
+
+    def _by_rank(self, length: Index) -> None:
+        emit, keys = self.emit, self.keys
+        ranks = emit.transient(INT32, RANKED_LENGTH, "ranks")
+        with emit.map(length) as (at,):
+            rank = emit.transient(INT32, name="rank")
+            rank[()] = 0
+            with emit.map(length) as (other,):
+                earlier = emit.value(other, INT32) < emit.value(at, INT32)
+                precedes = (keys[0, other] < keys[0, at]) | (keys[0, other].eq(keys[0, at]) & earlier)
+                rank.combine((), "add", expr.cast(precedes, INT32))
+            ranks[at] = rank[()]
+        with emit.loop(0, length) as at:
+            self.places[1, ranks[at]] = self.places[0, at]
+        self.side[()] = 1
+
+    def _by_digit(self, length: Index, shift: Index) -> None:
+        emit, keys, radix = self.emit, self.keys, 2**DIGIT_BITS
+
+        def digit(key: Expr) -> Expr:
+            return expr.apply("shift_right", key, emit.value(shift, key.dtype)) & (radix - 1)
+
+        counts, starts = (emit.transient(INT64, radix, name) for name in ("counts", "starts"))
+        total, slot = (emit.transient(INT64, name=name) for name in ("total", "slot"))
+        with emit.let(self.side[()]) as old:
+            with emit.map(radix) as (at,):
+                counts[at] = 0
+            with emit.loop(0, length) as at:
+                counts.combine(digit(keys[old, at]), "add", 1)
+            # A digit that all keys share moves nothing. Small integers have many of those.
+            with emit.if_(counts[digit(keys[old, 0])] < emit.value(length)):
+                total[()] = 0
+                with emit.loop(0, radix) as at:
+                    starts[at] = total[()]
+                    total[()] = total[()] + counts[at]
+                with emit.loop(0, length) as at:
+                    slot[()] = starts[digit(keys[old, at])]
+                    starts[digit(keys[old, at])] = slot[()] + 1
+                    keys[1 - old, slot[()]], self.places[1 - old, slot[()]] = keys[old, at], self.places[old, at]
+                self.side[()] = 1 - old

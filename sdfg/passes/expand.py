@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Graph, Requirement
 from sdfg.ir.index import Index, Poly
@@ -16,6 +15,7 @@ from sdfg.ir.rewrite import MapIndices, Names
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import Array
 from sdfg.library.emitter import Buffer, Emitter
+from sdfg.library.errors import DeclinedError
 from sdfg.library.formats import conversions
 from sdfg.library.operator import Implementation, Operator, type_of
 
@@ -141,5 +141,5 @@ def _in_the_way(operator: Operator, inputs: Mapping[str, Memlet], outputs: Mappi
     ]
 
 
-def _unsupported(node: LibraryNode, problem: str) -> UnsupportedError:
-    return UnsupportedError(f"{f'{node.source}: ' if node.source else ''}the operator {node.operator.name} {problem}")
+def _unsupported(node: LibraryNode, problem: str) -> DeclinedError:
+    return DeclinedError(f"{f'{node.source}: ' if node.source else ''}the operator {node.operator.name} {problem}")

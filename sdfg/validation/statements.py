@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sdfg.errors import GraphError
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, cast, select
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, bitcast, cast, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS, FUNCTIONS
 from sdfg.ir.graph import Container, Graph
@@ -232,6 +232,8 @@ def _is_well_typed(node: Expr) -> bool:
             return dtype == memlet.dtype
         case Apply(dtype, "cast", (operand,)):
             return operand.dtype == dtype or cast(operand, dtype) is node
+        case Apply(dtype, "bitcast", (operand,)):
+            return bitcast(operand, dtype) is node
         case Apply(_, "select", (condition, then, otherwise)):
             return select(condition, then, otherwise) is node
         case Apply(_, function, operands):
