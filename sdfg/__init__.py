@@ -1,5 +1,8 @@
 """A compiler for array programs: dataflow graphs and plain NumPy to fused, vectorised, threaded code."""
 
+from sdfg.codegen.llvm.runtime.process import get_num_threads, set_num_threads, set_pool_bytes
+from sdfg.codegen.program import Program
+from sdfg.codegen.targets import compile
 from sdfg.errors import Error, GraphError, UnsupportedError
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.constant import constant
@@ -8,6 +11,7 @@ from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Map, Tasklet, While
 from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
+from sdfg.jitted import jit
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
 
@@ -28,15 +32,21 @@ __all__ = [
     "Map",
     "Memlet",
     "Pointer",
+    "Program",
     "Scalar",
     "Tasklet",
     "UnsupportedError",
     "While",
+    "compile",
     "constant",
     "dumps",
+    "get_num_threads",
+    "jit",
     "load",
     "loads",
     "optimize",
     "save",
+    "set_num_threads",
+    "set_pool_bytes",
     "symbols",
 ]

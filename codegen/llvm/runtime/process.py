@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from sdfg.arrays import capsule_pointer
 from sdfg.codegen import cache, machine
-from sdfg.codegen.arguments import capsule_pointer
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import Cpu, host_cpu
 from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, threads
@@ -42,7 +42,7 @@ def source(cpu: Cpu) -> str:
     module = Module()
     memory.define(module)
     interrupts.define(module)
-    threads.define(module, arm=not cpu.triple.startswith("x86_64"))
+    threads.define(module, cpu)
     launch.define(module)
     entry.define(module)
     return str(module)

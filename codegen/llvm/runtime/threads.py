@@ -10,8 +10,9 @@ that comes late can do no harm: it finds nothing, or a piece of the next job.
 
 from enum import IntEnum
 
+from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.runtime.memory import ALIGNMENT, LARGEST
-from sdfg.codegen.llvm.runtime.words import LINE_WORDS, Code, Module, Word
+from sdfg.codegen.llvm.runtime.words import LINE_WORDS, WORD_BYTES, Code, Module, Word
 
 MAX_THREADS = 1024
 _PIECES_PER_THREAD = 32  # more pieces balance better, and cost an atomic operation each
@@ -19,6 +20,7 @@ _WAKE_FANOUT = 4  # a wake is a system call, so the threads share that work as a
 _SPINS_PER_YIELD = 256  # yielding lets another process that wants this core have it
 _SPIN_NANOSECONDS = 300_000  # longer than the Python between two calls, and than a wake
 _HALF = 32
+_MASK_WORDS = 16  # of a `cpu_set_t`
 
 
 class Team(IntEnum):
@@ -47,14 +49,16 @@ class Member(IntEnum):
     SHARE = 0  # the first unclaimed piece in the lower half, and the end in the upper
     ASLEEP = 1
     ALARM = 2  # a lock that the thread sleeps on
+    HANDLE = 3
+    AVOIDS = 4  # one more than the number of the CPU that it was last told to keep off
 
 
-def define(module: Module, arm: bool) -> None:
+def define(module: Module, cpu: Cpu) -> None:
     module.data("sdfg_team", Team.WORDS)
     with module.function("sdfg_spin", 1) as (code, member):
-        _spin(code, member, arm)
+        _spin(code, member, cpu)
     with module.function("sdfg_work", 1) as (code, thread):
-        _wake_children(code, thread)
+        _wake_children(code, thread, cpu)
         _work(code, thread)
     with module.function("sdfg_worker", 1) as (code, thread):
         _worker(code, thread)
@@ -124,12 +128,25 @@ def _wait(code: Code) -> None:
         code.call("sdfg_check_signals")
 
 
-def _wake_children(code: Code, thread: Word) -> None:
+def _wake_children(code: Code, thread: Word, cpu: Cpu) -> None:
     first = thread * _WAKE_FANOUT + 1
     with code.range(first, (first + _WAKE_FANOUT).at_most(code.data("sdfg_team").load_atomic(Team.SHARES))) as child:
         member = _member(code, child)
         with code.if_(member.load_atomic(Member.ASLEEP)), code.if_(member.update(Member.ASLEEP, "xchg", 0)):
+            if "linux" in cpu.triple:
+                _keep_off_this_cpu(code, member)
             code.call("PyThread_release_lock", member[Member.ALARM])
+
+
+def _keep_off_this_cpu(code: Code, member: Word) -> None:
+    """Linux often queues a woken thread behind its waker though a core is idle, and leaves it there for milliseconds."""
+    here = code.call("sched_getcpu") & (_MASK_WORDS * 64 - 1)
+    with code.if_(member[Member.AVOIDS].differs(here + 1)):
+        member[Member.AVOIDS] = here + 1
+        mask = code.stack(_MASK_WORDS)
+        with code.if_((code.call("sched_getaffinity", 0, _MASK_WORDS * WORD_BYTES, mask) & 1).equals(0)):
+            mask[here >> 6] &= (code.variable(1) << (here & 63)) ^ -1
+            code.call("pthread_setaffinity_np", member[Member.HANDLE], _MASK_WORDS * WORD_BYTES, mask)
 
 
 def _work(code: Code, thread: Word) -> None:
@@ -156,6 +173,7 @@ def _worker(code: Code, thread: Word) -> None:
     member = _member(code, thread)
     alarm = code.call("PyThread_allocate_lock")
     member[Member.ALARM] = alarm
+    member[Member.HANDLE] = code.call("pthread_self")
     code.call("PyThread_acquire_lock", alarm, 1)
     with code.loop():
         code.call("sdfg_work", thread)
@@ -169,7 +187,7 @@ def _worker(code: Code, thread: Word) -> None:
                 code.call("PyThread_acquire_lock", alarm, 1)
 
 
-def _spin(code: Code, member: Word, arm: bool) -> None:
+def _spin(code: Code, member: Word, cpu: Cpu) -> None:
     """Wait briefly until `member` has work, or, if it is null, until the job is finished. Gives 0 if time ran out."""
     watched = member.choose(member.at(Member.SHARE), code.data("sdfg_team").at(Team.UNFINISHED))
     deadline = code.variable(0)
@@ -178,7 +196,10 @@ def _spin(code: Code, member: Word, arm: bool) -> None:
             word = watched.load_atomic(0)
             with code.if_(member.choose(_is_empty(word).choose(1, 0), word).equals(0)):
                 code.return_(1)
-            code.intrinsic("llvm.aarch64.hint", 1) if arm else code.intrinsic("llvm.x86.sse2.pause")
+            if cpu.x86:
+                code.intrinsic("llvm.x86.sse2.pause")
+            else:
+                code.intrinsic("llvm.aarch64.hint", 1)  # yield
         now = code.call("sdfg_clock")
         deadline.set(deadline.choose(deadline, now + _SPIN_NANOSECONDS))
         with code.if_(now > deadline):

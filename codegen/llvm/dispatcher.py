@@ -1,0 +1,60 @@
+"""A native function that learns: a call like one that it has seen goes straight to compiled code."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sdfg.codegen.arguments import is_plain, made_plain
+from sdfg.codegen.llvm.route import ABSENT, Route, Same, Source, Watch, build
+from sdfg.codegen.llvm.runtime.process import RUNTIME
+
+if TYPE_CHECKING:
+    from sdfg.codegen.llvm.program import CpuProgram
+
+__all__ = ["ABSENT", "Dispatcher", "Same", "Watch"]
+
+MOST_ROUTES = 64  # the oldest are forgotten
+
+
+class Dispatcher:
+    """`call` tries the routes that were learnt, newest first, and passes any other call to `fallback` unchanged.
+
+    `keywords[i]` is the name under which position `i` may be passed, or None. If `positional` is given, no route takes
+    more arguments than that by position.
+    """
+
+    def __init__(
+        self, fallback: Callable[..., Any], keywords: Sequence[str | None] = (), positional: int | None = None
+    ) -> None:
+        self._routes: list[Route] = []
+        self._positional = positional
+        positions = {name: position for position, name in enumerate(keywords) if name is not None}
+        self.call = RUNTIME.entry((self._routes, fallback, tuple(keywords), positions, ABSENT))
+
+    def learn(
+        self,
+        program: CpuProgram,
+        values: Mapping[str, Any],
+        sources: Sequence[Source],
+        watches: Sequence[Watch] = (),
+        finish: Callable[..., Any] | None = None,
+    ) -> Any:
+        """Return `program(**values)`, and make `call` do the same for calls like this one.
+
+        `sources` says what each position of the call is: the name of the value that it feeds, `Same(object)` or
+        `ABSENT`. Values that no position feeds are kept and passed again. The route lasts while its `watches` hold.
+        With `finish`, the route (not this method) returns `finish(result, *arguments, **keywords)`.
+        """
+        if not all(map(is_plain, values.values())):
+            with made_plain(values, program.graph.writes) as plain:
+                return program(**plain)
+        call, layout = program.prepare(values)
+        executable = program.executable(call, layout)
+        with contextlib.suppress(OverflowError):  # a guard that needs more than 64 bits stays in Python
+            route = build(executable, call, values, sources, watches, finish, self._positional)
+            # A route whose watches have failed would keep their old values alive for nothing.
+            others = [old for old in self._routes if old.code != route.code and all(map(Watch.holds, old.watches))]
+            self._routes[:] = [route, *others][:MOST_ROUTES]
+        return executable.run(call)

@@ -1,0 +1,77 @@
+"""One variant of a graph, loaded, with the layout of its launches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sdfg.codegen.call import Call, address_of
+from sdfg.codegen.llvm.engine import Library
+from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
+from sdfg.codegen.llvm.runtime.process import RUNTIME
+from sdfg.codegen.lowered import FIRST_ERROR, FRAME_HEADER, OUT_OF_MEMORY
+from sdfg.codegen.reports import KernelTime, Profile
+from sdfg.codegen.variants import Variant
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.index import Index, product, symbol
+from sdfg.ir.nodes import ERRORS
+from sdfg.ir.types import Scalar
+
+
+class Executable:
+    """`words` are the launch (see `runtime/launch.py`) in terms of a call's symbols."""
+
+    def __init__(self, graph: Graph, variant: Variant, profile: bool) -> None:
+        lowered = variant.lowered
+        self.guards = variant.guards
+        self._graph = graph  # owns the constants and dtypes whose addresses are in `words`
+        self._kernels = lowered.kernels
+        self._library = Library(variant.code)
+        errors: list[tuple[type[BaseException], str]] = [(KeyboardInterrupt, "")] * FIRST_ERROR
+        errors[OUT_OF_MEMORY] = (MemoryError, f"there is not enough memory for the arrays that {graph.name} needs")
+        self._errors = (*errors, *((ERRORS[error], message) for error, message in lowered.errors))
+
+        frame: list[Index] = [0] * FRAME_HEADER
+        frame += [_address(graph.containers[name]) for name in lowered.containers]
+        frame += map(symbol, lowered.symbols)
+        frame += [0] * len(lowered.kernels) * profile
+        self.words: list[Index] = [0] * (len(Launch) + len(Result) * len(graph.results))
+        self.words[Launch.RUN] = self._library.address("run")
+        self.words[Launch.ERRORS] = id(self._errors)
+        self.words[Launch.WORK] = LONG_WORK if lowered.work is None else lowered.work
+        self.words[Launch.RESULTS] = len(graph.results)
+        self.words[Launch.FRAME] = start = self._append(frame)
+        self._end_of_frame = len(self.words)
+        slots = {name: slot for slot, name in enumerate(lowered.containers, start + FRAME_HEADER)}
+        for index, name in enumerate(graph.results):
+            slot = slots[name] if name in slots else self._append([0])
+            self._describe(graph.containers[name], len(Launch) + index * len(Result), slot)
+
+    def run(self, call: Call) -> Any:
+        return self._launch(call)[0]
+
+    def profile(self, call: Call) -> Profile:
+        nanoseconds = self._launch(call)[1][self._end_of_frame - len(self._kernels) : self._end_of_frame]
+        timed = zip(self._kernels, nanoseconds, strict=True)
+        return Profile(KernelTime(**vars(kernel), seconds=time / 1e9) for kernel, time in timed)
+
+    def _launch(self, call: Call) -> tuple[Any, Sequence[int]]:
+        words = [call.sizes.peek(word) for word in self.words]
+        words[Launch.WORK] = min(words[Launch.WORK], LONG_WORK)
+        return RUNTIME.launch(words)
+
+    def _append(self, words: Sequence[Index]) -> int:
+        self.words += words
+        return len(self.words) - len(words)
+
+    def _describe(self, result: Container, at: int, slot: int) -> None:
+        view, itemsize = result.view, result.dtype.itemsize
+        self.words[at + Result.DTYPE] = id(result.dtype)
+        self.words[at + Result.SLOT] = slot
+        self.words[at + Result.NDIM] = SCALAR if isinstance(result.type, Scalar) else len(view.shape)
+        self.words[at + Result.SHAPE] = self._append([*view.shape, *(stride * itemsize for stride in view.strides)])
+        self.words[at + Result.BYTES] = product(view.shape) * itemsize
+
+
+def _address(container: Container) -> Index:
+    if container.value is not None:
+        return container.value.array.ctypes.data
+    return address_of(container.name) if container.role == "argument" else 0

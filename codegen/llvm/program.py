@@ -1,0 +1,61 @@
+"""A compiled graph on the CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from sdfg.codegen.call import Call
+from sdfg.codegen.layout import Placement
+from sdfg.codegen.llvm import engine
+from sdfg.codegen.llvm.cpu import current_cpu
+from sdfg.codegen.llvm.dispatcher import Dispatcher
+from sdfg.codegen.llvm.executable import Executable
+from sdfg.codegen.llvm.lower import lower
+from sdfg.codegen.llvm.route import ABSENT
+from sdfg.codegen.locks import COMPILING
+from sdfg.codegen.lowered import Lowered
+from sdfg.codegen.program import Program
+from sdfg.codegen.reports import Profile
+from sdfg.codegen.signature import by_name
+from sdfg.codegen.variants import Variants
+from sdfg.ir.graph import Graph
+from sdfg.ir.sizes import Sizes
+
+
+class CpuProgram(Program):
+    __slots__ = ("__call__",)  # holds the native entry, so that a call runs no Python
+
+    def __init__(self, graph: Graph, optimize: bool) -> None:
+        super().__init__(graph, optimize)
+        self.cpu = current_cpu()
+        self._variants: dict[tuple[tuple[Placement, ...], bool], Variants[Executable]] = {}
+        self._keywords = graph.arguments + graph.symbol_names
+        self._dispatcher = Dispatcher(self._call_slowly, self._keywords, positional=len(graph.arguments))
+        self.__call__: Callable[..., Any] = self._dispatcher.call
+
+    def executable(self, call: Call, layout: tuple[Placement, ...], profile: bool = False) -> Executable:
+        """The code for a prepared call."""
+        if (layout, profile) not in self._variants:
+            with COMPILING:
+                self._variants.setdefault((layout, profile), self._new_variants(self._relocated(layout), profile))
+        return self._variants[layout, profile].get(call.values)
+
+    def _new_variants(self, graph: Graph, profile: bool) -> Variants[Executable]:
+        return Variants(
+            graph,
+            target="cpu",
+            options=(self.cpu, self.optimize, profile),
+            lower=functools.partial(self._lower, profile=profile),
+            assemble=functools.partial(engine.object_code, cpu=self.cpu),
+            load=functools.partial(Executable, profile=profile),
+        )
+
+    def _call_slowly(self, /, *arguments: Any, **named: Any) -> Any:
+        values = by_name(self.graph, arguments, named)
+        return self._dispatcher.learn(self, values, [name if name in values else ABSENT for name in self._keywords])
+
+    def _lower(self, graph: Graph, sizes: Sizes, profile: bool = False) -> Lowered:
+        return lower(graph, sizes, self.cpu, self.optimize, profile)
+
+    def _profile(self, call: Call, layout: tuple[Placement, ...]) -> Profile:
+        return self.executable(call, layout, profile=True).profile(call)

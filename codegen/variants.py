@@ -1,0 +1,110 @@
+"""The compiled variants of one graph: found in memory, or else on disk, or else compiled."""
+
+import base64
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sdfg.codegen import cache
+from sdfg.codegen.fingerprint import fingerprint
+from sdfg.codegen.locks import COMPILING
+from sdfg.codegen.lowered import KernelReport, Lowered
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Atom, Index, Terms, from_terms, terms_of
+from sdfg.ir.sizes import Sizes
+
+MOST_VARIANTS = 64  # of one graph; the oldest are forgotten
+
+Loaded = TypeVar("Loaded")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Code that is right for every call in which no guard is below zero."""
+
+    guards: tuple[Index, ...]
+    lowered: Lowered  # without its source
+    code: bytes
+
+    def fits(self, values: Mapping[str, int]) -> bool:
+        sizes = Sizes(values)
+        return all(sizes.peek(guard) >= 0 for guard in self.guards)
+
+
+class Variants(Generic[Loaded]):
+    """`options` must hold all that `lower` and `assemble` depend on, but for the graph and the compiler's own code."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        target: str,
+        options: object,
+        lower: Callable[[Graph, Sizes], Lowered],
+        assemble: Callable[[str], bytes],
+        load: Callable[[Graph, Variant], Loaded],
+    ) -> None:
+        self._graph, self._target, self._options = graph, target, options
+        self._lower, self._assemble, self._load = lower, assemble, load
+        self._loaded: list[tuple[Variant, Loaded]] = []
+
+    def get(self, values: Mapping[str, int]) -> Loaded:
+        if (loaded := self._find(values)) is None:
+            with COMPILING:
+                if (loaded := self._find(values)) is None:
+                    variant = self._stored_or_compiled(values)
+                    loaded = self._load(self._graph, variant)
+                    self._loaded = [(variant, loaded), *self._loaded][:MOST_VARIANTS]
+        return loaded
+
+    def _find(self, values: Mapping[str, int]) -> Loaded | None:
+        return next((loaded for variant, loaded in self._loaded if variant.fits(values)), None)
+
+    def _stored_or_compiled(self, values: Mapping[str, int]) -> Variant:
+        # A graph's variants share an entry. Of two processes that add to it at once, one's work is lost to the cache.
+        key = cache.key(fingerprint(self._graph, self._target, values), self._target, self._options)
+        stored = json.loads(cache.load(key) or "[]")
+        for variant in map(_decode, stored):
+            if variant.fits(values):
+                return variant
+        sizes = Sizes(values)
+        lowered = self._lower(self._graph, sizes)
+        variant = Variant(sizes.guards, dataclasses.replace(lowered, source=""), self._assemble(lowered.source))
+        cache.store(key, json.dumps([_encode(variant), *stored][:MOST_VARIANTS]).encode())
+        return variant
+
+
+def _encode(variant: Variant) -> dict[str, Any]:
+    lowered = variant.lowered
+    return {
+        "guards": [terms_of(guard) for guard in variant.guards],
+        "code": base64.b64encode(variant.code).decode(),
+        "work": None if lowered.work is None else terms_of(lowered.work),
+        "kernels": [dataclasses.astuple(kernel) for kernel in lowered.kernels],
+        "rest": {name: value for name, value in vars(lowered).items() if name not in ("work", "kernels")},
+    }
+
+
+def _decode(entry: dict[str, Any]) -> Variant:
+    lowered = Lowered(
+        work=None if entry["work"] is None else _index(entry["work"]),
+        kernels=tuple(KernelReport(*_tuples(kernel)) for kernel in entry["kernels"]),
+        **{name: _tuples(value) for name, value in entry["rest"].items()},
+    )
+    return Variant(tuple(map(_index, entry["guards"])), lowered, base64.b64decode(entry["code"]))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _index(terms: Any) -> Index:
+    return from_terms(dict(_terms(terms)))
+
+
+def _terms(terms: Any) -> Terms:
+    return tuple(
+        (tuple(Atom(function, name, tuple(map(_terms, operands))) for function, name, operands in atoms), coefficient)
+        for atoms, coefficient in terms
+    )
