@@ -12,6 +12,7 @@ from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Ma
 from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
 from sdfg.jitted import jit
+from sdfg.library import Implementation, Operator, register
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
 
@@ -27,10 +28,12 @@ __all__ = [
     "Graph",
     "GraphError",
     "IfElse",
+    "Implementation",
     "Let",
     "LibraryNode",
     "Map",
     "Memlet",
+    "Operator",
     "Pointer",
     "Program",
     "Scalar",
@@ -45,6 +48,7 @@ __all__ = [
     "load",
     "loads",
     "optimize",
+    "register",
     "save",
     "set_num_threads",
     "set_pool_bytes",

@@ -52,9 +52,7 @@ class Connection(NamedTuple):
             view = self.container.view if self.shape == self.container.view.shape else View.dense(self.shape)
         view = View(view.shape, view.strides if self.strides is None else self.strides, self.offset)
         if len(view.strides) != len(view.shape):
-            raise GraphError(
-                f"the memlet on {self.container.name!r} has the shape {view.shape}, so it needs as many strides; got {view.strides}"
-            )
+            raise GraphError(f"a memlet of the shape {view.shape} needs as many strides; got {view.strides}")
         return Memlet(self.container.name, self.container.dtype, view, self.index, self.combine)
 
 
@@ -88,9 +86,7 @@ class Node:
 
     def connect(self, name: str, connection: Connection) -> None:
         if name in self.connections:
-            raise self.error(
-                f"the connector {name!r} already has a memlet, on {self.connections[name].container.name!r}"
-            )
+            raise self.error(f"the connector {name!r} already has a memlet, and takes only one")
         self.connections[name] = connection
 
     def freeze(self) -> Body:
@@ -115,9 +111,7 @@ class OperatorNode(Node):
 
     def use(self, operator: Operator) -> None:
         if not isinstance(operator, Operator):
-            raise user_error(
-                f"expected an operator, such as library.Elementwise(...) or library.node(...); got {operator!r}"
-            )
+            raise user_error(f"expected an operator, such as library.Elementwise(...); got {operator!r}")
         self.operator, self.inputs, self.outputs = operator, operator.input_connectors, operator.output_connectors
 
     def __repr__(self) -> str:
@@ -193,9 +187,8 @@ class OpenBlock:
         if access.block is not self or node.block is not self:
             raise node.error(f"the memlet on the connector {name!r} must join two nodes of the block that it is in")
         if (name in node.inputs) != (access is source):
-            raise node.error(
-                f"the connector {name!r} is an {'input' if name in node.inputs else 'output'}. Swap the memlet's ends"
-            )
+            side = "input" if name in node.inputs else "output"
+            raise node.error(f"the connector {name!r} is an {side}. Swap the memlet's ends")
         return access, connector
 
     def remove(self, node: Node) -> None:

@@ -1,4 +1,4 @@
-"""A graph under construction: its containers, its open scopes and what is known there. `Builder` adds the sugar."""
+"""A graph under construction: its containers, its open scopes and what is known there. The base of `Builder`."""
 
 from __future__ import annotations
 

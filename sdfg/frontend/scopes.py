@@ -61,7 +61,8 @@ def _in_blocks(statements: Body, source: Source | None) -> Iterator[Statement]:
     """What a block has become: edits may have put other statements between its nodes."""
     flat = (inner for outer in statements for inner in (outer.body if isinstance(outer, Block) else (outer,)))
     for are_nodes, run in itertools.groupby(flat, lambda statement: isinstance(statement, Tasklet | LibraryNode)):
-        yield from (Block(tuple(run), source=source),) if are_nodes else run
+        members = tuple(run)
+        yield from (Block(members, source=source),) if are_nodes else members
 
 
 def scopes_in(items: Iterable[Item]) -> Iterator[Scope]:

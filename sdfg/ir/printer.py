@@ -120,7 +120,7 @@ class _Expressions:
             case Apply(function=function) if function in _PREFIX:
                 return _Text(_PREFIX[function] + operands[0].at_least(_ATOM), _UNARY)
             case Apply(function=function):
-                name = node.dtype.name if function == "cast" else function
+                name = {"cast": node.dtype.name, "bitcast": f"bitcast<{node.dtype.name}>"}.get(function, function)
             case _:
                 # Code generation adds leaves of its own.
                 fields = (str(getattr(node, field)) for field in node.__dataclass_fields__ if field != "dtype")
