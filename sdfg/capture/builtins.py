@@ -1,0 +1,121 @@
+"""The library functions that would see through a stand-in, or call back without the tracer."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sdfg.capture.standins import READ_ONLY, Subject, is_proxy, subject_of
+from sdfg.frontend.constant import constant
+from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.types import kind
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+OVERRIDES: dict[int, Callable[..., Any]] = {}  # by id, as not every callable has a hash. Each takes the tracer first
+
+_PYTHON_SCALARS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_BASES = {standin: base for base, standin in READ_ONLY.items()}
+
+
+def overrides(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda override: OVERRIDES.setdefault(id(function), override)
+
+
+def python_type(value: Any) -> type:
+    """The class that the value would have without sdfg."""
+    if is_proxy(value):
+        return type(subject_of(value).target)
+    if isinstance(value, SymbolicInt):
+        return int
+    if isinstance(value, Tensor):
+        return _PYTHON_SCALARS[kind(value.dtype)] if value.weak else value.dtype.type if value.scalar else np.ndarray
+    return _BASES.get(type(value), type(value))
+
+
+@overrides(type)
+def _type(tracer: Tracer, *args: Any) -> type:
+    return python_type(args[0]) if len(args) == 1 else type(*args)
+
+
+@overrides(isinstance)
+def _isinstance(tracer: Tracer, value: Any, classes: Any) -> bool:
+    if isinstance(value, Tensor | SymbolicInt):
+        return issubclass(python_type(value), classes)
+    return isinstance(value, classes)
+
+
+@overrides(np.isscalar)
+def _isscalar(tracer: Tracer, value: Any) -> bool:
+    return value.scalar if isinstance(value, Tensor) else np.isscalar(value)
+
+
+@overrides(len)
+def _len(tracer: Tracer, value: Any) -> Any:
+    return value.shape[0] if isinstance(value, Tensor) and value.ndim else len(value)
+
+
+@overrides(getattr)
+def _getattr(tracer: Tracer, value: Any, *args: Any) -> Any:
+    return getattr(tracer.calls.holder(value), *args)
+
+
+@overrides(setattr)
+def _setattr(tracer: Tracer, value: Any, name: str, new: Any) -> None:
+    setattr(tracer.calls.holder(value), name, new)
+
+
+@overrides(object.__setattr__)
+def _object_setattr(tracer: Tracer, value: Any, name: str, new: Any) -> None:
+    subject_of(value).set(name, new, object.__setattr__)
+
+
+@overrides(dataclasses.replace)
+def _replace(tracer: Tracer, value: Any, /, **changes: Any) -> Any:
+    names = (field.name for field in dataclasses.fields(value) if field.init and field.name not in changes)
+    return tracer.calls.callee(python_type(value))(**{name: getattr(value, name) for name in names}, **changes)
+
+
+@overrides(copy.copy)
+def _copy(tracer: Tracer, value: Any) -> Any:
+    if not is_proxy(value):
+        return copy.copy(value)
+    instance = object.__new__(python_type(value))
+    for name in subject_of(value).attributes():
+        object.__setattr__(instance, name, getattr(value, name))
+    return Subject(tracer, instance, None).proxy
+
+
+@overrides(constant)
+def _constant(tracer: Tracer, array: Any) -> Any:
+    if not isinstance(array, Tensor):
+        return tracer.calls.lift(constant(array))
+    if array.container.role != "argument":
+        return array
+    path = tracer.outside.path_of(array)
+    if path is None or tracer.is_given(path):
+        raise unsupported("sdfg.constant of an argument or a view", "Call sdfg.constant outside the function")
+    return tracer.builder.capture(tracer.inputs.arrays[array.container.name][1])
+
+
+def _with_callback(function: Callable[..., Any]) -> None:
+    overrides(function)(lambda tracer, callback, *args: function(tracer.calls.callee(callback), *args))
+
+
+def _as_text(function: Callable[..., Any]) -> None:
+    overrides(function)(lambda tracer, *args: function(*map(tracer.calls.in_text, args)))
+
+
+for _function in (map, filter, functools.reduce, itertools.starmap):
+    _with_callback(_function)
+for _function in (str, repr, format):
+    _as_text(_function)

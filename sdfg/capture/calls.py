@@ -1,0 +1,162 @@
+"""The hooks that rewritten code calls, and with them the rule for every call that a traced function makes."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sdfg.capture.builtins import OVERRIDES
+from sdfg.capture.functions import Functions, Globals
+from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
+from sdfg.capture.paths import Path
+from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
+from sdfg.errors import UnsupportedError
+from sdfg.frontend import dispatch
+from sdfg.frontend.constant import snapshot_of
+from sdfg.frontend.dispatch import Symbolic, unsupported
+from sdfg.frontend.numpy.primitives import as_tensor
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.types import View
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+# These make arrays from nothing. As nodes they cost no memory, where a constant would.
+_BUFFERS = (np.empty, np.zeros, np.ones, np.full)
+_TABLES = (np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices, np.fromfunction)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+class Calls:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self.functions = Functions(tracer)
+
+    def callee(self, function: Any) -> Any:
+        """What to call in its place."""
+        if is_proxy(function):
+            return self.through(subject_of(function))
+        if isinstance(function, MethodType):
+            return functools.partial(self.callee(function.__func__), function.__self__)
+        if isinstance(function, functools.partial):
+            return functools.partial(self.callee(function.func), *function.args, **function.keywords)
+        if isinstance(function, View):
+            raise unsupported("ndarray.view", "Use astype or reshape")
+        if not callable(function) or isinstance(getattr(function, "__globals__", None), Globals):
+            return function
+        if id(function) in OVERRIDES:
+            return functools.partial(OVERRIDES[id(function)], self.tracer)
+        if origin(function) is Origin.PURE:
+            return self._pure(function)
+        return self.through(Subject(self.tracer, function, Path.held(function)))
+
+    def through(self, subject: Subject) -> Any:
+        """What to call in place of an object that is not known to be pure."""
+        target, proxy = subject.target, subject.proxy
+        if isinstance(target, functools.partial):
+            return functools.partial(self.callee(proxy.func), *proxy.args, **proxy.keywords)
+        if isinstance(target, LOOKED_THROUGH):
+            assert subject.path is not None
+            self.tracer.outside.guard(subject.path, "is", target)
+            return self.callee(target.__wrapped__)
+        if origin(target) is Origin.USER:
+            if isinstance(target, FunctionType):
+                assert subject.path is not None
+                return self.functions.twin(target, subject.path)
+            if isinstance(target, type):
+                return functools.partial(self._construct, target)
+            if isinstance(class_member(type(target), "__call__"), FunctionType):
+                return functools.partial(subject.special, "__call__")
+        raise unsupported(
+            f"the call of {getattr(target, '__qualname__', type(target).__name__)}",
+            "It may have an effect, or a new result each time, and would run only once, while tracing. Call it "
+            "outside the compiled function and pass the result in, or set SDFG_DISABLE_JIT=1 to debug",
+        )
+
+    def _construct(self, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        initialize = class_member(cls, "__init__")
+        if class_member(cls, "__new__") is not object.__new__ or not isinstance(initialize, FunctionType):
+            instance = cls(*args, **kwargs)
+            is_plain = class_member(cls, "__new__") is object.__new__
+            return Subject(self.tracer, instance, None).proxy if is_plain else instance
+        proxy = Subject(self.tracer, object.__new__(cls), None).proxy
+        self.callee(initialize)(proxy, *args, **kwargs)
+        return proxy
+
+    def _pure(self, function: Any) -> Callable[..., Any]:
+        if dispatch.supports(function) or package_of(function) in ("numpy", "sdfg"):
+            return functools.partial(self._compute, function)
+        return function  # type: ignore[no-any-return]
+
+    def _compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Add nodes for a call on symbolic values. Any other is worked out now."""
+        if dispatch.supports(function):
+            is_symbolic = any(isinstance(leaf, Symbolic) for leaf in leaves((args, tuple(kwargs.values()))))
+            makers = _BUFFERS if self.tracer.choices.plain_tables else _BUFFERS + _TABLES
+            if is_symbolic or any(function is maker for maker in makers):
+                return dispatch.call(self.tracer.builder, function, *args, **kwargs)
+        return self.lift(function(*args, **kwargs))
+
+    def lift(self, value: Any) -> Any:
+        """Make tensors of plain arrays, so that symbolic values can index them and be written to them."""
+        if type(value) in (tuple, list):
+            return type(value)(map(self.lift, value))
+        if type(value) is not np.ndarray:
+            return value
+        if self.tracer.choices.plain_tables:
+            value.flags.writeable = False  # a write in a loop would be traced once, and so happen once
+            return value
+        tensor = as_tensor(self.tracer.builder, value)
+        return tensor if snapshot_of(value) is not None else tensor.copy()
+
+    def holder(self, value: Any) -> Any:
+        """What to take an attribute from. Classes cannot have stand-ins, so theirs are guarded here."""
+        if isinstance(value, type) and not is_proxy(value) and origin(value) is not Origin.PURE:
+            return Subject(self.tracer, value, Path.held(value)).proxy
+        return value
+
+    def item(self, value: Any, key: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value[key]
+        if isinstance(value, list | tuple) and isinstance(key, Symbolic):
+            return self.tracer.pick(value, key)
+        return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
+
+    def same(self, left: Any, right: Any) -> bool:
+        return self.tracer.outside.same(left, right)
+
+    def in_text(self, value: Any) -> Any:
+        if any(isinstance(leaf, Tensor) for leaf in leaves(value)):
+            raise unsupported("formatting an array's values as text", "Return the array, and format it outside")
+        return value
+
+    def in_message(self, value: Any) -> Any:
+        return _Unknown() if isinstance(value, Tensor) else value
+
+    def caught(self) -> None:
+        """A refusal must not send the function down a path that NumPy would not take."""
+        error = sys.exception()
+        if isinstance(error, UnsupportedError | self.tracer.Restart):
+            raise error
+
+
+class _Unknown:
+    """A run-time value in an error's message."""
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return "..."

@@ -1,0 +1,189 @@
+"""Takes apart what a function returned: into the graph's results, and a recipe that puts them together again."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfg.capture.builtins import python_type
+from sdfg.capture.inputs import has_whole_strides
+from sdfg.capture.paths import Path
+from sdfg.capture.standins import is_proxy, subject_of
+from sdfg.errors import UnsupportedError
+from sdfg.frontend.dispatch import Symbolic
+from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.layout import dense_strides, memory_order
+from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.index import product
+from sdfg.ir.types import Array, Scalar, Shape, View
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+
+@dataclass(frozen=True)
+class Result:
+    position: int  # among the graph's results
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    """`maker(*parts)`, made once however often it appears."""
+
+    maker: Callable[..., Any]
+    parts: tuple[Recipe, ...]
+
+
+Recipe: TypeAlias = Result | Built | Path
+
+
+def pack(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _collection(cls: Any, *items: Any) -> Any:
+    return tuple.__new__(cls, items) if issubclass(cls, tuple) else cls(items)
+
+
+def _mapping(cls: Any, keys: tuple[Any, ...], *values: Any) -> Any:
+    return cls(zip(keys, values, strict=True))
+
+
+def _instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
+    instance = cls.__new__(cls)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> NDArray[Any]:
+    """A view, with strides and offset in elements from the base's first."""
+    if not has_whole_strides(base):
+        raise UnsupportedError("a view of an array whose strides are not whole elements cannot be returned. Copy it")
+    address, read_only = base.__array_interface__["data"]
+    interface = base.__array_interface__ | {
+        "data": (address + offset * base.itemsize, read_only or not writeable),
+        "shape": shape,
+        "strides": tuple(stride * base.itemsize for stride in strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, base=base)).view(base.dtype)
+
+
+class Results:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer, self.builder = tracer, tracer.builder
+        self._results: dict[str, Container] = {}
+        self._done: dict[int, tuple[Any, Recipe]] = {}
+        self._windows: collections.Counter[str] = collections.Counter()  # how many returned tensors each container has
+
+    def recipe(self, returned: Any) -> Recipe:
+        tensors = (part for part in self._gather(returned, {}).values() if isinstance(part, Tensor))
+        self._windows.update(tensor.container.name for tensor in tensors if not tensor.scalar)
+        return self._recipe(returned)
+
+    def finish(self) -> Graph:
+        graph = self.builder.finish()
+        others = (container for container in graph.declarations if container.name not in self._results)
+        return replace(graph, declarations=(*others, *self._results.values()))
+
+    def _gather(self, value: Any, found: dict[int, Any]) -> dict[int, Any]:
+        if id(value) not in found:
+            found[id(value)] = value
+            for part in (self._parts(value) or (None, ()))[1]:
+                self._gather(part, found)
+        return found
+
+    def _parts(self, value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
+        """How to make a container or an object that the function made, and from what."""
+        cls = type(value)
+        if self._outside_path(value):
+            return None
+        if is_proxy(value):
+            subject = subject_of(value)
+            names = subject.attributes()
+            return _instance, (type(subject.target), names, *(getattr(value, name) for name in names))
+        if cls is SimpleNamespace:
+            return _instance, (cls, tuple(vars(value)), *vars(value).values())
+        if isinstance(value, dict):
+            return _mapping, (cls if cls is collections.OrderedDict else dict, tuple(value), *value.values())
+        if cls is tuple:
+            return pack, value
+        if isinstance(value, tuple | list | set | collections.deque):
+            return _collection, (python_type(value), *value)
+        return None
+
+    def _outside_path(self, value: Any) -> Path | None:
+        """Where to find a value that is handed back as it came. A graph that stands alone must return it itself."""
+        return None if self.tracer.call.standalone and not is_proxy(value) else self.tracer.outside.path_of(value)
+
+    def _recipe(self, value: Any) -> Recipe:
+        if id(value) not in self._done:
+            self._done[id(value)] = value, self._outside_path(value) or self._new_recipe(value)
+        return self._done[id(value)][1]
+
+    def _new_recipe(self, value: Any) -> Recipe:
+        if (found := self._parts(value)) is not None:
+            return Built(found[0], tuple(map(self._recipe, found[1])))
+        if isinstance(value, Symbolic | np.ndarray):
+            tensor = as_tensor(self.builder, value)
+            return self._tensor(weakened(tensor) if is_weak(value) else tensor)
+        if isinstance(value, FunctionType | MethodType | Iterator | functools.partial):
+            raise UnsupportedError(
+                f"{self.tracer.call.name} returns a {type(value).__name__}, which cannot be compiled. Return arrays "
+                "and numbers, or tuples, lists, dicts and dataclasses of them"
+            )
+        return Path.held(value)
+
+    def _tensor(self, tensor: Tensor) -> Recipe:
+        container, view = tensor.container, tensor.view
+        if tensor.scalar:
+            result = self._copy(tensor, Scalar(tensor.dtype))
+            return Built(np.generic.item, (result,)) if tensor.weak else result
+        is_alone = self._windows[container.name] == 1
+        if container.role == "argument" and isinstance(container.type, Array) and not self.tracer.call.standalone:
+            return self._view(self.tracer.inputs.arrays[container.name][0], tensor)
+        can_return = container.role == "transient" and self._is_known(container.view)
+        if can_return and not is_alone and not self.tracer.call.standalone:
+            base = self._result(replace(container, type=Array(tensor.dtype, *_layout(container.view))))
+            return base if view == container.view else self._view(base, tensor)
+        if not all(map(self.tracer.sizes.knows, view.shape)):
+            raise UnsupportedError(
+                f"{self.tracer.call.name} returns an array whose shape depends on data, which cannot be compiled. "
+                "Return a longer array and the length, and slice it outside"
+            )
+        layout = Array(tensor.dtype, view.shape, dense_strides(view.shape, memory_order([view])))
+        is_whole = view == layout.view and product(view.shape) == product(container.view.shape)
+        if can_return and is_alone and is_whole:
+            return self._result(replace(container, type=layout))
+        return self._copy(tensor, layout)
+
+    def _is_known(self, view: View) -> bool:
+        return self.tracer.values.keys() >= view.symbols
+
+    def _view(self, base: Recipe, tensor: Tensor) -> Recipe:
+        view = tensor.view
+        shape, strides = (tuple(integer(self.builder, index) for index in part) for part in _layout(view))
+        numbers = (shape, strides, integer(self.builder, view.offset), tensor.writeable)
+        return Built(_window, (base, *map(self._recipe, numbers)))
+
+    def _copy(self, tensor: Tensor, type: Array | Scalar) -> Result:
+        container = self.builder.temporary(type, "result")
+        Tensor(self.builder, container).assign(tensor)
+        return self._result(container)
+
+    def _result(self, container: Container) -> Result:
+        self._results.setdefault(container.name, replace(container, role="result"))
+        return Result(list(self._results).index(container.name))
+
+
+def _layout(view: View) -> tuple[Shape, Shape]:
+    return view.shape, view.strides

@@ -1,0 +1,206 @@
+"""What traced code holds in place of outside objects. They report every read, and refuse every change."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from sdfg.capture.paths import Path
+from sdfg.frontend.dispatch import unsupported
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+_PROTOCOLS = "getitem setitem delitem contains len iter next reversed bool enter exit int float index".split()  # noqa: SIM905
+_SPECIAL = [
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r", "i")),
+    *(f"__{name}__" for name in (*_PROTOCOLS, "neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne")),
+    *("__hash__", "__repr__", "__str__", "__format__", "__array__", "__instancecheck__"),
+]
+MISSING: Any = object()
+
+
+class Transparent:
+    """A callable that means what its `__wrapped__` function means, so a trace looks through it."""
+
+    __wrapped__: Callable[..., Any]
+
+
+class Bound:
+    """A `Transparent` callable as the method of an instance."""
+
+    def __init__(self, function: Any, instance: Any) -> None:
+        self.__func__, self.__self__ = function, instance
+
+
+def refuse_change(what: str) -> NoReturn:
+    raise unsupported(
+        f"changing {what}, which belongs to the caller,",
+        "That would happen only while tracing. Return the new value, or write into an array, as in a[...] = value",
+    )
+
+
+def _read_only(base: type[Any], mutators: str) -> type[Any]:
+    def refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse_change(f"a {base.__name__}")
+
+    def put_back(self: Any, key: Any, value: Any) -> None:
+        # `items[key] += 1` stores the array that it has just changed in place.
+        if (base is dict and key not in self) or self[key] is not value:
+            refuse(self)
+
+    methods = {
+        "__setitem__": put_back,
+        "__reduce_ex__": lambda self, protocol: (base, (base(self),)),  # copies are the function's own
+        **dict.fromkeys(f"clear pop {mutators}".split(), refuse),
+    }
+    return type(base.__name__, (base,), methods)
+
+
+READ_ONLY = {
+    list: _read_only(list, "append extend insert remove reverse sort __delitem__ __iadd__ __imul__"),
+    dict: _read_only(dict, "popitem setdefault update __delitem__ __ior__"),
+    set: _read_only(
+        set,
+        "add discard remove update difference_update intersection_update symmetric_difference_update "
+        "__ior__ __iand__ __isub__ __ixor__",
+    ),
+}
+
+
+def class_member(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+class Subject:
+    """The object behind a proxy. Without a path the traced code made it, so it needs no guards and may change."""
+
+    def __init__(self, tracer: Tracer, target: Any, path: Path | None) -> None:
+        self.tracer, self.target, self.path = tracer, target, path
+        self.proxy: Proxy = object.__new__(_proxy_type(type(target)))
+        object.__setattr__(self.proxy, "_subject_", self)
+
+    def get(self, name: str) -> Any:
+        member = class_member(type(self.target), name)
+        if name == "__class__":
+            return type(self.target)
+        if isinstance(member, property):
+            return self.tracer.calls.callee(member.fget)(self.proxy)
+        if self.path is None:
+            return self._get_own(name, member)
+        if name == "__dict__":
+            return READ_ONLY[dict]({key: self.get(key) for key in self.attributes()})
+        outside = self.tracer.outside
+        try:
+            value = getattr(self.target, name)
+        except AttributeError:
+            outside.guard(self.path, "lacks attribute", name)
+            raise
+        path = self.path.attribute(name)
+        if isinstance(value, MethodType | Bound) and value.__self__ is self.target:
+            return MethodType(outside.adopt(value.__func__, path.attribute("__func__")), self.proxy)
+        return outside.adopt(value, path)
+
+    def _get_own(self, name: str, member: Any) -> Any:
+        cls = type(self.target)
+        if name in getattr(self.target, "__dict__", ()) or inspect.isdatadescriptor(member):
+            return getattr(self.target, name)
+        if member is MISSING and isinstance(class_member(cls, "__getattr__"), FunctionType):
+            return self.special("__getattr__", name)
+        if isinstance(member, functools.cached_property):
+            return vars(self.target).setdefault(name, self.tracer.calls.callee(member.func)(self.proxy))
+        if isinstance(member, FunctionType | Transparent):
+            return MethodType(getattr(self.tracer.calls.holder(cls), name), self.proxy)
+        if member is MISSING or inspect.ismethoddescriptor(member):
+            return getattr(self.target, name)
+        return getattr(self.tracer.calls.holder(cls), name)
+
+    def attributes(self) -> tuple[str, ...]:
+        """The names of what the instance itself holds."""
+        state: Any = object.__getstate__(self.target)
+        parts = state if isinstance(state, tuple) else (state,)  # of the dict, and of the slots
+        if self.path is not None and hasattr(self.target, "__dict__"):
+            self.tracer.outside.guard(self.path.attribute("__dict__"), "keys", list(vars(self.target)))
+        return tuple(name for part in parts for name in part or ())
+
+    def set(self, name: str, value: Any, setter: Callable[[Any, str, Any], None] = setattr) -> None:
+        member = class_member(type(self.target), name)
+        if isinstance(member, property) and member.fset:
+            self.tracer.calls.callee(member.fset)(self.proxy, value)
+        elif self.path is None:
+            setter(self.target, name, value)
+        elif not hasattr(self.target, name) or self.get(name) is not value:
+            refuse_change(f"the attribute {name!r} of a {type(self.target).__name__}")
+
+    def delete(self, name: str) -> None:
+        if self.path is not None:
+            refuse_change(f"the attribute {name!r} of a {type(self.target).__name__}")
+        delattr(self.target, name)
+
+    def special(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """A special method, which Python looks up on the class."""
+        member = class_member(type(self.target), name)
+        if isinstance(member, FunctionType) and name != "__instancecheck__":
+            return self.tracer.calls.callee(member)(self.proxy, *args, **kwargs)
+        if name in ("__eq__", "__ne__") and member is vars(object)[name]:
+            return self.tracer.outside.same(self.proxy, *args) if name == "__eq__" else not self.proxy == args[0]  # noqa: SIM201
+        if self.path is not None and name == "__getitem__" and type(args[0]) in (int, str):
+            return self.tracer.outside.adopt(self.target[args[0]], self.path.item(args[0]))
+        if self.path is not None and name != "__instancecheck__":
+            if member is not vars(object).get(name):
+                raise unsupported(
+                    f"using a {type(self.target).__name__} from outside the function ({name})",
+                    "Its state cannot be watched. Pass its contents as arrays, numbers, lists or dicts",
+                )
+            self.tracer.outside.guard(self.path, "is", self.target)
+        return member(self.target, *args, **kwargs)
+
+
+class Proxy:
+    """Passes for an object, to `isinstance` and `super` too. Its methods run traced, whoever calls them."""
+
+    __slots__ = ("__weakref__", "_subject_")
+
+    def __getattribute__(self, name: str) -> Any:
+        return subject_of(self).get(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        subject_of(self).set(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        subject_of(self).delete(name)
+
+
+def subject_of(proxy: Any) -> Subject:
+    subject: Subject = object.__getattribute__(proxy, "_subject_")
+    return subject
+
+
+def is_proxy(value: Any) -> bool:
+    return issubclass(type(value), Proxy)
+
+
+@functools.lru_cache(maxsize=256)
+def _proxy_type(cls: type) -> type[Proxy]:
+    def special(name: str) -> Callable[..., Any]:
+        return lambda self, *args, **kwargs: subject_of(self).special(name, *args, **kwargs)
+
+    def field(name: str) -> property:
+        """Where the `object.__setattr__` of a frozen dataclass lands."""
+        return property(fset=lambda self, value: subject_of(self).set(name, value, object.__setattr__))
+
+    def call(self: Proxy, /, *args: Any, **kwargs: Any) -> Any:
+        subject = subject_of(self)
+        return subject.tracer.calls.through(subject)(*args, **kwargs)
+
+    members: dict[str, Any] = {"__slots__": ()}
+    members |= {name: special(name) for name in _SPECIAL if class_member(cls, name) not in (MISSING, None)}
+    if class_member(cls, "__call__") is not MISSING:
+        members["__call__"] = call
+    if fields := getattr(cls, "__dataclass_fields__", None):
+        members |= {"__dataclass_fields__": fields, **{name: field(name) for name in fields}}
+    return type(cls.__name__, (Proxy,), members)

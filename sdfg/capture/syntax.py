@@ -1,0 +1,127 @@
+"""Rewrites a function so that what operator overloading cannot see goes through the tracer.
+
+    f(x)       ->  hooks.callee(f)(x)
+    a.b        ->  hooks.holder(a).b
+    a[i]       ->  hooks.item(a, i)
+    a is b     ->  hooks.same(a, b)
+
+Python runs the rest. Nodes keep their positions, so tracebacks show the user's lines.
+"""
+
+import __future__
+
+import ast
+import functools
+import pickle
+from types import CodeType
+from typing import Any
+
+from sdfg.capture.source import Definition, agree, definitions, nested
+
+HOOKS = "__sdfg__"  # the global under which rewritten code finds its hooks
+_NAME = "__sdfg_function__"
+
+
+def hook(name: str, *arguments: ast.expr, at: ast.AST) -> ast.expr:
+    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
+    call = ast.copy_location(ast.Call(function, list(arguments), []), at)
+    # Python reports a method call on the last line of its attribute.
+    function.lineno = function.end_lineno = call.lineno
+    function.col_offset = function.end_col_offset = call.col_offset
+    return call
+
+
+class _Expressions(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.receiver: str | None = None  # the first parameter of the innermost function
+        self.in_message = False
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer = self.receiver
+        self.receiver = next((parameter.arg for parameter in node.args.posonlyargs + node.args.args), None)
+        self.generic_visit(node)
+        self.receiver = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("super"), []) if self.receiver:
+                node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.receiver, ast.Load())]
+        node.func = hook("callee", node.func, at=node)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        node.value = hook("holder", node.value, at=node)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        return hook("item", node.value, node.slice, at=node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
+                if not isinstance(right, ast.Constant):
+                    same = hook("same", left, right, at=node)
+                    return same if isinstance(operator, ast.Is) else ast.UnaryOp(ast.Not(), same)
+        return node
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        node.value = hook("in_message" if self.in_message else "in_text", node.value, at=node)
+        return node
+
+    def visit_Raise(self, node: ast.Raise | ast.Assert) -> ast.AST:
+        self.in_message = True
+        self.generic_visit(node)
+        self.in_message = False
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return self.visit_Raise(node)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(hook("caught", at=node)))
+        return node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        """A pattern's dotted names are not expressions."""
+        pattern, node.pattern = node.pattern, ast.MatchAs()
+        self.generic_visit(node)
+        node.pattern = pattern
+        return node
+
+
+def _compile(definition: Definition, original: CodeType) -> CodeType:
+    """Compile a definition among the original's free variables, and in its class, which mangles private names."""
+    *scopes, _ = original.co_qualname.split(".")
+    classes = [name for name, after in zip(scopes, [*scopes, ""][1:], strict=True) if after != "<locals>"]
+    owner = next((name for name in reversed(classes) if name.isidentifier()), "_")
+    module: Any = ast.parse(f"class {owner}:\n def outer({', '.join(original.co_freevars)}): pass")
+    module.body[0].body[0].body = [ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition]
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(ast.fix_missing_locations(module), original.co_filename, "exec", flags, dont_inherit=True)
+    code = next(code for code in nested(compiled) if code.co_name in (_NAME, "<lambda>"))
+    return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
+
+
+def _bare(definition: Definition) -> Definition:
+    """A copy without what is evaluated when the function is defined."""
+    definition = pickle.loads(pickle.dumps(definition))  # several times quicker than deepcopy
+    definition.args.defaults, definition.args.kw_defaults = [], [None] * len(definition.args.kwonlyargs)
+    if isinstance(definition, ast.FunctionDef):
+        definition.name, definition.decorator_list = _NAME, []
+    return definition
+
+
+@functools.lru_cache(maxsize=1024)
+def rewritten(code: CodeType, file: str) -> CodeType | None:
+    """The code with its hooks, or None if its source is lost. Equal code objects may come from different files."""
+    for definition in map(_bare, definitions(code)):
+        if agree(code, _compile(definition, code), definition):
+            return _compile(_Expressions().visit(definition), code)
+    return None

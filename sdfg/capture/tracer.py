@@ -1,0 +1,135 @@
+"""Runs a function on stand-ins for its arguments, and so records it as a graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sdfg.capture.calls import Calls
+from sdfg.capture.history import History
+from sdfg.capture.inputs import Inputs
+from sdfg.capture.outside import Outside
+from sdfg.capture.paths import Feed, Guard, Path
+from sdfg.capture.results import Recipe, Results
+from sdfg.errors import UnsupportedError
+from sdfg.frontend.builder import Builder
+from sdfg.frontend.dispatch import active_builder
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index
+from sdfg.ir.sizes import Sizes
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What one run of the function has taught the next. Tracing has no effects, so it can simply start again."""
+
+    equalities: dict[str, Index] = field(default_factory=dict)  # symbols that turned out to be something else
+    symbolic_integers: bool = False
+    plain_tables: bool = False  # arrays that depend on no argument stay NumPy's own, so Python can look into them
+    fixed_scalars: tuple[type, ...] = ()  # arguments of these types are specialised on
+
+
+# Tried in turn before a function is refused: each gives Python more plain values to work with.
+_CONCESSIONS: tuple[dict[str, Any], ...] = (
+    {"plain_tables": True},
+    {"fixed_scalars": (np.integer, np.bool_)},
+    {"fixed_scalars": (np.generic, float)},
+    {"fixed_scalars": (np.generic, float), "plain_tables": True},
+)
+
+
+@dataclass(frozen=True)
+class Trace:
+    graph: Graph
+    guards: tuple[Guard, ...]
+    feeds: tuple[Feed, ...]
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function, and the values of all its parameters."""
+
+    function: Callable[..., Any]
+    name: str
+    bound: inspect.BoundArguments
+    given: frozenset[str]  # the parameters that count as arguments. Others are like captured values
+    standalone: bool  # captured values become constants, and no result is a view
+
+
+class Tracer:
+    """The state of one run."""
+
+    class Restart(BaseException):
+        def __init__(self, choices: Choices) -> None:
+            self.choices = choices
+
+    def __init__(self, call: Call, history: History, choices: Choices) -> None:
+        self.call, self.history, self.choices = call, history, choices
+        self.values: dict[str, int] = {}
+        self.sizes = Sizes(self.values)
+        self.builder = Builder(call.name, sizes=self.sizes)
+        self.fixed_an_integer = False
+        self.outside, self.inputs, self.calls = Outside(self), Inputs(self), Calls(self)
+
+    def is_given(self, path: Path) -> bool:
+        return path.root.step == "argument" and path.root.key in self.call.given
+
+    def restart(self, **changes: Any) -> Tracer.Restart:
+        return self.Restart(replace(self.choices, **changes))
+
+    def pick(self, items: Sequence[Any], position: Any) -> Any:
+        return items[position]
+
+    def run(self) -> Trace:
+        arguments = self.call.bound.arguments
+        adopted = {name: self.outside.adopt(value, Path.argument(name)) for name, value in arguments.items()}
+        bound = inspect.BoundArguments(self.call.bound.signature, adopted)  # type: ignore[arg-type]
+        function = self.outside.adopt(self.call.function, Path.held(self.call.function))
+        returned = self.calls.callee(function)(*bound.args, **bound.kwargs)
+        self.calls.functions.refuse_rebinding()
+        if equalities := self.inputs.equalities():
+            raise self.restart(equalities=self.choices.equalities | equalities)
+        results = Results(self)
+        recipe = results.recipe(returned)
+        graph = results.finish()
+        used = {*graph.arguments, *graph.symbol_names}
+        feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
+        return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe)
+
+
+def _settled(call: Call, history: History, choices: Choices) -> Trace:
+    resized = len(history.resized)
+    widenings = history.widenings
+    while True:
+        tracer = Tracer(call, history, choices)
+        token = active_builder.set(tracer.builder)
+        try:
+            traced = tracer.run()
+        except Tracer.Restart as restart:
+            choices = restart.choices
+            continue
+        finally:
+            active_builder.reset(token)
+        if history.widenings > widenings or len(history.resized) == resized:
+            return traced
+        history.widenings += 1
+        if history.widenings == 1:
+            return traced
+        choices = replace(choices, equalities={})
+
+
+def trace(call: Call, history: History) -> Trace:
+    try:
+        return _settled(call, history, Choices())
+    except UnsupportedError:
+        for concession in _CONCESSIONS:
+            try:
+                return _settled(call, history, Choices(**concession))
+            except Exception:
+                continue
+        raise

@@ -1,0 +1,184 @@
+"""`sdfg.jit`: compiles a NumPy function as it stands."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from types import FunctionType
+from typing import Any, overload
+
+from sdfg.capture.history import History
+from sdfg.capture.outside import AlreadySymbolic
+from sdfg.capture.standins import Bound, Transparent
+from sdfg.capture.tracer import Call, trace
+from sdfg.capture.wrapper import MISS, wrapper
+from sdfg.codegen.llvm.dispatcher import Dispatcher
+from sdfg.codegen.locks import COMPILING
+from sdfg.codegen.program import submit
+from sdfg.codegen.reports import Profile
+from sdfg.codegen.targets import compile
+from sdfg.errors import UnsupportedError
+from sdfg.ir.graph import Graph
+from sdfg.versions import Version, Versions, keywords
+
+MOST_WRAPPERS = 128  # for one function; the oldest are forgotten
+
+_ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, target: str = "cpu", dynamic: bool = False) -> Jitted: ...
+@overload
+def jit(*, target: str = "cpu", dynamic: bool = False) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu", dynamic: bool = False) -> Any:
+    """Compile a NumPy function when it is called.
+
+    The first call specialises on sizes and integer arguments, and those that change become symbols. With `dynamic`
+    they are symbols from the start.
+    """
+    if function is None:
+        return functools.partial(jit, target=target, dynamic=dynamic)
+    if not callable(function):
+        raise TypeError(f"sdfg.jit takes a function, and its options by name; got {function!r}")
+    return Jitted(function, target, dynamic)
+
+
+class Jitted(Transparent):
+    """A function that `sdfg.jit` has wrapped. `compilations` counts the versions that it has needed."""
+
+    __slots__ = ("__call__",)  # comes to hold the native entry, so that a plain call runs no Python
+
+    def __init__(self, function: Callable[..., Any], target: str, dynamic: bool) -> None:
+        self.__name__ = type(function).__name__
+        functools.update_wrapper(self, function, updated=())
+        self.target, self.dynamic = target, dynamic
+        self.compilations = 0
+        self._history = History(dynamic)
+        self._versions: list[Versions] = []  # newest first. Replaced and never changed, as calls take no lock
+        self.__call__: Callable[..., Any] = self._first_call
+
+    def __repr__(self) -> str:
+        return f"<sdfg.jit {self.__name__}>"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else Method(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """As a decorator it has taken its function's name, under which pickle then finds it."""
+        name = getattr(self, "__qualname__", "")
+        module: Any = sys.modules.get(self.__module__)
+        if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is self:
+            return name
+        return Jitted, (self.__wrapped__, self.target, self.dynamic)
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """The graph for these arguments. It stands alone: captured arrays and defaults are constants in it."""
+        with COMPILING:
+            return trace(self._bind(args, kwargs, standalone=True), self._history.copy()).graph
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernels for these arguments, what was fused into each, and what was not and why."""
+        program, values = self._version(args, kwargs)
+        text: str = program.explain(**values)
+        return text
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The generated code for these arguments."""
+        program, values = self._version(args, kwargs)
+        text: str = program.source(**values)
+        return text
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Run one call, and time each of its kernels."""
+        program, values = self._version(args, kwargs)
+        profile: Profile = program.profile(**values)
+        return profile
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """Start a call and return at once."""
+        return submit(self, *args, **kwargs)
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        is_function = isinstance(self.__wrapped__, FunctionType)
+        return inspect.signature(self.__wrapped__, follow_wrapped=False) if is_function else _ANY_ARGUMENTS
+
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._dispatch, *keywords(self._signature))
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if os.environ.get("SDFG_DISABLE_JIT", "") not in ("", "0"):
+            return self.__wrapped__(*args, **kwargs)
+        with COMPILING:
+            self.__call__ = self._dispatcher.call
+        return self(*args, **kwargs)
+
+    def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+        for versions in self._versions:
+            if versions.attempts:
+                result = versions.shortcut(self._dispatcher, self._signature.bind(*args, **kwargs))
+                if result is not MISS:
+                    return result
+            result = versions.run(versions.call, *args, **kwargs)
+            if result is not MISS:
+                return result
+        try:
+            self._version(args, kwargs)
+        except AlreadySymbolic:
+            return self.__wrapped__(*args, **kwargs)
+        return self._dispatch(*args, **kwargs)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], standalone: bool = False) -> Call:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}(): {error}") from None
+        given = frozenset(bound.arguments if standalone else self._signature.parameters)
+        bound.apply_defaults()
+        return Call(self.__wrapped__, self.__name__, bound, given, standalone)
+
+    def _version(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version:
+        """The version for a call, traced now if there is none."""
+        with COMPILING:
+            found = (versions.find(args, kwargs) for versions in self._versions)
+            return next(filter(None, found), None) or self._trace(args, kwargs)
+
+    def _trace(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version:
+        history = self._history.copy()  # a call that fails teaches nothing
+        traced = trace(self._bind(args, kwargs), history)
+        made = wrapper(traced, self._signature)
+        versions = next((known for known in self._versions if known.wrapper == made), None) or Versions(made, traced)
+        program, names = compile(traced.graph, self.target), [feed.name for feed in traced.feeds]
+        versions.programs = [(program, names), *versions.programs]
+        version = versions.find(args, kwargs)
+        if version is None:
+            versions.programs = versions.programs[1:]
+            # Let the program say what it has against the call, such as that an argument is read-only.
+            versions.run(lambda *fed: program(**dict(zip(names, fed, strict=True))), *args, **kwargs)
+            raise UnsupportedError(
+                f"{self.__name__} reads a value that is different each time it is looked at. Pass it as an argument"
+            )
+        others = (known for known in self._versions if known is not versions)
+        self._versions = [versions, *others][:MOST_WRAPPERS]
+        self._history = history
+        self.compilations += 1
+        return version
+
+
+class Method(Bound):
+    """A jitted function that was looked up on an instance."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__func__, name)
+        return functools.partial(value, self.__self__) if inspect.ismethod(value) else value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Method, (self.__func__, self.__self__)

@@ -1,0 +1,169 @@
+"""The compiled versions of a jitted function, and the two ways in which a call reaches one.
+
+The general way is a generated wrapper, which checks the guards, gathers the arrays and calls a native dispatcher.
+A call whose guards native code can check takes a shortcut, on which no Python runs at all.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfg.capture.inputs import has_whole_strides
+from sdfg.capture.paths import Guard, Path
+from sdfg.capture.results import Built, Result, pack
+from sdfg.capture.tracer import Trace
+from sdfg.capture.wrapper import MISS, Wrapper
+from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch
+from sdfg.ir.types import View
+
+# How often a wrapper tries to teach a shortcut. Calls that keep missing it have arguments that it cannot take.
+SHORTCUT_ATTEMPTS = 64
+
+
+class Version(NamedTuple):
+    """One trace's program, and the values that a call gives it."""
+
+    program: Any
+    values: dict[str, Any]
+
+
+class Versions:
+    """The traces that share a wrapper. They differ only in what a program checks: dtypes, shapes and strides."""
+
+    def __init__(self, wrapper: Wrapper, traced: Trace) -> None:
+        self.wrapper, self.traced = wrapper, traced
+        self.run = wrapper.compile(traced.graph.name)
+        self.programs: list[tuple[Any, list[str]]] = []  # newest first, each with the names that it is fed
+        self._dispatcher = Dispatcher(self._learn)
+        self.call = self._dispatcher.call
+        self.attempts = SHORTCUT_ATTEMPTS if _returns_results(traced) else 0
+
+    def find(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version | None:
+        """The version for a call, without running it."""
+        found: list[Version | None] = [None]
+
+        def note(*fed: Any) -> Any:
+            found[0] = self._accepting(fed)
+            return MISS
+
+        self.run(note, *args, **kwargs)
+        return found[0]
+
+    def _accepting(self, fed: tuple[Any, ...]) -> Version | None:
+        for program, names in self.programs:
+            values = dict(zip(names, fed, strict=True))
+            if program.accepts(**values) and all(_lies_as_traced(program, *pair) for pair in values.items()):
+                return Version(program, values)
+        return None
+
+    def _learn(self, *fed: Any) -> Any:
+        version = self._accepting(fed)
+        return MISS if version is None else self._dispatcher.learn(*version, list(version.values))
+
+    def shortcut(self, dispatcher: Dispatcher, bound: inspect.BoundArguments) -> Any:
+        """Run the call and teach it to the function's own dispatcher, or else return MISS."""
+        version = self.find(bound.args, bound.kwargs)
+        if version is None:
+            return MISS
+        self.attempts -= 1
+        names = {feed.path: name for feed, name in zip(self.traced.feeds, version.values, strict=True)}
+        passed = dict(_positions(bound))
+        sources = [ABSENT if value is ABSENT else names.get(path, Same(value)) for path, value in passed.items()]
+        checks = _NativeChecks(passed, bound)
+        is_fed = all(not feed.negated and checks.reach(feed.path) for feed in self.traced.feeds)
+        if not is_fed or not all(map(checks.cover, self.traced.guards)):
+            self.attempts = 0
+            return MISS
+        return dispatcher.learn(*version, sources, list(checks.watches.values()))
+
+
+def _lies_as_traced(program: Any, name: str, value: Any) -> bool:
+    """A program takes any layout for a row-major array, but which of NumPy's results are views depends on it."""
+    if not isinstance(value, np.ndarray) or value.flags.c_contiguous or not has_whole_strides(value):
+        return True
+    view: View = program.graph.containers[name].view
+    return view != View.dense(view.shape)
+
+
+def _returns_results(traced: Trace) -> bool:
+    """Does the function return just what its program does?"""
+    results = tuple(map(Result, range(len(traced.graph.results))))
+    if len(results) > 1:
+        return isinstance(traced.recipe, Built) and traced.recipe.maker is pack and traced.recipe.parts == results
+    return traced.recipe == (results[0] if results else Path.held(None))
+
+
+def keywords(signature: inspect.Signature) -> tuple[list[str | None], int | None]:
+    """For a dispatcher: the name under which each position may be passed, and how many are positional."""
+    names: list[str | None] = []
+    for parameter in signature.parameters.values():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return names, None
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            names.append(None if parameter.kind is parameter.POSITIONAL_ONLY else parameter.name)
+    return names, sum(parameter.kind < parameter.VAR_POSITIONAL for parameter in signature.parameters.values())
+
+
+def _positions(bound: inspect.BoundArguments) -> Iterator[tuple[Path, Any]]:
+    """What a dispatcher with those `keywords` sees at each position."""
+    for name, parameter in bound.signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            values = bound.arguments.get(name, ())
+            yield from ((Path.argument(name).item(position), value) for position, value in enumerate(values))
+            return
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield Path.argument(name), bound.arguments.get(name, ABSENT)
+
+
+class _NativeChecks:
+    """Finds out whether guards follow from what a route checks: which objects are passed, and which are watched."""
+
+    def __init__(self, passed: dict[Path, Any], bound: inspect.BoundArguments) -> None:
+        self.watches: dict[Path, Watch] = {}
+        self._values = {path: value for path, value in passed.items() if value is not ABSENT}
+        self._counted: set[Path] = set()  # *args and **kwargs, whose lengths the count of arguments settles
+        for name, parameter in bound.signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                self._counted.add(Path.argument(name))
+            elif name not in bound.arguments:
+                self._values[Path.argument(name)] = parameter.default
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    self._counted.add(Path.argument(name))
+
+    def cover(self, guard: Guard) -> bool:
+        path, test, operand = guard
+        if path in self._counted:
+            return True
+        if test == "lacks item":
+            self.watches[path.item(operand)] = Watch(path.key.value, operand, ABSENT)
+            return True
+        if test in ("is path", "is not path", "lacks attribute") or not self.reach(path):
+            return False
+        return test == "is" or not isinstance(self._values[path], list | dict | set)
+
+    def reach(self, path: Path) -> bool:
+        """Will the route find the same object at this path, or one that it checks?"""
+        if path not in self._values:
+            if path.step == "held":
+                self._values[path] = path.key.value
+            elif path.parent is not None and self.reach(path.parent):
+                self._step(self._values[path.parent], path)
+        return path in self._values
+
+    def _step(self, parent: Any, path: Path) -> None:
+        if path.step == "attribute" and isinstance(parent, ModuleType) and path.key in vars(parent):
+            parent = vars(parent)
+        elif path.step == "attribute":
+            return
+        if path.step == "cell":
+            self._values[path] = parent.cell_contents
+            self.watches[path] = Watch(parent, None, parent.cell_contents)
+        elif type(parent) in (dict, tuple):
+            self._values[path] = parent[path.key]
+            if type(parent) is dict:
+                self.watches[path] = Watch(parent, path.key, parent[path.key])
