@@ -69,10 +69,10 @@ def _int64_to_float64(x: Expr) -> Expr:
 def _round_to_odd(x: Expr) -> Expr:
     """To float32, keeping in the last bit whether anything was lost, so that rounding again does no harm.
 
-    It keeps only 16 bits of the mantissa: enough for both 16-bit floats, and few enough that the conversion is exact
+    It keeps only 14 bits of the mantissa: enough for both 16-bit floats, and few enough that the conversion is exact
     even among the subnormals of bfloat16.
     """
-    bits, lost = unsigned(x), (1 << 36) - 1
+    bits, lost = unsigned(x), (1 << 38) - 1
     sticky = bits | ((bits & lost) + lost)
     return convert(bitcast(sticky & (2**64 - 1 - lost), FLOAT64), FLOAT32)
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.math import casts, elementary, exponentials, integers, logarithms, trigonometry
+from sdfg.codegen.math import casts, elementary, exponentials, integers, logarithms, special, trigonometry
 from sdfg.codegen.math.primitives import bitcast, primitive, sign_bit, signed, unsigned
 from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
 from sdfg.ir.functions import FUNCTIONS
@@ -53,7 +53,7 @@ _FLOAT: _Table = {
     "cosh": exponentials.cosh,
     "tanh": exponentials.tanh,
     "sigmoid": exponentials.sigmoid,
-    "erf": exponentials.erf,
+    "erf": special.erf,
     "log": logarithms.log,
     "log2": logarithms.log2,
     "log1p": logarithms.log1p,

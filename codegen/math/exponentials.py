@@ -21,9 +21,8 @@ from sdfg.ir.types import FLOAT32, FLOAT64, INT32
 
 LN2 = math.log(2)
 
-# Past these sizes tanh and erf round to 1, and sigmoid to 1 or 0.
+# Past these sizes tanh rounds to 1, and sigmoid to 1 or 0.
 _TANH_LIMIT = {FLOAT32: 10, FLOAT64: 20}
-_ERF_LIMIT = {FLOAT32: 4, FLOAT64: 6}
 _SIGMOID_LIMITS = {FLOAT32: (-105, 20), FLOAT64: (-746, 40)}
 
 
@@ -129,9 +128,3 @@ def sigmoid(x: Expr) -> Expr:
     even = polynomial(r * r, (2, *table("sigmoid", x)))
     numerator = (even + r) * 2.0**-width
     return numerator / muladd(as_exponent(rounded), even - r, numerator)
-
-
-def erf(x: Expr) -> Expr:
-    """1 - exp(log(erfc)). That logarithm is nearly a parabola, so one polynomial covers the whole range."""
-    size = below(_ERF_LIMIT[x.dtype], abs(x))
-    return apply("copysign", _bounded_expm1(muladd(size, polynomial(size, table("erf", x)), -size)), x)

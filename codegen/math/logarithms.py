@@ -76,9 +76,8 @@ def _long_log(x: Expr, cpu: Cpu) -> tuple[Expr, Expr]:
 
     series, series_low = exact_sum(s, term)
     high, high_low = exact_sum(n * (table("ln2", x)[0] / 2), series)
-    return exact_sum(
-        high, muladd(cube, polynomial(square, (third_low, *table("long log", x))), low + series_low + high_low)
-    )
+    tail = polynomial(square, (third_low, *table("long log", x)))
+    return exact_sum(high, muladd(cube, tail, low + series_low + high_low))
 
 
 def log(x: Expr) -> Expr:

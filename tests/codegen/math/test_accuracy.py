@@ -1,0 +1,76 @@
+"""The bound of 3.5 ULP, and the exact values and ranges that callers rely on."""
+
+import functools
+
+import accuracy
+import numpy as np
+import pytest
+from vector_harness import CPUS, assert_close, evaluate
+
+from sdfg.ir.expr import constant
+
+floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+cpus = pytest.mark.parametrize("cpu", CPUS.values(), ids=CPUS)
+needs_long_double = pytest.mark.skipif(not accuracy.LONG_DOUBLE_IS_WIDER, reason="nothing here can judge float64")
+judged_floats = pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=needs_long_double)])
+
+
+@cpus
+@judged_floats
+@pytest.mark.parametrize("name", accuracy.NAMES)
+def test_sampled_error_is_within_the_bound(name, dtype, cpu):
+    operands = accuracy.samples(name, dtype, 1 << (12 if name == "erf" else 15))
+    error, where = accuracy.worst(name, functools.partial(evaluate, name, cpu=cpu), [operands])
+    assert error <= accuracy.BOUND, where
+
+
+@cpus
+@judged_floats
+@pytest.mark.parametrize("exponent", [3, 4, -2, 1.5, -0.5, -1.5])
+def test_constant_exponents_are_within_the_bound(exponent, dtype, cpu):
+    (x,) = accuracy.samples("sqrt", dtype, 1 << 16)
+    got = evaluate("pow", x, constant(exponent, x.dtype), cpu=cpu)
+    assert accuracy.errors("pow", [x, np.full_like(x, exponent)], got).max() <= accuracy.BOUND
+
+
+@cpus
+@floats
+def test_exact_values(dtype, cpu):
+    counts = np.arange(11.0)
+    cases = [
+        ("exp", [0, -np.inf, -1000, 1000], [1, 0, 0, np.inf]),
+        ("exp2", counts - 5, 2 ** (counts - 5)),
+        ("log", [1], [0]),
+        ("log2", 2 ** (counts - 5), counts - 5),
+        ("log10", 10**counts, counts),
+        ("cbrt", counts**3, counts),
+        ("cos", [0, 1e-9, np.pi], [1, 1, -1]),
+        ("sin", [1e-20, np.pi / 2], [1e-20, 1]),
+        ("cosh", [0], [1]),
+        ("tanh", [1e-20, 25, -100], [1e-20, 1, -1]),
+        ("erf", [6, -100], [1, -1]),
+        ("sigmoid", [0, 40, -np.inf, np.inf], [0.5, 1, 0, 1]),
+        ("expm1", [1e-20, -100], [1e-20, -1]),
+        ("arccos", [1, -1], [0, np.pi]),
+        ("arcsin", [1], [np.pi / 2]),
+    ]
+    for name, x, want in cases:
+        assert_close(evaluate(name, np.array(x, dtype), cpu=cpu), np.array(want, dtype), [[name] * len(x), x])
+
+
+@cpus
+@floats
+def test_small_whole_powers_are_exact(dtype, cpu):
+    x, y = (axis.ravel().astype(dtype) for axis in np.mgrid[-10:11, 0:8])
+    assert_close(evaluate("pow", x, y, cpu=cpu), (x.astype(int) ** y.astype(int)).astype(dtype), [x, y])
+
+
+@cpus
+@floats
+@pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
+def test_bounded_functions_never_pass_one(name, dtype, cpu):
+    assert abs(evaluate(name, np.linspace(-45, 45, 1 << 19, dtype=dtype), cpu=cpu)).max() <= 1
+
+
+def test_huge_angles():
+    assert evaluate("sin", np.array([1e10, 0.5], np.float32))[0] == np.float32(-0.48750603)
