@@ -1,4 +1,4 @@
-"""The loop IR: the graph's statements, with two more kinds of loop.
+"""The loop IR: the graph's statements, and a few that only a schedule makes.
 
 In a scheduled body a `Map` is a nest of plain loops, and one without axes is only a scope for its locals.
 """
@@ -6,7 +6,7 @@ In a scheduled body a `Map` is a nest of plain loops, and one without axes is on
 from dataclasses import dataclass, field
 
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, For, Map
+from sdfg.ir.nodes import Body, For, Let, Map
 from sdfg.ir.types import Shape
 
 
@@ -32,6 +32,18 @@ class Lanes(For):
 
     widths: tuple[int, ...] = field(kw_only=True)
     streamed: str | None = field(default=None, kw_only=True)  # a container that is written past the caches
+
+
+@dataclass(frozen=True)
+class Size(Let):
+    """A computed size, of which proofs see only the limits. That keeps them short."""
+
+    least: Index = field(kw_only=True)
+    most: Index = field(kw_only=True)
+
+    @property
+    def limits(self) -> tuple[Index, Index]:
+        return self.least, self.most
 
 
 def scope(body: Body, locals: tuple[str, ...]) -> Body:

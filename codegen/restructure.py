@@ -24,8 +24,8 @@ def memlets(body: Body) -> list[Memlet]:
     return [*(m for statement in inner for m in statement.stores), *(m for statement in inner for m in statement.loads)]
 
 
-def arrange(nest: Map, facts: Facts, cached: Container[str] = ()) -> Map:
-    """As few axes as possible, in the order of memory. The layout of `cached` containers matters least."""
+def arrange(nest: Map, facts: Facts, in_memory: Container[str] = ()) -> Map:
+    """As few axes as possible, in the order of memory. The layout of containers that are `in_memory` matters most."""
     while not nest.locals and len(nest.body) == 1 and type(inner := nest.body[0]) is Map:
         if not symbols_of(*inner.indices).isdisjoint(nest.bound):
             break
@@ -34,7 +34,9 @@ def arrange(nest: Map, facts: Facts, cached: Container[str] = ()) -> Map:
         nest = replace(nest, axes=tuple(a for a in nest.axes if a.extent != 1), body=Substitute(single).body(nest.body))
     if len(nest.axes) < 2:
         return nest
-    positions = [memlet.linear for memlet in sorted(memlets(nest.body), key=lambda memlet: memlet.container in cached)]
+    positions = [
+        memlet.linear for memlet in sorted(memlets(nest.body), key=lambda memlet: memlet.container not in in_memory)
+    ]
     leading = max(positions, key=lambda linear: len(symbols_of(linear).intersection(nest.bound)), default=0)
 
     def distance(axis: Axis) -> tuple[int, int]:

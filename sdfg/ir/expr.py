@@ -261,6 +261,13 @@ def index_value(index: Index) -> Expr:
     )
 
 
+def as_index(value: Expr) -> Index | None:
+    """The index that an expression stands for, if it is no more than that."""
+    if isinstance(value, IndexValue):
+        return value.index
+    return int(value.value) if isinstance(value, Constant) and value.dtype == INT64 else None
+
+
 def read(memlet: Memlet) -> Read:
     """What a memlet addresses, also if it is a combining one."""
     if memlet.combine is not None:

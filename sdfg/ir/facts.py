@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from sdfg.ir import index as algebra
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue
+from sdfg.ir.expr import Apply, Expr, as_index
 from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_of
 from sdfg.ir.nodes import Axis, Body, Compound, For, IfElse, Let, Map, Statement
 from sdfg.ir.rewrite import S, with_bodies
 from sdfg.ir.sizes import Sizes
-from sdfg.ir.types import INT64
 
 SEARCH_DEPTH = 3  # how many known margins and case splits one proof may use
 
@@ -24,13 +23,6 @@ class Range(NamedTuple):
 
     low: Index | None
     high: Index | None
-
-
-def as_index(value: Expr) -> Index | None:
-    """The index that an expression stands for, if it is no more than that."""
-    if isinstance(value, IndexValue):
-        return value.index
-    return int(value.value) if isinstance(value, Constant) and value.dtype == INT64 else None
 
 
 def margins(condition: Expr, holds: bool) -> tuple[Index, ...]:
@@ -79,8 +71,8 @@ class Facts:
                 return self.within(axes)
             case For(name, start, stop, step):
                 ranges = {name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)}
-            case Let(name, value):
-                ranges = {name: Range(as_index(value), as_index(value))}
+            case Let(name):
+                ranges = {name: Range(*scope.limits)}
             case Statement():
                 return self
             case _:

@@ -23,7 +23,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.expr import Expr, Memlet, as_index
 from sdfg.ir.index import Index, Poly, symbol, symbols_of
 from sdfg.ir.types import Shape
 
@@ -299,6 +299,11 @@ class Let(Compound):
     name: str
     value: Expr
     body: Body
+
+    @property
+    def limits(self) -> tuple[Index | None, Index | None]:
+        """The least and the greatest value of the symbol, where they are known."""
+        return as_index(self.value), as_index(self.value)
 
     @property
     def expressions(self) -> tuple[Expr, ...]:

@@ -57,6 +57,7 @@ _INFIX = {
     "floordiv": ("//", _PRODUCT),
     "mod": ("%", _PRODUCT),
 }
+_CONVERSIONS = {"cast": "{}", "bitcast": "bitcast<{}>"}
 _PREFIX = {"neg": "-", "not": "~"}
 
 
@@ -120,7 +121,7 @@ class _Expressions:
             case Apply(function=function) if function in _PREFIX:
                 return _Text(_PREFIX[function] + operands[0].at_least(_ATOM), _UNARY)
             case Apply(function=function):
-                name = {"cast": node.dtype.name, "bitcast": f"bitcast<{node.dtype.name}>"}.get(function, function)
+                name = _CONVERSIONS[function].format(node.dtype.name) if function in _CONVERSIONS else function
             case _:
                 # Code generation adds leaves of its own.
                 fields = (str(getattr(node, field)) for field in node.__dataclass_fields__ if field != "dtype")
@@ -171,7 +172,8 @@ def _header(statement: Statement, texts: _Expressions) -> str:
         case Map(axes):
             return f"map {', '.join(f'{format_name(name)} in 0:{extent}' for name, extent in axes)}:"
         case For(name, start, stop, step):
-            return f"{type(statement).__name__.lower()} {format_name(name)} in {start}:{stop}{'' if step == 1 else f':{step}'}:"
+            bounds = f"{start}:{stop}" if step == 1 else f"{start}:{stop}:{step}"
+            return f"{type(statement).__name__.lower()} {format_name(name)} in {bounds}:"
         case While(condition):
             return f"while {texts[condition]}:"
         case IfElse(condition):

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, constant, index_value
-from sdfg.ir.facts import Facts, as_index, margins
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, as_index, constant, index_value
+from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly

@@ -50,7 +50,7 @@ def address(function: Function, memlet: Memlet, indirect: Sequence[Value], sourc
         scattered = scattered or offset.lanes > 1
 
     if place.lanes > 1:
-        offset = function.operate("mul", offset, integer(width))
+        offset = offset if offset.text == "0" else function.operate("mul", offset, integer(width))
         offset, stride = function.operate("add", offset, steps(width, INT64)) if scattered else offset, 1
     pointer = _advance(function, place.pointer, memlet.dtype, offset)
     return Address(pointer, width, None if offset.lanes > 1 else stride)

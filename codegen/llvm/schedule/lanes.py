@@ -1,5 +1,6 @@
 """Gives an axis to the vector lanes, on one thread."""
 
+from collections.abc import Set
 from dataclasses import replace
 
 from sdfg.codegen.llvm.cpu import Cpu
@@ -22,8 +23,8 @@ from sdfg.passes.scope import Declarations
 
 
 class Vectorizer:
-    def __init__(self, declarations: Declarations, cpu: Cpu, cached: set[str]) -> None:
-        self.declarations, self.cpu, self.cached = declarations, cpu, cached
+    def __init__(self, declarations: Declarations, cpu: Cpu, in_memory: Set[str]) -> None:
+        self.declarations, self.cpu, self.in_memory = declarations, cpu, in_memory
 
     def nest(self, nest: Map, lane: Axis, facts: Facts) -> Body:
         others = tuple(axis for axis in nest.axes if axis != lane)
@@ -130,7 +131,6 @@ class Vectorizer:
         strip = replace(strip, body=mark(strip.body, within.within(strip)))
         capacity = min(width, row.axes[0].extent) if isinstance(row.axes[0].extent, int) else width
         spread = Distribution(strip, self.declarations, (capacity,), interleave=True, enter=lambda s: id(s) in long)
-        self.cached.update(container.name for container in spread.wide.values())
         return (Map((strips,), self.finish(spread.body(), strip.axes, within)),)
 
     def finish(self, body: Body, axes: tuple[Axis, ...], facts: Facts) -> Body:
@@ -240,7 +240,7 @@ class Vectorizer:
         stores = [
             memlet for statement in row.body for memlet in statement.stores if memlet.container not in row.private
         ]
-        if len(stores) != 1 or stores[0].container in self.cached or stores[0].container in row.reads:
+        if len(stores) != 1 or stores[0].container not in self.in_memory or stores[0].container in row.reads:
             return None
         (store,) = stores
         size = product(self.declarations[store.container].view.shape) * store.dtype.itemsize

@@ -6,9 +6,11 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser, native_lanes
 from sdfg.codegen.llvm.schedule.lanes import Vectorizer
-from sdfg.codegen.llvm.schedule.matmul import Product
+from sdfg.codegen.llvm.schedule.matmul import multiply
+from sdfg.codegen.llvm.schedule.product import Product
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
+from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.reductions import in_chunks, is_float_sum
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, reduced_scalars, tile
 from sdfg.ir.contraction import as_contraction, contractions, volume
@@ -22,16 +24,17 @@ from sdfg.passes.scope import Declarations
 class Scheduler:
     def __init__(self, declarations: Declarations, cpu: Cpu) -> None:
         self.declarations, self.cpu = declarations, cpu
-        self.cached = {name for statement in declarations.graph.body for name in statement.private}
+        private = frozenset().union(*(statement.private for statement in declarations.graph.body))
+        self.in_memory = declarations.graph.containers.keys() - private  # all others stay in the caches
         self.chooser = Chooser(declarations, cpu)
-        self.vectorizer = Vectorizer(declarations, cpu, self.cached)
+        self.vectorizer = Vectorizer(declarations, cpu, self.in_memory)
 
     def body(self, body: Body, facts: Facts, threads: bool = False) -> Body:
         return tuple(new for old in body for new in self.statement(old, facts, threads))
 
     def statement(self, statement: Statement, facts: Facts, threads: bool) -> Body:
         if isinstance(statement, Map):
-            statement = arrange(statement, facts, self.cached)
+            statement = arrange(statement, facts, self.in_memory)
             if statement.axes:
                 return self.nest(
                     statement, facts, threads and likely(work((statement,), facts), 2 * tuning.GRAIN, facts)
@@ -42,10 +45,10 @@ class Scheduler:
 
     def nest(self, nest: Map, facts: Facts, threads: bool) -> Body:
         contraction = as_contraction(nest)
-        if contraction and (product := Product.plan(contraction, self, facts)):
+        if contraction and (product := Product.plan(contraction, self.cpu, facts)):
             if threads and product.is_small and (stages := self.share_inner_loops(nest, None, facts)):
                 return stages
-            return product.schedule(threads)
+            return multiply(product, threads, self.declarations, self.body)
         if not contraction and any(contractions(nest)):
             return self.around_products(nest, facts, threads)
         lane = self.chooser.choose(nest, facts).axis
@@ -82,9 +85,9 @@ class Scheduler:
                 shared.append(axis)
                 nest = replace(nest, axes=tuple(other for other in nest.axes if other != axis))
         each = work((nest,), Facts(sizes=facts.sizes).within(shared))
-        return share(
-            tuple(shared), each, lambda within: self.on_one_thread(nest, lane, within), facts, self.declarations.names
-        )
+        nesting = Nesting(facts, self.declarations.names)
+        share(nesting, tuple(shared), each)
+        return nesting.close(self.on_one_thread(nest, lane, nesting.facts))
 
     def lane_tile(self, nest: Map, lane: Axis, facts: Facts) -> int:
         """A power of two that is a fraction of the grain's work, in whole vectors and cache lines."""
@@ -139,11 +142,11 @@ class Scheduler:
         )
 
         def finish(part: Map) -> Body:
-            part = arrange(part, facts, self.cached)
+            part = arrange(part, facts, self.in_memory)
             if not likely(work((part,), facts), 2 * tuning.GRAIN, facts):
                 return self.body((part,), facts)
-            if (contraction := as_contraction(part)) and (product := Product.plan(contraction, self, facts)):
-                return product.schedule(True)
+            if (contraction := as_contraction(part)) and (product := Product.plan(contraction, self.cpu, facts)):
+                return multiply(product, True, self.declarations, self.body)
             return self.on_threads(part, self.chooser.choose(part, facts).axis, facts)
 
         return spread.body(finish)
@@ -167,17 +170,14 @@ class Scheduler:
         if not (thin and enough):
             whole = Distribution(nest, self.declarations, nest.indices, interleave=False, alone=is_product)
             return whole.body(lambda part: self.part_of_products(part, facts, threads))
-        others = tuple(axis for axis in nest.axes if axis != rows)
+        nesting = Nesting(facts, self.declarations.names)
         tiles, block = tile(replace(nest, axes=(rows,)), rows, tuning.FUSED_ROWS, self.declarations)
+        outer = (*(axis for axis in nest.axes if axis != rows), tiles)
+        share(nesting, outer, tuning.GRAIN) if threads else nesting.loop(*outer)
+        height = nesting.size("height", block.axes[0].extent, tuning.FUSED_ROWS)
+        block = replace(block, axes=(Axis(rows.name, height),))
         spread = Distribution(block, self.declarations, (tuning.FUSED_ROWS,), interleave=True, alone=is_product)
-        self.cached.update(container.name for container in spread.wide.values())
-
-        def inside(within: Facts) -> Body:
-            return spread.body(lambda part: self.part_of_products(part, within, False))
-
-        if not threads:
-            return (Map((*others, tiles), inside(facts.within((*others, tiles)))),)
-        return share((*others, tiles), tuning.GRAIN, inside, facts, self.declarations.names)
+        return nesting.close(spread.body(lambda part: self.part_of_products(part, nesting.facts, False)))
 
     def part_of_products(self, part: Map, facts: Facts, threads: bool) -> Body:
         if arrange(part, facts).body == part.body and not as_contraction(part) and any(contractions(part)):

@@ -32,6 +32,7 @@ DEPTH_BYTES = 2048  # of one row of the left operand, in one block of the depth
 PACKED_SHARE = 0.5  # of the second-level cache, for the packed block of the right operand
 BLOCK_COLUMNS = 512  # at most, in that block
 BLOCK_ROWS = 512  # at most, whose sums wait between blocks of the depth
+TYPICAL_TILE = 128  # sums in a register tile
 STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place
 MAX_TILE_ROWS = 8  # each row needs an address register
 NEAR_STRIDE_BYTES = 512  # an operand with at most this stride along the depth is read in place
