@@ -13,6 +13,7 @@ from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
 from sdfg.jitted import jit
 from sdfg.library import Implementation, Operator, register
+from sdfg.passes.expand import expand
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
 
@@ -43,6 +44,7 @@ __all__ = [
     "compile",
     "constant",
     "dumps",
+    "expand",
     "get_num_threads",
     "jit",
     "load",

@@ -93,7 +93,7 @@ def _read_index(data: Json, context: Context) -> Index:
             return _check_integer(data)
         case str() if "\0" not in data:
             return algebra.symbol(data)
-        case {"length": str(pointer)} if len(data) == 1:
+        case {"length": str(pointer), **others} if not others:
             return algebra.symbol(pointer + LENGTH_SUFFIX)
         case [str(sign), _, _, *more] if sign in ("+", "*") or (sign in _BINARY and not more):
             with context.deeper("an index"):

@@ -35,7 +35,8 @@ class AccessNode:
         return f"the access node {self.container.name!r}"
 
 
-class Connection(NamedTuple):
+@dataclass(frozen=True)
+class Connection:
     """A memlet as the user gave it. Its view may depend on the node's other memlets."""
 
     container: Container

@@ -21,6 +21,7 @@ from sdfg.ir.index import Index
 from sdfg.ir.nodes import Block, Check, Compound, IfElse, LibraryNode, Loop, Statement, Tasklet
 from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.symbolic import to_index
 from sdfg.ir.types import Array, Pointer, Scalar, Type
 from sdfg.validation.declarations import check_container
 
@@ -119,8 +120,12 @@ class Draft:
         """The value of a size in the call that is being traced, if there is one."""
         return self.sizes.pin(index) if self.sizes and self.sizes.knows(index) else None
 
-    def require(self, margin: Index, message: str) -> None:
-        """Have calls raise ValueError unless `margin >= 0`. If no call could pass, that is raised now."""
+    def require(self, condition: Any, message: str) -> None:
+        """Have calls raise ValueError unless a sympy inequality holds, or unless a margin is at least zero.
+
+        If no call could pass, that is raised now.
+        """
+        margin = _margin(condition)
         verdict = self.holds(margin)
         if verdict is False:
             raise ValueError(message)
@@ -165,6 +170,14 @@ class Draft:
         traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
         body = localize(freeze(self._levels[0].items), frozenset(self._scalars))
         return Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced))
+
+
+def _margin(condition: Any) -> Index:
+    if hasattr(condition, "gts"):  # sympy's name for the greater side
+        return to_index(condition.gts) - to_index(condition.lts) - int("=" not in condition.rel_op)
+    if isinstance(condition, bool | np.bool_) or type(condition).__name__ in ("BooleanTrue", "BooleanFalse"):
+        return 0 if condition else -1
+    return to_index(condition)
 
 
 def _constant(name: str, type: Type, value: Any) -> tuple[Type, Snapshot]:
