@@ -1,5 +1,8 @@
 """A compiler for array programs: dataflow graphs and plain NumPy to fused, vectorised, threaded code."""
 
+import importlib
+from types import ModuleType
+
 from sdfg.codegen.llvm.runtime.process import get_num_threads, set_num_threads, set_pool_bytes
 from sdfg.codegen.program import Program
 from sdfg.codegen.targets import compile
@@ -8,11 +11,13 @@ from sdfg.frontend.builder import Builder
 from sdfg.frontend.constant import constant
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Container, Graph
+from sdfg.ir.index import Index
 from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Map, Tasklet, While
 from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
 from sdfg.jitted import jit
 from sdfg.library import Implementation, Operator, register
+from sdfg.library.decorator import operator
 from sdfg.passes.expand import expand
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
@@ -30,6 +35,7 @@ __all__ = [
     "GraphError",
     "IfElse",
     "Implementation",
+    "Index",
     "Let",
     "LibraryNode",
     "Map",
@@ -49,6 +55,7 @@ __all__ = [
     "jit",
     "load",
     "loads",
+    "operator",
     "optimize",
     "register",
     "save",
@@ -56,3 +63,10 @@ __all__ = [
     "set_pool_bytes",
     "symbols",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These are imported on first use, which keeps `import sdfg` quick."""
+    if name in ("ops", "testing"):
+        return importlib.import_module(f"sdfg.{name}")
+    raise AttributeError(f"module 'sdfg' has no attribute {name!r}")

@@ -52,6 +52,8 @@ class Jitted(Transparent):
 
     __slots__ = ("__call__",)  # comes to hold the native entry, so that a plain call runs no Python
 
+    runs_uncompiled = True  # the function works on plain arrays, so SDFG_DISABLE_JIT applies to it
+
     def __init__(self, function: Callable[..., Any], target: str, dynamic: bool) -> None:
         self.__name__ = type(function).__name__
         functools.update_wrapper(self, function, updated=())
@@ -112,7 +114,7 @@ class Jitted(Transparent):
         return Dispatcher(self._dispatch, *keywords(self._signature))
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if os.environ.get("SDFG_DISABLE_JIT", "") not in ("", "0"):
+        if self.runs_uncompiled and os.environ.get("SDFG_DISABLE_JIT", "") not in ("", "0"):
             return self.__wrapped__(*args, **kwargs)
         with COMPILING:
             self.__call__ = self._dispatcher.call

@@ -1,6 +1,7 @@
 """Operators by name. A graph saves only the name and the attributes, so loading runs no code from the file."""
 
 import dataclasses
+import importlib
 import inspect
 from collections.abc import Mapping
 from typing import Any, TypeVar, dataclass_transform
@@ -79,6 +80,8 @@ def _check_declaration(operator_class: type[Operator]) -> None:
 
 
 def lookup(saved_name: str) -> type[Operator]:
+    if saved_name not in _REGISTERED and saved_name.startswith(BUILT_IN):
+        importlib.import_module("sdfg.ops")
     if saved_name not in _REGISTERED:
         raise GraphError(
             f"the operator {saved_name!r} is not registered. Import the module that defines it (with @sdfg.operator "
@@ -100,9 +103,6 @@ def create(saved_name: str, attributes: Mapping[str, Any]) -> Operator:
 
 def node(name: str, /, **attributes: Any) -> Operator:
     """Any operator by name, for `Builder.add_library_node`. A user's own hides a built-in, but for `"sdfg.name"`."""
+    importlib.import_module("sdfg.ops")
     hidden = name in _REGISTERED or BUILT_IN + name not in _REGISTERED
     return create(name if hidden else BUILT_IN + name, attributes)
-
-
-def built_ins() -> list[type[Operator]]:
-    return [operator_class for name, operator_class in _REGISTERED.items() if name.startswith(BUILT_IN)]

@@ -8,10 +8,8 @@ from typing import Any
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import active_builder, at_user_line
 from sdfg.frontend.numpy.primitives import as_tensor
-from sdfg.frontend.scopes import freeze
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.graph import Requirement
-from sdfg.ir.index import Index
+from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body
 from sdfg.ir.rewrite import splice
 from sdfg.ir.types import Array, Pointer
@@ -28,15 +26,11 @@ class _Fragment(Builder):
     def __init__(self, operator: Operator) -> None:
         super().__init__(operator.name)
         self.operator = operator
-        self.demands: list[Requirement] = []
         self._caller = at_user_line("")
 
-    def require(self, margin: Index, message: str) -> None:
+    def require(self, condition: Any, message: str) -> None:
         # The line that happens to be checking or compiling the graph has nothing to do with the message.
-        message = f"{self.operator.name}: {message.removeprefix(self._caller)}"
-        super().require(margin, message)
-        if margin in self._requirements:
-            self.demands.append(Requirement(margin, message))
+        super().require(condition, f"{self.operator.name}: {message.removeprefix(self._caller)}")
 
     def results(self, compute: Callable[..., Any], inputs: Sequence[Tensor | None]) -> list[Tensor]:
         token = active_builder.set(self)
@@ -49,8 +43,9 @@ class _Fragment(Builder):
             raise OperatorTypeError(f"{self.operator.name} must return an array for each output; got {found!r}")
         return [as_tensor(self, value) for value in values]
 
-    def body(self) -> Body:
-        return freeze(self._levels[0].items, False)
+    def graph(self) -> Graph:
+        """Not validated, since it stands in another graph's loops and on that one's containers."""
+        return self._freeze()
 
 
 @functools.lru_cache(REMEMBERED_SIGNATURES)
@@ -62,7 +57,7 @@ def traced_signature(operator: Operator, compute: Callable[..., Any], inputs: tu
         for each in inputs
     ]
     types = tuple(Array(result.dtype, result.view.shape) for result in fragment.results(compute, tensors))
-    return Signature(types, tuple(fragment.demands))
+    return Signature(types, fragment.graph().requirements)
 
 
 def traced_body(
@@ -88,13 +83,13 @@ def traced_body(
                 raise OperatorValueError(f"compute of {operator.name} gave {results}, which is not what infer says")
             tensor(buffer, writeable=True).assign(results[position])
 
-    body = fragment.body()
-    private = frozenset().union(*(statement.private for statement in body))
-    for name, container in fragment.containers.items():
+    graph = fragment.graph()
+    private = frozenset().union(*(statement.private for statement in graph.body))
+    for name, container in graph.containers.items():
         if name in private:
             emit.containers.append(container)
         elif name not in operands:
             emit.declare(container)
-    for requirement in fragment.demands:
+    for requirement in graph.requirements:
         emit.require(*requirement)
-    return splice(body, lambda statement: (replace(statement, source=emit.source),))
+    return splice(graph.body, lambda statement: (replace(statement, source=emit.source),))
