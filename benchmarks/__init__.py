@@ -1,0 +1,1 @@
+"""Times sdfg beside its peers. `python -m benchmarks --help` lists the suites and options."""

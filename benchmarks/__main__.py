@@ -1,0 +1,93 @@
+"""Times sdfg beside NumPy, PyTorch and JAX, and prints a Markdown table.
+
+python -m benchmarks programs                                  # every case on every system
+python -m benchmarks nodes matmul "sum.*axis 0"                # the cases that match a pattern
+python -m benchmarks programs --seconds 0                      # check results and fill caches; time nothing
+python -m benchmarks programs --systems peers --save peers.json
+python -m benchmarks programs --peers peers.json               # time sdfg alone, against the saved times
+"""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import limits, report, suites, worker
+from benchmarks.systems import SYSTEMS
+from sdfg.codegen.machine import thread_count
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", None, __doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("suite", choices=suites.names())
+    parser.add_argument("patterns", nargs="*", help="regular expressions; a case runs if its name has one")
+    parser.add_argument("--systems", help=f"with commas between: all, ours, peers, {', '.join(SYSTEMS)}")
+    parser.add_argument("--seconds", type=float, default=0.15, help="time spent on each case, for each system")
+    parser.add_argument("--part", default="1/1", metavar="K/N", help="run only every Nth case, from the Kth on")
+    parser.add_argument("--peers", type=Path, metavar="FILE", help="take peers' times and the limits from this file")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="add the measurements to this file")
+    parser.set_defaults(threads=thread_count())
+    return parser.parse_intermixed_args(arguments)
+
+
+def chosen_cases(suite, options):
+    cases = [case for case in suite.CASES if re.search("|".join(options.patterns), case.name)]
+    if not cases:
+        sys.exit(f"no case matches; the cases are: {', '.join(case.name for case in suite.CASES)}")
+    part, parts = map(int, options.part.split("/"))
+    return cases[part - 1 :: parts]
+
+
+def chosen_systems(suite, options):
+    groups = {name: [name] for name in SYSTEMS} | {"all": suite.SYSTEMS}
+    groups["peers"] = [name for name in suite.SYSTEMS if SYSTEMS[name].peer]
+    groups["ours"] = [name for name in suite.SYSTEMS if not SYSTEMS[name].peer]
+    wanted = (options.systems or ("sdfg" if options.peers else "all")).split(",")
+    if unknown := set(wanted) - set(groups):
+        sys.exit(f"unknown system {', '.join(unknown)}; expected {', '.join(groups)}")
+    return [name for group in wanted for name in groups[group]]
+
+
+def compare(suite, options):
+    """Run a table of cases. Returns whether sdfg got every one right."""
+    cases = chosen_cases(suite, options)
+    measured = {}
+    for system in chosen_systems(suite, options):
+        print(f"running {system}", file=sys.stderr)
+        names = [case.name for case in cases if system not in case.skip]
+        measured[system] = dict(worker.measurements(options.suite, system, names, options.seconds, options.threads))
+    ours = [each for system in measured if not SYSTEMS[system].peer for each in measured[system].values()]
+    if options.seconds:
+        saved = json.loads(options.peers.read_text()) if options.peers else {}
+        machine = saved.get("limits") or limits.measure(options.threads)
+        if options.save:
+            save(options.save, options.suite, measured, machine)
+        for system, found in saved.get(options.suite, {}).items():
+            if SYSTEMS[system].peer:
+                measured[system] = found | measured.get(system, {})
+        print(report.comparison(cases, measured, machine))
+    return not any("error" in each for each in ours)
+
+
+def save(path, suite, measured, machine):
+    saved = json.loads(path.read_text()) if path.exists() else {}
+    saved["limits"] = machine
+    for system, found in measured.items():
+        saved.setdefault(suite, {}).setdefault(system, {}).update(found)
+    path.write_text(json.dumps(saved, indent=1))
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    suite = suites.load(options.suite)
+    if hasattr(suite, "main"):
+        suite.main(options)
+    elif not compare(suite, options):
+        sys.exit("sdfg failed on some cases")
+
+
+if __name__ == "__main__":
+    main()
