@@ -1,4 +1,8 @@
-"""The lock under which all compiling is done, so that threads which race to a first call compile once."""
+"""The lock under which calls are analysed and compiled, though not run.
+
+Threads that race to a first call compile once, and a fork never finds another thread inside the IR's own locks (those
+of interning and, in Python 3.11, of `cached_property`).
+"""
 
 import os
 import threading

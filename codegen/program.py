@@ -12,6 +12,7 @@ from typing import Any
 from sdfg.codegen.arguments import made_plain
 from sdfg.codegen.call import Call
 from sdfg.codegen.layout import Placement, placements
+from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.relocate import relocate
 from sdfg.codegen.reports import Profile, explanation
@@ -49,7 +50,7 @@ class Program(ABC):
     def accepts(self, /, *arguments: Any, **named: Any) -> bool:
         """Do these arguments have the graph's dtypes and shapes, and meet its requirements?"""
         try:
-            with made_plain(by_name(self.graph, arguments, named), written=()) as values:
+            with COMPILING, made_plain(by_name(self.graph, arguments, named), written=()) as values:
                 bind(self.graph, values)
         except (TypeError, ValueError, OverflowError):
             return False
@@ -66,14 +67,14 @@ class Program(ABC):
     def profile(self, /, *arguments: Any, **named: Any) -> Profile:
         """Run one call, and time each of its kernels."""
         with made_plain(by_name(self.graph, arguments, named), self.graph.writes) as values:
-            return self._profile(*self.prepare(values))
+            return self._profile(values)
 
     def submit(self, /, *arguments: Any, **named: Any) -> Future[Any]:
         """Start a call and return at once. Submitted calls run one after another."""
         return submit(self, *arguments, **named)
 
     def prepare(self, values: Mapping[str, Any]) -> tuple[Call, tuple[Placement, ...]]:
-        """Check plain arguments, and find how they lie in memory."""
+        """Check plain arguments, and find how they lie in memory. The caller holds `COMPILING`."""
         call = bind(self.graph, values)
         layout = placements(self.graph, call)
         self._latest = (layout, call.values)
@@ -83,15 +84,15 @@ class Program(ABC):
     def _lower(self, graph: Graph, sizes: Sizes) -> Lowered: ...
 
     @abstractmethod
-    def _profile(self, call: Call, layout: tuple[Placement, ...]) -> Profile: ...
+    def _profile(self, values: Mapping[str, Any]) -> Profile: ...
 
     def _lower_for(self, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Lowered:
-        if arguments or named:
-            with made_plain(by_name(self.graph, arguments, named), written=()) as values:
-                call, layout = self.prepare(values)
-            return self._lower(self._relocated(layout), Sizes(call.values))
-        layout, sizes = self._latest or ((), self._typical_sizes())
-        return self._lower(self._relocated(layout), Sizes(sizes))
+        with COMPILING:
+            if arguments or named:
+                with made_plain(by_name(self.graph, arguments, named), written=()) as values:
+                    self.prepare(values)
+            layout, sizes = self._latest or ((), self._typical_sizes())
+            return self._lower(self._relocated(layout), Sizes(sizes))
 
     def _typical_sizes(self) -> dict[str, int]:
         values = dict.fromkeys(self.graph.symbol_names, _TYPICAL_SIZE)

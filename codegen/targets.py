@@ -8,7 +8,7 @@ TARGETS: dict[str, type[Program]] = {"cpu": CpuProgram}
 
 
 def compile(graph: Graph, target: str = "cpu", optimize: bool = True) -> Program:
-    """A callable that runs `graph`. With `optimize=False` it runs the plain expansion: no fusion, vectors or threads."""
+    """A callable that runs `graph`. `optimize=False` runs the plain expansion: no fusion, vectors or threads."""
     if not isinstance(graph, Graph):
         raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(graph).__name__}")
     if target not in TARGETS:

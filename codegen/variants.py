@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 
 from sdfg.codegen import cache
 from sdfg.codegen.fingerprint import fingerprint
-from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import KernelReport, Lowered
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Atom, Index, Terms, from_terms, terms_of
@@ -50,16 +49,14 @@ class Variants(Generic[Loaded]):
         self._loaded: list[tuple[Variant, Loaded]] = []
 
     def get(self, values: Mapping[str, int]) -> Loaded:
-        if (loaded := self._find(values)) is None:
-            with COMPILING:
-                if (loaded := self._find(values)) is None:
-                    variant = self._stored_or_compiled(values)
-                    loaded = self._load(self._graph, variant)
-                    self._loaded = [(variant, loaded), *self._loaded][:MOST_VARIANTS]
+        """The caller holds `COMPILING`."""
+        for variant, loaded in self._loaded:
+            if variant.fits(values):
+                return loaded
+        variant = self._stored_or_compiled(values)
+        loaded = self._load(self._graph, variant)
+        self._loaded = [(variant, loaded), *self._loaded][:MOST_VARIANTS]
         return loaded
-
-    def _find(self, values: Mapping[str, int]) -> Loaded | None:
-        return next((loaded for variant, loaded in self._loaded if variant.fits(values)), None)
 
     def _stored_or_compiled(self, values: Mapping[str, int]) -> Variant:
         # A graph's variants share an entry. Of two processes that add to it at once, one's work is lost to the cache.

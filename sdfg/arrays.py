@@ -24,7 +24,7 @@ class _Exporter:
         self.tensor = tensor
         self.relabelled = False
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = self.tensor.__dlpack__(**options)
         name = _capsule_name(capsule)
         code = ctypes.c_uint8.from_address(capsule_pointer(capsule, name) + _DLPACK_TYPE_OFFSETS[name])

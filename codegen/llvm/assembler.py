@@ -105,7 +105,8 @@ class Assembler:
         for monomial, coefficient in index.terms:
             if not monomial:
                 continue
-            *others, last = [*map(self._atom, monomial), *([coefficient] if coefficient != 1 else [])]
+            others = [self._atom(atom) for atom in monomial]
+            last = others.pop() if coefficient == 1 else coefficient
             factor = others.pop() if others else 1
             for other in others:
                 factor = self.compute(Operation.MULTIPLY_ADD, factor, other, 0)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sdfg.codegen.arguments import is_plain, made_plain
 from sdfg.codegen.llvm.route import ABSENT, Route, Same, Source, Watch, build
 from sdfg.codegen.llvm.runtime.process import RUNTIME
+from sdfg.codegen.locks import COMPILING
 
 if TYPE_CHECKING:
     from sdfg.codegen.llvm.program import CpuProgram
@@ -50,11 +51,15 @@ class Dispatcher:
         if not all(map(is_plain, values.values())):
             with made_plain(values, program.graph.writes) as plain:
                 return program(**plain)
-        call, layout = program.prepare(values)
-        executable = program.executable(call, layout)
-        with contextlib.suppress(OverflowError):  # a guard that needs more than 64 bits stays in Python
-            route = build(executable, call, values, sources, watches, finish, self._positional)
-            # A route whose watches have failed would keep their old values alive for nothing.
-            others = [old for old in self._routes if old.code != route.code and all(map(Watch.holds, old.watches))]
-            self._routes[:] = [route, *others][:MOST_ROUTES]
-        return executable.run(call)
+        with COMPILING:
+            call, layout = program.prepare(values)
+            executable = program.executable(call, layout)
+            with contextlib.suppress(OverflowError):  # a guard that needs more than 64 bits stays in Python
+                self._add(build(executable, call, values, sources, watches, finish, self._positional))
+            launch = executable.launch(call)
+        return executable.run(launch)
+
+    def _add(self, route: Route) -> None:
+        # A route whose watches have failed would keep their old values alive for nothing.
+        others = [old for old in self._routes if old.code != route.code and all(map(Watch.holds, old.watches))]
+        self._routes[:] = [route, *others][:MOST_ROUTES]

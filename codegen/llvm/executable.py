@@ -45,18 +45,19 @@ class Executable:
             slot = slots[name] if name in slots else self._append([0])
             self._describe(graph.containers[name], len(Launch) + index * len(Result), slot)
 
-    def run(self, call: Call) -> Any:
-        return self._launch(call)[0]
-
-    def profile(self, call: Call) -> Profile:
-        nanoseconds = self._launch(call)[1][self._end_of_frame - len(self._kernels) : self._end_of_frame]
-        timed = zip(self._kernels, nanoseconds, strict=True)
-        return Profile(KernelTime(**vars(kernel), seconds=time / 1e9) for kernel, time in timed)
-
-    def _launch(self, call: Call) -> tuple[Any, Sequence[int]]:
+    def launch(self, call: Call) -> list[int]:
+        """The words for one call, good for as long as the call is kept."""
         words = [call.sizes.peek(word) for word in self.words]
         words[Launch.WORK] = min(words[Launch.WORK], LONG_WORK)
-        return RUNTIME.launch(words)
+        return words
+
+    def run(self, launch: Sequence[int]) -> Any:
+        return RUNTIME.launch(launch)[0]
+
+    def profile(self, launch: Sequence[int]) -> Profile:
+        nanoseconds = RUNTIME.launch(launch)[1][self._end_of_frame - len(self._kernels) : self._end_of_frame]
+        timed = zip(self._kernels, nanoseconds, strict=True)
+        return Profile(KernelTime(**vars(kernel), seconds=time / 1e9) for kernel, time in timed)
 
     def _append(self, words: Sequence[Index]) -> int:
         self.words += words

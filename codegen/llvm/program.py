@@ -1,7 +1,7 @@
 """A compiled graph on the CPU."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from sdfg.codegen.call import Call
@@ -10,6 +10,7 @@ from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import current_cpu
 from sdfg.codegen.llvm.dispatcher import Dispatcher
 from sdfg.codegen.llvm.executable import Executable
+from sdfg.codegen.llvm.forwarder import Forwarder
 from sdfg.codegen.llvm.lower import lower
 from sdfg.codegen.llvm.route import ABSENT
 from sdfg.codegen.locks import COMPILING
@@ -22,8 +23,8 @@ from sdfg.ir.graph import Graph
 from sdfg.ir.sizes import Sizes
 
 
-class CpuProgram(Program):
-    __slots__ = ("__call__",)  # holds the native entry, so that a call runs no Python
+class CpuProgram(Program, Forwarder):
+    """Its calls go to a dispatcher, which comes back to Python only for a kind of call that it has not seen."""
 
     def __init__(self, graph: Graph, optimize: bool) -> None:
         super().__init__(graph, optimize)
@@ -31,13 +32,12 @@ class CpuProgram(Program):
         self._variants: dict[tuple[tuple[Placement, ...], bool], Variants[Executable]] = {}
         self._keywords = graph.arguments + graph.symbol_names
         self._dispatcher = Dispatcher(self._call_slowly, self._keywords, positional=len(graph.arguments))
-        self.__call__: Callable[..., Any] = self._dispatcher.call
+        self._forward_to(self._dispatcher.call)
 
     def executable(self, call: Call, layout: tuple[Placement, ...], profile: bool = False) -> Executable:
-        """The code for a prepared call."""
+        """The code for a prepared call. The caller holds `COMPILING`."""
         if (layout, profile) not in self._variants:
-            with COMPILING:
-                self._variants.setdefault((layout, profile), self._new_variants(self._relocated(layout), profile))
+            self._variants[layout, profile] = self._new_variants(self._relocated(layout), profile)
         return self._variants[layout, profile].get(call.values)
 
     def _new_variants(self, graph: Graph, profile: bool) -> Variants[Executable]:
@@ -57,5 +57,9 @@ class CpuProgram(Program):
     def _lower(self, graph: Graph, sizes: Sizes, profile: bool = False) -> Lowered:
         return lower(graph, sizes, self.cpu, self.optimize, profile)
 
-    def _profile(self, call: Call, layout: tuple[Placement, ...]) -> Profile:
-        return self.executable(call, layout, profile=True).profile(call)
+    def _profile(self, values: Mapping[str, Any]) -> Profile:
+        with COMPILING:
+            call, layout = self.prepare(values)
+            executable = self.executable(call, layout, profile=True)
+            launch = executable.launch(call)
+        return executable.profile(launch)

@@ -13,6 +13,7 @@ from sdfg.codegen.llvm.runtime.entry import Input, Operation
 from sdfg.codegen.llvm.runtime.objects import ArrayField, ArrayFlag, NumpyFunction
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES
+from sdfg.ir.types import FLOAT64
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()  # an argument that is not passed, or a missing key
 
@@ -140,7 +141,7 @@ class _Writer:
 
     def _number(self, operand: Operand, argument: Value, example: Any) -> None:
         dtype = operand.container.dtype
-        if isinstance(example, float) and dtype == float:
+        if isinstance(example, float) and dtype == FLOAT64:
             address = self.code.compute(Operation.MULTIPLY_ADD, argument, 1, objects.FLOAT_VALUE * WORD_BYTES)
         else:
             address = self.code.address(self.code.reserve(1))

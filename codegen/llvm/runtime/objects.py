@@ -7,6 +7,7 @@ from sdfg.codegen.llvm.runtime.words import WORD_BYTES
 _HEAD = object.__basicsize__ // WORD_BYTES
 
 TYPE = _HEAD - 1
+TYPE_FLAGS = _HEAD + 19
 LENGTH = _HEAD  # of a tuple or a list
 TUPLE_ITEMS = tuple.__basicsize__ // WORD_BYTES
 LIST_ITEMS = _HEAD + 1  # holds the address of the items

@@ -49,7 +49,7 @@ def source(cpu: Cpu) -> str:
 
 
 def _object_code() -> bytes:
-    key = cache.key("runtime", host_cpu(), launch.TUPLE_ITEMS)
+    key = cache.key("runtime", host_cpu())
     code = cache.load(key)
     if code is None:
         code = engine.object_code(source(host_cpu()), host_cpu(), passes=("sroa",), level=1)
@@ -84,7 +84,7 @@ class Runtime:
         self.numpy_functions = capsule_pointer(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
         self._memory_handler = self._new_memory_handler()
         python = self._words("sdfg_python", len(launch.Python))
-        python[:] = (self.numpy_functions, id(np.ndarray), id(self._memory_handler), id(None))
+        python[:] = [self.numpy_functions, id(np.ndarray), id(self._memory_handler), id(None)]
 
         os.register_at_fork(after_in_child=self._after_fork)
         _python_function("Py_IncRef", None, ctypes.py_object)(self)  # not even shutdown may unload this code
@@ -109,12 +109,10 @@ class Runtime:
 
     def _new_memory_handler(self) -> object:
         # NumPy calls these two only for rare things, such as `resize`, so they need not be native.
-        @ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD)
         def calloc(_: int, count: int, size: int) -> int:
             block = self.allocate(count * size)
             return block and ctypes.memset(block, 0, count * size)
 
-        @ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD)
         def realloc(_: int, old: int, size: int) -> int:
             block = self.allocate(size)
             if block and old:
@@ -122,7 +120,7 @@ class Runtime:
                 self.release(old)
             return block
 
-        self._callbacks = (calloc, realloc)
+        self._callbacks = [*map(ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD), (calloc, realloc))]
         malloc, free = map(self.library.address, ("sdfg_numpy_malloc", "sdfg_numpy_free"))
         callbacks = (ctypes.cast(callback, ctypes.c_void_p).value for callback in self._callbacks)
         self._handler = _MemoryHandler(b"sdfg", 1, (0, malloc, *callbacks, free))

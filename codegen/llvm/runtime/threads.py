@@ -139,7 +139,7 @@ def _wake_children(code: Code, thread: Word, cpu: Cpu) -> None:
 
 
 def _keep_off_this_cpu(code: Code, member: Word) -> None:
-    """Linux often queues a woken thread behind its waker though a core is idle, and leaves it there for milliseconds."""
+    """Linux often queues a woken thread behind its waker though a core is idle, and leaves it there a while."""
     here = code.call("sched_getcpu") & (_MASK_WORDS * 64 - 1)
     with code.if_(member[Member.AVOIDS].differs(here + 1)):
         member[Member.AVOIDS] = here + 1
