@@ -107,7 +107,7 @@ def _to_jax(array):
     return jax.numpy.array(array).block_until_ready()
 
 
-_TORCH = {"upload": _to_torch, "download": _from_torch, "settings": {"THP_MEM_ALLOC_ENABLE": "1"}}
+_TORCH = {"upload": _to_torch, "download": _from_torch}
 _JAX_SETTINGS = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1", "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
 
 SYSTEMS = {
