@@ -43,11 +43,11 @@ class Nesting:
 
     def tiles(self, stem: str, extent: Index, size: Index) -> tuple[Index, Index]:
         """Loop over the tiles of an extent. Gives the start and the length of the current one."""
-        axis, length = tiles(self.names.fresh(stem), extent, size)
+        axis, start, length = tiles(self.names.fresh(stem), extent, size)
         if axis.extent == 1:
             return 0, extent
         self.loop(axis)
-        return axis.at * size, self.size("length", length, size)
+        return start, self.size("length", length, size)
 
     def close(self, body: Body = ()) -> Body:
         for wrap in reversed(self._wrappers):

@@ -46,19 +46,27 @@ def arrange(nest: Map, facts: Facts, in_memory: Container[str] = ()) -> Map:
     return collapse(replace(nest, axes=tuple(sorted(nest.axes, key=distance, reverse=True))), facts)
 
 
-def tiles(name: str, extent: Index, size: Index) -> tuple[Axis, Index]:
-    """An axis over the tiles that cover an extent, and the length of the current tile."""
-    outer = Axis(name, ceildiv(extent, size))
+def tiles(name: str, extent: Index, size: Index) -> tuple[Axis, Index, Index]:
+    """An axis over the tiles that cover an extent, and the start and length of the current tile."""
+    outer = Axis(name, 1 if extent == size else ceildiv(extent, size))
     if outer.extent == 1:
-        return outer, extent
-    return outer, size if extent % size == 0 else minimum(size, extent - outer.at * size)
+        return outer, 0, extent
+    start = outer.at * size
+    return outer, start, size if extent % size == 0 else minimum(size, extent - start)
 
 
 def tile(nest: Map, axis: Axis, size: Index, declarations: Declarations) -> tuple[Axis, Map]:
     """An axis over tiles, and the map over one tile."""
-    outer, length = tiles(declarations.names.fresh("tile"), axis.extent, size)
+    outer, start, length = tiles(declarations.names.fresh("tile"), axis.extent, size)
+    return outer, part(nest, axis, start, length)
+
+
+def part(nest: Map, axis: Axis, start: Index, length: Index) -> Map:
+    """The map over a stretch of one of its axes."""
     axes = tuple(Axis(axis.name, length) if other == axis else other for other in nest.axes)
-    return outer, replace(nest, axes=axes, body=Substitute({axis.name: outer.at * size + axis.at}).body(nest.body))
+    return replace(
+        nest, axes=axes, body=Substitute({axis.name: start + axis.at}).body(nest.body) if start else nest.body
+    )
 
 
 def unroll(nest: Map) -> Body:

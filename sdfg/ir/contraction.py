@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sdfg.ir.cost import likely
-from sdfg.ir.expr import Apply, Expr, Memlet
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, product, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Tasklet
@@ -43,7 +43,7 @@ class Contraction:
         return any(likely(THIN, volume(side), facts) for side in (self.depth, self.columns, self.rows))
 
 
-def as_contraction(nest: Map, outer: tuple[Axis, ...] = ()) -> Contraction | None:
+def as_contraction(nest: Map, outer: tuple[Map, ...] = ()) -> Contraction | None:
     """The product that a map computes, taken together with the axes of maps around it."""
     loops = [at for at, statement in enumerate(nest.body) if statement.children]
     match [nest.body[at] for at in loops]:
@@ -51,7 +51,7 @@ def as_contraction(nest: Map, outer: tuple[Axis, ...] = ()) -> Contraction | Non
             pass
         case _:
             return None
-    axes = (*outer, *nest.axes)
+    axes = tuple(axis for each in (*outer, nest) for axis in each.axes)
     before, after = nest.body[: loops[0]], nest.body[loops[0] + 1 :]
     computed = frozenset().union(*(statement.writes for statement in before))
     if (
@@ -62,7 +62,7 @@ def as_contraction(nest: Map, outer: tuple[Axis, ...] = ()) -> Contraction | Non
         or not symbols_of(*(axis.extent for axis in axes + depth)).isdisjoint(axis.name for axis in axes)
     ):
         return None
-    in_left, in_right = moves_with(left), moves_with(right)
+    in_left, in_right = _moves_with(left, outer), _moves_with(right, outer)
     rows = tuple(axis for axis in axes if axis.name in in_left - in_right)
     columns = tuple(axis for axis in axes if axis.name in in_right - in_left)
     if not rows or not columns:
@@ -71,17 +71,19 @@ def as_contraction(nest: Map, outer: tuple[Axis, ...] = ()) -> Contraction | Non
     return Contraction(batch, rows, columns, depth, left, right, total, before, after, nest.locals)
 
 
-def moves_with(value: Expr) -> frozenset[str]:
-    """The symbols on which a value depends. An axis that a view broadcasts does not count."""
-    indices = [getattr(node, "index", 0) for node in value.nodes()]
-    return symbols_of(*indices, *(memlet.linear for memlet in value.memlets))
+def _moves_with(value: Expr, outer: tuple[Map, ...]) -> frozenset[str]:
+    """The symbols on which a value depends. An axis that a view broadcasts does not count, and a local's map does."""
+    indices = [node.index for node in value.nodes() if isinstance(node, IndexValue)]
+    read = {memlet.container for memlet in value.memlets}
+    owners = (nest.bound for nest in outer if not read.isdisjoint(nest.private))
+    return symbols_of(*indices, *(memlet.linear for memlet in value.memlets)).union(*owners)
 
 
-def contractions(nest: Map, outer: tuple[Axis, ...] = ()) -> Iterator[Contraction]:
+def contractions(nest: Map, outer: tuple[Map, ...] = ()) -> Iterator[Contraction]:
     """The products in a map and in the maps inside it."""
     if found := as_contraction(nest, outer):
         yield found
         return
     for statement in nest.body:
         if isinstance(statement, Map):
-            yield from contractions(statement, (*outer, *nest.axes))
+            yield from contractions(statement, (*outer, nest))

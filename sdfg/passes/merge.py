@@ -14,7 +14,7 @@ from sdfg.ir.cost import arithmetic, in_sizes, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, product, symbols_of
-from sdfg.ir.nodes import Axis, Body, Check, Map, Statement, walk
+from sdfg.ir.nodes import Body, Check, Map, Statement, walk
 from sdfg.ir.rewrite import Names
 from sdfg.passes.pairing import conflicts, merged, paired_axes
 
@@ -36,18 +36,18 @@ class Merger:
         self.containers: Mapping[str, Container] = graph.containers
         self.names = Names.of(graph)
 
-    def body(self, body: Body, facts: Facts, outer: tuple[Axis, ...]) -> Body:
+    def body(self, body: Body, facts: Facts, outer: tuple[Map, ...]) -> Body:
         done: list[Statement] = []
         for statement in body:
             self.append(done, statement, facts, outer)
 
         def inside(statement: Statement) -> Statement:
-            axes = (*outer, *statement.axes) if isinstance(statement, Map) else ()
-            return facts.descend(statement, lambda inner, within: self.body(inner, within, axes))
+            around = (*outer, statement) if isinstance(statement, Map) else ()
+            return facts.descend(statement, lambda inner, within: self.body(inner, within, around))
 
         return tuple(map(inside, done))
 
-    def append(self, done: list[Statement], statement: Statement, facts: Facts, outer: tuple[Axis, ...]) -> None:
+    def append(self, done: list[Statement], statement: Statement, facts: Facts, outer: tuple[Map, ...]) -> None:
         """Put a statement after the others, or into the latest one that will have it."""
         for position in reversed(range(max(len(done) - WINDOW, 0), len(done))) if isinstance(statement, Map) else ():
             partner = done[position]
@@ -68,7 +68,7 @@ class Merger:
                 return
         done.append(statement)
 
-    def merge(self, first: Map, second: Map, facts: Facts, outer: tuple[Axis, ...] = ()) -> Map | str:
+    def merge(self, first: Map, second: Map, facts: Facts, outer: tuple[Map, ...] = ()) -> Map | str:
         """The merged map, or the reason why there is none."""
         ordering = conflicts(first, second)
         shared = first.touches & second.touches

@@ -75,14 +75,14 @@ class _Multiplication:
     def loops(self, threads: bool) -> Body:
         nesting, first = self.nesting, self.of.depth[0]
         self.block_rows, self.block_columns = self.block_shape(threads)
-        down, height = tiles(nesting.names.fresh("down"), volume(self.of.rows), self.block_rows)
-        across, width = tiles(nesting.names.fresh("across"), self.product.column.extent, self.block_columns)
+        down, top, height = tiles(nesting.names.fresh("down"), volume(self.of.rows), self.block_rows)
+        across, left, width = tiles(nesting.names.fresh("across"), self.product.column.extent, self.block_columns)
         if threads:
             share(nesting, (*self.of.batch, across, down), self.block_rows * self.block_columns * volume(self.of.depth))
         else:
             nesting.loop(*self.of.batch, across, down)
-        self.rows = _Range(down.at * self.block_rows, nesting.size("height", height, self.block_rows))
-        self.columns = _Range(across.at * self.block_columns, nesting.size("width", width, self.block_columns))
+        self.rows = _Range(top, nesting.size("height", height, self.block_rows))
+        self.columns = _Range(left, nesting.size("width", width, self.block_columns))
         nesting.open(lambda body: scope(body, tuple(self.buffers)), nesting.facts)
 
         start, length = (0, first.extent) if self.one_block else nesting.tiles("block", first.extent, self.step)
@@ -100,7 +100,10 @@ class _Multiplication:
         most_panels, most_tiles = max(fitting // product.tile_columns, 1), tuning.BLOCK_ROWS // product.tile_rows + 1
         rows, batches = volume(self.of.rows), volume(self.of.batch)
         panels, row_tiles = ceildiv(product.column.extent, product.tile_columns), ceildiv(rows, product.tile_rows)
-        across, down = ceildiv(panels, most_panels), 1 if self.one_block else ceildiv(row_tiles, most_tiles)
+        across = 1 if product.facts.nonnegative(most_panels - panels) else ceildiv(panels, most_panels)
+        down = (
+            1 if self.one_block or product.facts.nonnegative(most_tiles - row_tiles) else ceildiv(row_tiles, most_tiles)
+        )
         if threads and not likely(batches, 4 * cpu.cores, product.facts):
             wanted = size("wanted", ceildiv(cpu.cores, batches), cpu.cores)
             even = ceildiv(across * down, wanted) * wanted // down

@@ -12,11 +12,11 @@ from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.reductions import in_chunks, is_float_sum
-from sdfg.codegen.restructure import Distribution, arrange, can_distribute, reduced_scalars, tile
+from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import estimate, likely, work
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, ceildiv, maximum, symbols_of
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement
 from sdfg.passes.scope import Declarations
 
@@ -78,9 +78,9 @@ class Scheduler:
                 break
             if axis in (lane, across):
                 size = self.lane_tile(nest, axis, facts) if axis == lane else tuning.CACHE_LINE
-                tiles, nest = tile(nest, axis, size, self.declarations)
+                outer, nest = tile(nest, axis, size, self.declarations)
                 lane = next(other for other in nest.axes if lane and other.name == lane.name)
-                shared.append(tiles)
+                shared.append(outer)
             else:
                 shared.append(axis)
                 nest = replace(nest, axes=tuple(other for other in nest.axes if other != axis))
@@ -161,23 +161,29 @@ class Scheduler:
             ) or self.on_one_thread(nest, None, facts)
 
         def is_product(statement: Statement) -> bool:
-            return isinstance(statement, Map) and any(contractions(statement, nest.axes))
+            return isinstance(statement, Map) and any(contractions(statement, (nest,)))
 
         thin = all(found.is_thin(facts) for found in contractions(nest))
-        enough = likely(volume(nest.axes), 4 * tuning.FUSED_ROWS, facts) and likely(
+        enough = likely(volume(nest.axes), 4 * tuning.FUSED_ROWS[0], facts) and likely(
             rows.extent, tuning.FEW_PIECES, facts
         )
         if not (thin and enough):
             whole = Distribution(nest, self.declarations, nest.indices, interleave=False, alone=is_product)
             return whole.body(lambda part: self.part_of_products(part, facts, threads))
+        # The last tile may go back over rows that are done, if doing them again changes nothing.
+        repeatable = (nest.reads & nest.writes) <= nest.private
+        fitting = (n for n in tuning.FUSED_ROWS if facts.nonnegative(9 * rows.extent - 8 * n * ceildiv(rows.extent, n)))
+        full = next((n for n in fitting if facts.nonnegative(rows.extent - n)), None) if repeatable else None
+        size = full or tuning.FUSED_ROWS[0]
         nesting = Nesting(facts, self.declarations.names)
-        tiles, block = tile(replace(nest, axes=(rows,)), rows, tuning.FUSED_ROWS, self.declarations)
-        outer = (*(axis for axis in nest.axes if axis != rows), tiles)
+        axis, start, length = tiles(nesting.names.fresh("tile"), rows.extent, size)
+        outer = (*(other for other in nest.axes if other != rows), axis)
         share(nesting, outer, tuning.GRAIN) if threads else nesting.loop(*outer)
-        height = nesting.size("height", block.axes[0].extent, tuning.FUSED_ROWS)
-        block = replace(block, axes=(Axis(rows.name, height),))
-        spread = Distribution(block, self.declarations, (tuning.FUSED_ROWS,), interleave=True, alone=is_product)
-        return nesting.close(spread.body(lambda part: self.part_of_products(part, nesting.facts, False)))
+        if full and length != full:
+            start, length = nesting.size("top", minimum(start, rows.extent - full), rows.extent - full, 0), full
+        block = part(replace(nest, axes=(rows,)), rows, start, nesting.size("height", length, size))
+        spread = Distribution(block, self.declarations, (size,), interleave=True, alone=is_product)
+        return nesting.close(spread.body(lambda piece: self.part_of_products(piece, nesting.facts, False)))
 
     def part_of_products(self, part: Map, facts: Facts, threads: bool) -> Body:
         if arrange(part, facts).body == part.body and not as_contraction(part) and any(contractions(part)):

@@ -36,7 +36,7 @@ TYPICAL_TILE = 128  # sums in a register tile
 STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place
 MAX_TILE_ROWS = 8  # each row needs an address register
 NEAR_STRIDE_BYTES = 512  # an operand with at most this stride along the depth is read in place
-FUSED_ROWS = 48  # that run together when products are fused with row-wise work; a multiple of every tile
+FUSED_ROWS = (64, 48, 32, 16)  # that may run together when products are fused with row-wise work
 
 
 def lanes_of(dtype: DType, vector_bytes: int) -> int:
