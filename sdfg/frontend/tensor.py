@@ -146,7 +146,7 @@ class Tensor(Symbolic):
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise unsupported(
             "turning a symbolic tensor into a plain array",
-            "Use np.stack for np.array([...]), np.take(table, index) for table[index], and np.zeros(shape, like=x) "
+            "Use np.stack for np.array([...]), np.take(table, index) for table[index], and np.zeros_like(x) "
             "for an array to write into",
         )
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg.frontend.dispatch import implements, unsupported
 from sdfg.frontend.numpy.creation import empty_like, iota
-from sdfg.frontend.numpy.extents import demand, demand_equal, equal, is_sequence, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, is_sequence, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.numpy.primitives import (
     array,
@@ -111,7 +111,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     moves = np.broadcast(np.array(to_sizes(shift), object), np.array(axes, object))
     for distance, each in moves:
         size = tensor.view.shape[each]
-        wrapped = 0 if equal(size, 0) else tensor.builder.facts.simplify(distance % size)
+        forwards = distance + size if holds(distance) is False else distance
+        wrapped = tensor.builder.facts.simplify(forwards % greatest(size, 1))
         rolled = empty_like(tensor)
         write(_part(rolled, each, 0, wrapped), _part(tensor, each, size - wrapped, wrapped))
         write(_part(rolled, each, wrapped, size - wrapped), _part(tensor, each, 0, size - wrapped))

@@ -25,7 +25,7 @@ def _filled(tensor: Tensor, value: Any) -> Tensor:
 
 
 @implements(np.empty)
-def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     sizes = to_shape(shape)
     if order not in ("C", "F"):
         raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
@@ -34,12 +34,12 @@ def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     value = operand(fill_value)
     return _filled(empty(shape, dtype_of(value) if dtype is None else dtype, order), value)
 
 
-def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Tensor:
+def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     return _filled(empty(shape, dtype, order), value)
 
 
@@ -77,7 +77,7 @@ def iota(length: Index, start: Index = 0, step: Index = 1, dtype: DType = INT64)
 
 
 @implements(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     if stop is None:
         start, stop = None, start
     start, stop, step = map(operand, (0 if start is None else start, stop, 1 if step is None else step))
@@ -171,6 +171,18 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     lines = [expand_dims(array(x).reshape(-1), [*axes[:at], *axes[at + 1 :]]) for at, x in enumerate(xi)]
     grids = lines if sparse else broadcast_arrays(*lines)
     return tuple(map(primitives.copy, grids) if copy else grids)
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    lines = [iota(size, dtype=supported(dtype)) for size in to_shape(dimensions)]
+    grids = meshgrid(*lines, copy=False, sparse=sparse, indexing="ij")
+    return grids if sparse else np.stack(grids)
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*indices(shape, dtype), **kwargs)
 
 
 @implements(np.array)

@@ -1,4 +1,4 @@
-"""Einstein sums: operands are contracted in pairs, each as a Matmul on views or as a product and a Reduce."""
+"""Einstein sums: operands are contracted in pairs, each as a Matmul on views or as a Contract."""
 
 import itertools
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal
-from sdfg.frontend.numpy.layout import magnitude, reshaped
+from sdfg.frontend.numpy.layout import reshaped, typical
 from sdfg.frontend.numpy.primitives import (
     array,
     cast,
@@ -84,18 +84,24 @@ def _matmul(left: Term, right: Term, needed: set[Hashable], sizes: Sizes, dtype:
 
 def _pair(left: Term, right: Term, needed: set[Hashable], sizes: Sizes, dtype: DType) -> Term:
     left, right = _summed(left, needed | {*right.labels}, dtype), _summed(right, needed | {*left.labels}, dtype)
-    direct = _matmul(left, right, needed, sizes, dtype) if left.tensor.dtype == right.tensor.dtype else None
-    if direct is not None:
+    if left.tensor.dtype != right.tensor.dtype:
+        left, right = (Term(cast(term.tensor, dtype), term.labels) for term in (left, right))
+    if (direct := _matmul(left, right, needed, sizes, dtype)) is not None:
         return direct
     labels = sorted(dict.fromkeys((*left.labels, *right.labels)), key=lambda label: label not in needed)
-    factors = (Term(cast(term.tensor, dtype), term.labels).over(labels, sizes) for term in (left, right))
-    return _summed(Term(elementwise("mul", *factors), labels), needed, dtype)
+    a, b = left.over(labels, sizes), right.over(labels, sizes)
+    kept = [label for label in labels if label in needed]
+    if kept == labels:
+        return Term(elementwise("mul", a, b), labels)
+    result = empty(a.builder, a.view.shape[: len(kept)], dtype)
+    emit(library.Contract(a.view.shape, tuple(range(len(kept), len(labels)))), {"A": a, "B": b}, {"Y": result})
+    return Term(result, kept)
 
 
 def _cheapest_pair(terms: list[Term], sizes: Sizes) -> tuple[int, ...]:
     def work(pair: tuple[int, ...]) -> tuple[bool, int]:
         left, right = ({*terms[at].labels} for at in pair)
-        return left.isdisjoint(right), magnitude(product(sizes[label] for label in left | right))
+        return left.isdisjoint(right), typical(product(sizes[label] for label in left | right))
 
     return min(itertools.combinations(range(len(terms)), 2), key=work)
 

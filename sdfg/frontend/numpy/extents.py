@@ -90,9 +90,17 @@ def demand_equal(left: Index, right: Index, message: str, error: type[Exception]
     return right if isinstance(right, int) else left
 
 
-def _stretches(size: Index, other: Index) -> bool:
-    """Is it a size of 1 beside another size? A symbol that the builder knows nothing of is taken not to be."""
-    return size == 1 or (equal(size, other) is False and equal(size, 1) is True)
+def is_one(size: Index) -> bool:
+    """A size that cannot be above 1, like that of `x[:1]`, is required to be 1. One that can be is taken to be above."""
+    if not holds(1 - size) or holds(size - 1) is False:
+        return False
+    demand(size - 1, f"an axis of size {size} is broadcast, so it must not be empty")
+    return True
+
+
+def stretches(size: Index, other: Index) -> bool:
+    """Is it a size of 1 beside another size? Equal sizes are asked for first, since that takes fewer guards."""
+    return size == 1 or (not equal(size, other) and is_one(size))
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:
@@ -101,9 +109,9 @@ def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Sha
         for axis, size in enumerate(shape, len(sizes) - len(shape)):
             if size == sizes[axis] or size == 1:
                 continue
-            if _stretches(sizes[axis], size):
+            if stretches(sizes[axis], size):
                 sizes[axis] = size
-            elif not _stretches(size, sizes[axis]):
+            elif not stretches(size, sizes[axis]):
                 message = f"operands could not be broadcast together with shapes {' '.join(map(str, shapes))}"
                 sizes[axis] = demand_equal(sizes[axis], size, message, error)
     return tuple(sizes)
@@ -117,8 +125,8 @@ def broadcast_view(view: View, shape: Shape) -> View:
     if len(view.shape) > len(shape):
         raise ValueError(at_user_line(f"could not broadcast the shape {view.shape} to {shape}"))
     for size, stride, wanted in zip(view.shape, view.strides, shape[len(strides) :], strict=True):
-        stretches = size != wanted and _stretches(size, wanted)
-        if size != wanted and not stretches:
+        repeats = size != wanted and stretches(size, wanted)
+        if size != wanted and not repeats:
             demand_equal(size, wanted, f"could not broadcast the shape {view.shape} to {shape}")
-        strides.append(0 if stretches else stride)
+        strides.append(0 if repeats else stride)
     return View(shape, tuple(strides), view.offset)

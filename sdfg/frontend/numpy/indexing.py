@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
 from sdfg.frontend.numpy import formulas
-from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal
+from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, is_one
 from sdfg.frontend.numpy.keys import Selected, bound, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
 from sdfg.frontend.numpy.primitives import (
@@ -98,7 +98,7 @@ def _scatter(shape: Shape, target: Tensor, indices: list[Tensor], value: Tensor,
 
 def _trimmed(value: Tensor, rank: int) -> Tensor:
     """An assignment drops the leading axes of size 1 that the target lacks."""
-    while value.ndim > rank and equal(value.view.shape[0], 1):
+    while value.ndim > rank and is_one(value.view.shape[0]):
         value = value.viewed(permuted(value.view, range(1, value.ndim)))
     return value
 
@@ -143,7 +143,7 @@ def _write_through_mask(selected: Selected, value: Tensor) -> None:
     value = _trimmed(value, len(others) + 1)
     value = value.viewed(_with_ones(value.view, 0, max(len(others) + 1 - value.ndim, 0)))
     count, before = value.view.shape[place], (slice(None),) * place
-    if equal(count, 1):
+    if is_one(count):
         spread = value[(*before, 0, *(None,) * chosen.ndim, ...)]
     else:
         message = f"expected as many True elements in the mask as values to assign, {count}"

@@ -7,6 +7,7 @@ import numpy as np
 from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
 from sdfg.frontend.integer import SymbolicBool
 from sdfg.frontend.numpy.extents import demand, greatest, holds, least, to_size
+from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.primitives import array, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
@@ -55,6 +56,12 @@ def bound(tensor: Tensor) -> Index:
     return tensor.builder.bind(expr.cast(tensor.expression, INT64))
 
 
+def _from_start(at: Index, size: Index, forwards: bool | None) -> Index:
+    """A negative index counts from the end. `forwards` is None if the sign is not known."""
+    negative = algebra.minimum(algebra.maximum(-at, 0), 1) if forwards is None else int(not forwards)
+    return at + size * negative
+
+
 def position(at: Index, size: Index) -> Index:
     """An integer index, checked, and counted from the start."""
     forwards = holds(at)
@@ -62,9 +69,7 @@ def position(at: Index, size: Index) -> Index:
         message = f"index {at} is out of bounds for an axis of size {size}"
         demand(size - 1 - at, message, IndexError)
         demand(size + at, message, IndexError)
-    return (
-        at if forwards else at + size * algebra.minimum(algebra.maximum(-at, 0), 1) if forwards is None else at + size
-    )
+    return _from_start(at, size, forwards)
 
 
 def _end(value: Any, size: Index) -> tuple[Index, bool | None]:
@@ -73,11 +78,10 @@ def _end(value: Any, size: Index) -> tuple[Index, bool | None]:
     at = bound(value) if from_data else to_size(value)
     forwards = holds(at)
     if forwards is None and algebra.symbols_of(at).isdisjoint(active_builder.get().facts.ranges):
-        forwards = not holds(-at)
+        # A bound made of sizes is taken to have the sign that it has when they are large.
+        forwards = typical(at) >= 0
         demand(at if forwards else -at - 1, f"the slice bound {at} must be {'at least' if forwards else 'below'} 0")
-    if forwards is None:
-        return at + size * algebra.minimum(algebra.maximum(-at, 0), 1), None
-    return at if forwards else at + size, forwards
+    return _from_start(at, size, forwards), forwards
 
 
 def span(part: slice, size: Index) -> tuple[Index, Index, Index]:

@@ -1,17 +1,18 @@
 """The order of axes in memory: of new arrays, and of reshapes that copy nothing."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from sdfg.frontend.numpy.extents import equal, holds
-from sdfg.ir.index import Index, product, terms_of
+from sdfg.ir.index import Index, product, substitute, symbols_of
 from sdfg.ir.types import Shape, View
 
-# Strides are ranked as if each symbol had this value. A wrong rank costs only speed, so it needs no guard.
 TYPICAL_SIZE = 1000
 
 
-def magnitude(stride: Index) -> int:
-    return abs(sum(coefficient * int(TYPICAL_SIZE ** len(monomial)) for monomial, coefficient in terms_of(stride)))
+def typical(index: Index) -> int:
+    """The value when every symbol is large: for guesses that cost only speed, or that are checked afterwards."""
+    return cast(int, substitute(index, dict.fromkeys(symbols_of(index), TYPICAL_SIZE)))
 
 
 def memory_order(views: Sequence[View]) -> list[int]:
@@ -19,7 +20,9 @@ def memory_order(views: Sequence[View]) -> list[int]:
     shape = views[0].shape
     if len(shape) < 2:
         return list(range(len(shape)))
-    steps = [[0 if size == 1 else magnitude(view.strides[axis]) for view in views] for axis, size in enumerate(shape)]
+    steps = [
+        [0 if size == 1 else abs(typical(view.strides[axis])) for view in views] for axis, size in enumerate(shape)
+    ]
     order: list[int] = []
     for axis in reversed(range(len(shape))):
         place = 0

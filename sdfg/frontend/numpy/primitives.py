@@ -221,11 +221,10 @@ def write(target: Tensor, value: Tensor) -> Tensor:
     return target
 
 
-def reduce(function: str, tensor: Tensor, axes: Sequence[int], dtype: DType) -> Tensor:
-    kept = [axis for axis in range(tensor.ndim) if axis not in axes]
-    view = permuted(tensor.view, kept)
+def reduce(function: str, tensor: Tensor, axes: Sequence[int], dtype: DType, allow_empty: bool = False) -> Tensor:
+    view = permuted(tensor.view, [axis for axis in range(tensor.ndim) if axis not in axes])
     result = empty(tensor.builder, view.shape, dtype, memory_order([view]))
-    emit(library.Reduce(function, tensor.view.shape, tuple(sorted(axes))), {"X": tensor}, {"Y": result})
+    emit(library.Reduce(function, tensor.view.shape, tuple(axes), allow_empty), {"X": tensor}, {"Y": result})
     return result
 
 

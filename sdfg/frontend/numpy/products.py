@@ -72,6 +72,16 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> Tensor:
     return deliver(matmul(moveaxis(x1, axis, -1)[..., None, :], moveaxis(x2, axis, -1)[..., None])[..., 0, 0], out)
 
 
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+    return deliver(matmul(x1, array(x2)[..., None])[..., 0], out)
+
+
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+    return deliver(matmul(array(x1)[..., None, :], x2)[..., 0, :], out)
+
+
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Tensor:
     return deliver(reshape(a, (-1, 1)) * reshape(b, -1), out)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
-from sdfg.frontend.numpy.extents import demand, holds
+from sdfg.frontend.numpy.extents import demand
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.indexing import COMBINERS
 from sdfg.frontend.numpy.layout import memory_order
@@ -17,7 +17,6 @@ from sdfg.frontend.numpy.primitives import (
     array,
     cast,
     convert,
-    copy,
     deliver,
     emit,
     empty,
@@ -79,19 +78,19 @@ def fold(
     tensor = array(a)
     axes, dtype = to_axes(axis, tensor), _accumulator(ufunc, tensor, dtype, out)
     shape, combine = tensor.view.shape, FOLDS[ufunc]
-    start = None if initial is None else convert(operand(initial), dtype)
-    if combine in ("min", "max") and start is None:
+    neutral, extreme = identity(combine, dtype).value, combine in ("min", "max")
+    if extreme and initial is None:
         if where is not True:
             raise ValueError(at_user_line(f"{ufunc.__name__} has no identity, so where= needs initial="))
         for each in axes:
             demand(shape[each] - 1, f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-    if start is not None and any(holds(shape[each] - 1) is False for each in axes):
-        kept = tuple(size for each, size in enumerate(shape) if each not in axes)
-        return finish(copy(stretched(start, kept)), axes, keepdims, out)
     if where is not True:
-        tensor = select(stretched(mask(where), shape), cast(tensor, dtype), identity(combine, dtype).value)
-    result = reduce(NODE_NAMES.get(ufunc, combine), widened(tensor, dtype), axes, dtype)
-    return finish(result if start is None else ufunc(start, result), axes, keepdims, out)
+        tensor = select(stretched(mask(where), shape), cast(tensor, dtype), neutral)
+    name = NODE_NAMES.get(ufunc, combine)
+    result = reduce(name, widened(tensor, dtype), axes, dtype, allow_empty=extreme and initial is not None)
+    if initial is not None and not (isinstance(initial, int | float) and initial == neutral.item()):
+        result = ufunc(convert(operand(initial), dtype), result)
+    return finish(result, axes, keepdims, out)
 
 
 def _with_dtype(ufunc: np.ufunc) -> Callable[..., Tensor]:
