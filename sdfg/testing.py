@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import sdfg
 from sdfg import library
 from sdfg.codegen.targets import TARGETS
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, Role
 from sdfg.ir.index import substitute
 from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Shape, kind, to_dtype
 from sdfg.library.operator import Operator
@@ -55,8 +55,8 @@ def check_operator(
     a shape, an `sdfg.Array`, an `Input`, or None if it is absent; by default each required one has the shape (M, N).
 
     For each dtype, one graph with symbolic sizes goes through JSON, as it is and expanded. It then runs on each target
-    (by default all), optimised and plain, with sizes drawn from `sizes`. A dtype or target that the operator declines is
-    passed over. The reference runs in float64, and `tolerance` is relative to the greatest element of its result.
+    (by default all), optimised and plain, with sizes drawn from `sizes`. What the operator declines is passed over.
+    The reference runs in float64, and `tolerance` is relative to the greatest element of its result.
     """
     instance = _instance(operator, attributes)
     if not hasattr(instance, "reference"):
@@ -95,24 +95,25 @@ class _Case:
     def __init__(self, operator: Operator, inputs: Sequence[Input | None], target: str) -> None:
         self.operator, self.target = operator, target
         self.inputs = operator.input_connectors.by_name(inputs)
+        self.types = {name: Array(each.dtype, each.shape) for name, each in self.inputs.items()}
         self.graph = self._build()
 
     def _build(self) -> Graph:
         builder = sdfg.Builder(self.operator.name)
-        types = {name: Array(each.dtype, each.shape) for name, each in self.inputs.items()}
-        signature = self.operator.signature(*self.operator.input_connectors.by_position(types))
+        signature = self.operator.signature(*self.operator.input_connectors.by_position(self.types))
         for margin, message in signature.requirements:
             builder.require(margin, message)
         block = builder.add_block()
         node = builder.add_library_node(block, self.operator)
-        for name, array in types.items():
-            builder.add_memlet(
-                block, builder.add_access(block, builder.add_container(name, array, "argument")), node[name]
-            )
+
+        def access(connector: str, array: Array, role: Role) -> Any:
+            # With a space in it, the name is not that of a symbol.
+            return builder.add_access(block, builder.add_container(f"connector {connector}", array, role))
+
+        for name, array in self.types.items():
+            builder.add_memlet(block, access(name, array, "argument"), node[name])
         for name, array in self.operator.output_connectors.by_name(signature.outputs).items():
-            builder.add_memlet(
-                block, node[name], builder.add_access(block, builder.add_container(name, array, "result"))
-            )
+            builder.add_memlet(block, node[name], access(name, array, "result"))
         return builder.finish()
 
     def check(self, rng: np.random.Generator, sizes: Sequence[int], examples: int, tolerance: float | None) -> None:
@@ -122,10 +123,11 @@ class _Case:
         for values in self._sizes(expanded, rng, sizes, examples if expanded.symbol_names else 1):
             arrays = {name: self._draw(name, rng, values) for name in self.inputs}
             expected = self._reference(arrays, values)
+            types = {name: Array(array.dtype, array.shape) for name, array in arrays.items()}
             for form, program in programs.items():
                 copies = {name: array.copy() for name, array in arrays.items()}
-                found = program(**copies, **values)
-                where = f"{self.operator} on {self.target}, {form}, with {[(a.dtype.name, a.shape) for a in arrays.values()]}"
+                found = program(*copies.values(), **values)
+                where = f"{self.operator.name}{self.operator.attributes} on {self.target}, {form}, with {types}"
                 for name, array in arrays.items():
                     assert copies[name].tobytes() == array.tobytes(), f"{where}: it wrote to its input {name!r}"
                 _compare(found if isinstance(found, tuple) else (found,), expected, tolerance, where)
@@ -147,14 +149,14 @@ class _Case:
             yield values
 
     def _draw(self, name: str, rng: np.random.Generator, values: Mapping[str, int]) -> NDArray[Any]:
-        container, custom = self.graph.containers[name], self.inputs[name].values
-        shape = _evaluated(container.view.shape, values)
+        array, custom = self.types[name], self.inputs[name].values
+        shape = _evaluated(array.view.shape, values)
         if custom is not None:
-            return np.array(np.broadcast_to(custom(rng, shape, values), shape), container.dtype, order="C")
-        if kind(container.dtype) == "f":
-            return np.array(2 * rng.standard_normal(shape), container.dtype)
-        low, high = {"b": (0, 2), "u": (0, 10), "i": (-9, 10)}[kind(container.dtype)]
-        return np.array(rng.integers(low, high, shape), container.dtype)
+            return np.array(np.broadcast_to(custom(rng, shape, values), shape), array.dtype, order="C")
+        if kind(array.dtype) == "f":
+            return np.array(2 * rng.standard_normal(shape), array.dtype)
+        low, high = {"b": (0, 2), "u": (0, 10), "i": (-9, 10)}[kind(array.dtype)]
+        return np.array(rng.integers(low, high, shape), array.dtype)
 
     def _reference(self, arrays: Mapping[str, NDArray[Any]], values: Mapping[str, int]) -> Sequence[Any]:
         concrete: Any = self.operator.with_sizes(lambda index: substitute(index, values))

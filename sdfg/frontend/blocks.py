@@ -99,7 +99,9 @@ class Node:
 
     def _side(self, side: Connectors) -> dict[str, Connection]:
         """In the order of the connectors, whatever that in which the memlets came."""
-        return side.by_name(side.by_position({name: each for name, each in self.connections.items() if name in side}))
+        connections = {name: each for name, each in self.connections.items() if name in side}
+        side.by_position(connections)  # raises for one that is missing
+        return {name: connections[name] for name in sorted(connections, key=side.position)}
 
     def _build(self, inputs: Mapping[str, Connection], outputs: Mapping[str, Connection]) -> Body:
         raise NotImplementedError

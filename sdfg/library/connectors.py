@@ -24,7 +24,9 @@ class Connectors:
     def __contains__(self, connector: str) -> bool:
         if connector in self.fixed:
             return True
-        return self.variadic is not None and bool(re.fullmatch(rf"{re.escape(self.variadic)}(0|[1-9]\d*)?", connector))
+        return self.variadic is not None and bool(
+            re.fullmatch(rf"{re.escape(self.variadic)}(0|[1-9]\d{{0,8}})?", connector)
+        )
 
     def __str__(self) -> str:
         more = () if self.variadic is None else (f"{self.variadic} (or {self.variadic}0, {self.variadic}1, ...)",)
@@ -50,7 +52,8 @@ class Connectors:
                 raise OperatorTypeError(f"unknown connector {connector!r}; expected one of {self}")
         placed = {self.position(connector): value for connector, value in values.items()}
         count = len(self.fixed) + sum(connector not in self.fixed for connector in values)
-        names = self.names(max(count, at_least))
+        has_gap = max(placed, default=-1) >= count
+        names = self.names(max(count + has_gap, at_least))
         for position, name in enumerate(names):
             if position not in placed and (name in self.required or name not in self.fixed):
                 raise OperatorTypeError(f"the connector {name!r} is not connected. Add a memlet to it")
