@@ -53,6 +53,7 @@ LOG_RATIO = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
 
 def fits(double):
     """The polynomials of float64, or of float32."""
+    erf_limit = 6 if double else 4  # the fit is held tighter near it, so that the result there rounds to 1
     return {
         "exp": Fit(mp.exp, one, same, 1, (-HALF_LN2, HALF_LN2), 11 if double else 5),
         "exp2": Fit(lambda x: 2**x, one, same, 1, (-0.5, 0.5), 11 if double else 5),
@@ -64,9 +65,9 @@ def fits(double):
             same,
             same,
             1,
-            (0, 6 if double else 4),
+            (0, erf_limit),
             25 if double else 10,
-            unit=lambda x: mp.erf(x) / mp.erfc(x) ** 0.75,
+            unit=lambda x: mp.erf(x) / (mp.erfc(x) + 20 * mp.erfc(erf_limit)) ** 0.75,
         ),
         "log": Fit(lambda x: 2 * mp.atanh(x), lambda x: 2 * x, cube, 2, (0, LOG_RATIO), 7 if double else 3),
         "long log": Fit(mp.atanh, lambda x: x + x**3 / 3, lambda x: x**5, 2, (0, LOG_RATIO), 7 if double else 3),

@@ -38,6 +38,7 @@ _INSTRUCTIONS = {
     **{name: (name, name, name, "") for name in ("and", "or", "xor")},
     **{name: ("", "", "", f"@{name}") for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
+_UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 def emit_apply(writer: Writer, function: str, dtype: DType, operands: Sequence[Value]) -> Value:
@@ -89,9 +90,7 @@ class _Printer:
         usual, mask = self._wide(fast), self._wide(condition)
         rare, after = writer.label("rare"), writer.label("after")
         before = writer.block
-        writer.line(
-            f'br i1 {writer.any(mask)}, label %{rare}, label %{after}, !prof !{{!"branch_weights", i32 1, i32 2000}}'
-        )
+        writer.line(f"br i1 {writer.any(mask)}, label %{rare}, label %{after}, {_UNLIKELY}")
         writer.start(rare)
         unusual = _Printer(writer, self.lanes, dict(self.known))._wide(slow)
         mixed = writer.assign(f"select {mask}, {unusual}, {usual}")

@@ -123,10 +123,11 @@ def arctanh(x: Expr) -> Expr:
 
 
 def cbrt(x: Expr) -> Expr:
-    size = abs(x)
+    subnormal = abs(x) < smallest_normal(x)
+    size = select(subnormal, abs(x) * 2.0**60, abs(x))
     guess = apply("exp", _normal_log(size) * (1 / 3))
-    usual = flip_sign(muladd(size / (guess * guess) - guess, 1 / 3, guess), x)  # a step of Newton's
-    return rarely(_is_unusual(size), rarely(x.ne(0), libm("cbrt", x), x), usual)
+    root = muladd(size / (guess * guess) - guess, 1 / 3, guess)  # a step of Newton's
+    return select(_is_unusual(size), x, flip_sign(select(subnormal, root * 2.0**-20, root), x))
 
 
 def _root_base(x: Expr) -> Expr:

@@ -34,7 +34,7 @@ def bitcast(x: Expr, dtype: DType) -> Expr:
 
 
 def convert(x: Expr, dtype: DType) -> Expr:
-    """A cast that is one instruction."""
+    """A cast as LLVM has it. Neither dtype is a 16-bit float, and a float becomes only a signed integer."""
     return x if x.dtype == dtype else Apply(dtype, "convert", (x,))
 
 

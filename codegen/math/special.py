@@ -6,7 +6,7 @@ from sdfg.ir.expr import Expr
 from sdfg.ir.types import FLOAT32, FLOAT64
 
 # From this size on the result is exactly 1, with FMA and without.
-_LIMIT = {FLOAT32: 4.125, FLOAT64: 6}
+_LIMIT = {FLOAT32: 4, FLOAT64: 6}
 
 
 def erf(x: Expr) -> Expr:

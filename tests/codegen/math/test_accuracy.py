@@ -74,3 +74,18 @@ def test_bounded_functions_never_pass_one(name, dtype, cpu):
 
 def test_huge_angles():
     assert evaluate("sin", np.array([1e10, 0.5], np.float32))[0] == np.float32(-0.48750603)
+
+
+@cpus
+@judged_floats
+def test_every_multiple_of_a_quarter_turn_short_of_huge(dtype, cpu):
+    """Here the remainder is smallest, and needs the most bits of pi."""
+    counts = np.arange(1, 84_000 if dtype is np.float32 else 668_000)
+    x = (counts * 2 * np.arctan(np.longdouble(1))).astype(dtype)
+    assert accuracy.errors("tan", [x], evaluate("tan", x, cpu=cpu)).max() <= accuracy.BOUND
+
+
+@pytest.mark.parametrize("name", ["exp", "sin", "pow"])
+def test_compiled_programs_give_the_same_bits(name):
+    operands = accuracy.samples(name, np.float32, 1000)
+    assert_close(accuracy.compiled(name, np.float32)(*operands), evaluate(name, *operands), operands)
