@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 from sdfg.codegen.restructure import reduced_scalars, tile
-from sdfg.ir.expr import Memlet, identity, read
+from sdfg.ir.contraction import volume
+from sdfg.ir.cost import likely
+from sdfg.ir.expr import Memlet, constant, identity, read
+from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Axis, Body, Map, Tasklet
-from sdfg.ir.types import Array, Scalar, kind
+from sdfg.ir.nodes import Axis, Body, IfElse, Map, Tasklet
+from sdfg.ir.types import BOOL, Array, Scalar, kind
+from sdfg.passes.dead_code import may_raise
 from sdfg.passes.redundancy import Rename
 from sdfg.passes.scope import Declarations
 
@@ -50,3 +54,18 @@ def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) ->
     first = Map((chunks,), body, locals=tuple(new.container for new in parts.values()), source=nest.source)
     second = Map((chunks,), tuple(Tasklet(old, read(slot)) for old, slot in slots.items()), source=nest.source)
     return first, second, tuple(slot.container for slot in slots.values())
+
+
+def until_decided(nest: Map, block: int, declarations: Declarations, facts: Facts) -> Map | None:
+    """A long `any` or `all` that skips the blocks after the one which decides it."""
+    match nest.body:
+        case (Tasklet(Memlet(combine="or" | "and") as output, value),) if output.dtype == BOOL and not may_raise(nest):
+            if output not in reduced_scalars(nest, declarations) or likely(block, volume(nest.axes), facts):
+                return None
+        case _:
+            return None
+    is_any = output.combine == "or"
+    deciding = IfElse(value if is_any else ~value, (Tasklet(output, constant(is_any, BOOL)),))
+    *outer, last = nest.axes
+    blocks, inner = tile(Map((last,), (deciding,)), last, block, declarations)
+    return Map((*outer, blocks), (IfElse(~read(output) if is_any else read(output), (inner,)),))

@@ -27,11 +27,13 @@ def collapse(nest: Map, facts: Facts) -> Map:
     memlets = [memlet for statement in inner for memlet in statement.loads + statement.stores]
     values = (node for statement in inner for value in statement.expressions for node in value.nodes())
     fixed = symbols_of(
-        *(node.index for node in values if isinstance(node, IndexValue)),
         *(index for statement in inner for index in statement.indices),
         *(size for memlet in memlets if memlet.indirections for size in (*memlet.view.shape, *memlet.view.strides)),
     )
-    positions = {memlet.linear for memlet in memlets}
+    positions = {
+        *(memlet.linear for memlet in memlets),
+        *(node.index for node in values if isinstance(node, IndexValue)),
+    }
 
     def adjacent(outer: Axis, inner: Axis) -> bool:
         if outer.name in fixed or inner.name in fixed:
@@ -57,6 +59,9 @@ def collapse(nest: Map, facts: Facts) -> Map:
 class _Drop(Rewriter):
     def __init__(self, zeros: dict[str, int]) -> None:
         self.zeros = zeros
+
+    def index(self, index: Index) -> Index:
+        return substitute(index, self.zeros)
 
     def memlet(self, memlet: Memlet) -> Memlet:
         if memlet.symbols.isdisjoint(self.zeros):

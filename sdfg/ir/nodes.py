@@ -96,6 +96,11 @@ class Statement:
         return self.reads | self.writes
 
     @cached_property
+    def has_loops(self) -> bool:
+        """Is there a loop inside it?"""
+        return any(isinstance(child, Loop) or child.has_loops for child in self.children)
+
+    @cached_property
     def private(self) -> frozenset[str]:
         """The locals of its loops, at any depth."""
         own = self.locals if isinstance(self, Loop) else ()

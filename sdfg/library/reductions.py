@@ -133,12 +133,13 @@ class Reduce(_OverAxes):
 def _first_extreme(emit: Emitter, combine: str, dtype: DType, extents: Shape, element: Callable[[Shape], Expr]) -> Expr:
     extreme = accumulate(emit, combine, dtype, extents, element)
 
-    def position(at: Shape) -> Expr:
+    first = emit.transient(INT64, name="first")
+    first[()] = expr.identity("min", INT64)
+    with emit.map(*extents) as at:
         value = expr.cast(element(at), extreme.dtype)
-        found = value.eq(extreme) | expr.apply("isnan", value) if kind(dtype) == "f" else value.eq(extreme)
-        return expr.select(found, emit.value(View.dense(extents).linear(at)), expr.identity("min", INT64))
-
-    return accumulate(emit, "min", INT64, extents, position)
+        with emit.if_(value.eq(extreme) | expr.apply("isnan", value) if kind(dtype) == "f" else value.eq(extreme)):
+            first.combine((), "min", emit.value(View.dense(extents).linear(at)))
+    return first[()]
 
 
 class _SumOfProducts(Primitive):

@@ -95,13 +95,14 @@ class _Checker(Rewriter):
         strides = [stride_of(end, name) for end in (low, high) for name in facts.ranges]
         exact = all(stride is not None and symbols_of(stride).isdisjoint(facts.ranges) for stride in strides)
         needed, last = facts.highest(high), _reach(container.view, facts)[1]
-        if self.certain and exact and sizes and needed is not None and sizes.knows(needed - last):
-            if not sizes.at_least(last, needed):
-                where = f" (at {self.source})" if self.source else ""
-                raise ValueError(
-                    f"{container.name!r} is too short: the program needs {sizes.peek(needed) + 1} elements{where}, "
-                    f"and it has {sizes.peek(last) + 1}"
-                )
+        if not (self.certain and exact and sizes) or needed is None or not sizes.knows(needed - last):
+            return
+        if not sizes.at_least(last, needed):
+            where = f" (at {self.source})" if self.source else ""
+            raise ValueError(
+                f"{container.name!r} is too short: the program needs {sizes.peek(needed) + 1} elements{where}, "
+                f"and it has {sizes.peek(last) + 1}"
+            )
 
     def _flat(self, memlet: Memlet, index: tuple[Index | Expr, ...], container: Container) -> Memlet:
         """The same element, through a checked position in the whole container."""

@@ -1,4 +1,4 @@
-"""The passes, in order. `SDFG_DEBUG=1` prints the graph and the time after each, and `SDFG_DEBUG=time` the time alone."""
+"""The passes, in order. `SDFG_DEBUG=1` prints the graph and the time after each; `SDFG_DEBUG=time` just the time."""
 
 import os
 import sys
@@ -67,9 +67,12 @@ def graph_facts(graph: Graph, sizes: Sizes | None) -> Facts:
     return Facts((requirement.margin for requirement in graph.requirements), sizes)
 
 
+def debugging() -> bool:
+    return os.environ.get("SDFG_DEBUG", "") not in ("", "0")
+
+
 def debug(stage: str, started: float, result: object) -> None:
-    level = os.environ.get("SDFG_DEBUG", "")
-    if level not in ("", "0"):
+    if debugging():
         print(f"sdfg: {stage} took {1000 * (time.perf_counter() - started):.2f} ms", file=sys.stderr)
-        if level != "time":
+        if os.environ["SDFG_DEBUG"] != "time":
             print(result, file=sys.stderr)

@@ -1,7 +1,7 @@
 """Chooses the axis whose iterations become vector lanes, by a rough count of cycles."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.cpu import Cpu
@@ -12,7 +12,7 @@ from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
 from sdfg.ir.expr import Constant, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import product, stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, Break, For, Let, Map, Statement, walk
+from sdfg.ir.nodes import Axis, Body, Break, For, IfElse, Let, Map, Statement, walk
 from sdfg.ir.types import BOOL
 from sdfg.passes.scope import Declarations
 
@@ -22,9 +22,17 @@ class Choice(NamedTuple):
     axis: Axis | None  # None leaves the lanes to the loops inside
 
 
+def _usual(body: Body) -> Iterator[Statement]:
+    """All statements but those that only note in a scalar that something was found."""
+    for statement in body:
+        yield statement
+        if not isinstance(statement, IfElse) or any(child.loads or child.children for child in statement.children):
+            yield from _usual(statement.children)
+
+
 def native_lanes(body: Body, cpu: Cpu) -> int:
     """How many of the widest values in a body fit one register."""
-    inner = list(walk(body))
+    inner = list(_usual(body))
     dtypes = {node.dtype for s in inner for e in s.expressions for node in e.nodes() if not isinstance(node, Constant)}
     dtypes.update(memlet.dtype for statement in inner for memlet in statement.stores)
     return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))

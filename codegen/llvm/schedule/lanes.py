@@ -18,7 +18,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, product, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
-from sdfg.ir.types import Array
+from sdfg.ir.types import BOOL, Array
 from sdfg.passes.scope import Declarations
 
 
@@ -51,19 +51,22 @@ class Vectorizer:
         ]
         cost = sum(arithmetic(value) for statement in walk(row.body) for value in statement.expressions)
         vectors = next((count for limit, count in tuning.UNROLL if cost <= limit), 1)
-        if not any(statement.children for statement in row.body):
+        if not row.has_loops:
             # Lanes that are fetched one by one make a long body by themselves.
             vectors = vectors if all(lane_stride(m, lane, row.private) in (-1, 1, 2) for m in in_memory) else 1
         elif any(lane_stride(memlet, lane, row.private) != 1 for memlet in in_memory):
             vectors = min(vectors, 2)
         if not likely(extent, SHORT + 1, facts):
             vectors = 1
-        wide = widest or min(native * vectors, 128)
+        # LLVM takes a longer vector of bools apart lane by lane.
+        has_bools = any(value.dtype == BOOL for statement in walk(row.body) for value in statement.expressions)
+        wide = widest or min(native * vectors, self.cpu.vector_bytes if has_bools else 128)
         if isinstance(extent, int):
             native = min(native, 1 << (max(extent, 1) - 1).bit_length())
             wide = max(min(wide, 1 << max(extent, 1).bit_length() - 1), native)
         maskable = all(0 < self.cpu.masked_bytes <= memlet.dtype.itemsize for memlet in in_memory)
-        return tuple(dict.fromkeys((wide, min(native, wide)) if maskable else (wide, min(native, wide), 1)))
+        native = min(native, wide)
+        return tuple(dict.fromkeys((wide, native) if maskable else (wide, min(native, tuning.NARROW_LANES), 1)))
 
     def inner_loops(self, body: Body, facts: Facts, block: int = tuning.SUM_BLOCK) -> Body:
         """Loops that each lane runs by itself: short ones are written out, and long sums go in blocks."""
@@ -72,8 +75,11 @@ class Vectorizer:
             if type(statement) is Map:
                 statement = arrange(statement, facts)
                 count = volume(statement.axes)
-                leaf = not any(child.children for child in statement.body)
-                if leaf and isinstance(count, int) and count * len(statement.body) <= tuning.UNROLLED_STATEMENTS:
+                if (
+                    not statement.has_loops
+                    and isinstance(count, int)
+                    and count * len(statement.body) <= tuning.UNROLLED_STATEMENTS
+                ):
                     result += scope(unroll(statement), statement.locals)
                     continue
                 statement = self.accurate(statement, block, facts)
@@ -94,7 +100,7 @@ class Vectorizer:
 
     def walks_columns(self, nest: Map, lane: Axis, facts: Facts) -> bool:
         """Would each vector of lanes run a long way through memory, skipping what the next one needs?"""
-        if not any(statement.children for statement in nest.body) or not can_distribute(nest, self.declarations):
+        if not nest.has_loops or not can_distribute(nest, self.declarations):
             return False
         within = facts.within(nest)
         for use in accesses(nest.body, within, nest.touches - nest.private):
@@ -118,12 +124,12 @@ class Vectorizer:
             result = []
             for statement in body:
                 if type(statement) is Map and reduced_scalars(statement, self.declarations):
-                    if not any(child.children for child in statement.body):
+                    if not statement.has_loops:
                         statement = self.blocks(arrange(statement, facts), tuning.STRIP_ROWS, facts) or statement
                     statement = self.accurate(statement, tuning.SUM_BLOCK, facts)
                 if isinstance(statement, Map | For):
                     statement = facts.descend(statement, mark)
-                    if likely(trips(statement), SHORT + 1, facts) or any(child.children for child in statement.body):
+                    if likely(trips(statement), SHORT + 1, facts) or statement.has_loops:
                         long.add(id(statement))
                 result.append(statement)
             return tuple(result)

@@ -11,7 +11,7 @@ from sdfg.codegen.llvm.schedule.product import Product
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
-from sdfg.codegen.reductions import in_chunks, is_float_sum
+from sdfg.codegen.reductions import in_chunks, is_float_sum, until_decided
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import estimate, likely, work
@@ -60,11 +60,15 @@ class Scheduler:
         return self.share_inner_loops(nest, lane, facts) or self.on_threads(nest, lane, facts)
 
     def on_one_thread(self, nest: Map, lane: Axis | None, facts: Facts) -> Body:
+        ordered = tuple(sorted(nest.axes, key=lambda axis: axis == lane))
         if nest.axes and is_float_sum(nest, self.declarations):
             width = self.vectorizer.widths(replace(nest, axes=(lane,)), lane.extent, facts)[0] if lane else 1
-            ordered = replace(nest, axes=tuple(sorted(nest.axes, key=lambda axis: axis == lane)))
-            if blocked := self.vectorizer.blocks(ordered, tuning.SUM_BLOCK * width, facts):
+            if blocked := self.vectorizer.blocks(replace(nest, axes=ordered), tuning.SUM_BLOCK * width, facts):
                 return self.on_one_thread(blocked, None, facts)
+        if lane and (
+            search := until_decided(replace(nest, axes=ordered), tuning.SEARCH_BLOCK, self.declarations, facts)
+        ):
+            return (facts.descend(search, self.body),)
         return self.vectorizer.nest(nest, lane, facts) if lane else (facts.descend(nest, self.body),)
 
     def on_threads(self, nest: Map, lane: Axis | None, facts: Facts) -> Body:
@@ -101,7 +105,7 @@ class Scheduler:
     def chunks(self, nest: Map, facts: Facts) -> tuple[Map, Map, tuple[str, ...]]:
         axis = next((a for a in nest.axes if likely(a.extent, tuning.FEW_PIECES, facts)), nest.axes[0])
         size: Index = ceildiv(axis.extent, tuning.CHUNKS)
-        if axis == nest.axes[-1] and not any(statement.children for statement in nest.body):
+        if axis == nest.axes[-1] and not nest.has_loops:
             size = ceildiv(size, tuning.LEAST_CHUNK) * tuning.LEAST_CHUNK
         return in_chunks(nest, axis, maximum(size, 1), self.declarations)
 
