@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,13 @@ import numpy as np
 from sdfg.ir.expr import Expr
 from sdfg.ir.graph import Graph, Snapshot
 from sdfg.ir.index import Poly
-from sdfg.ir.nodes import LibraryNode, Statement, walk
-from sdfg.ir.sizes import Sizes
-from sdfg.library.registry import BUILT_IN
-from sdfg.passes.expand import expand
 
 # The compiler may look at the values of constants up to this size. Larger ones are only ever passed to the code.
 VISIBLE_CONSTANT_BYTES = 4096
 
 
-def fingerprint(graph: Graph, target: str, values: Mapping[str, int]) -> str:
-    """A user's operator counts by what it expands to for these symbols, since its code may have been edited."""
-    if any(_is_users(statement) for statement in walk(graph.body)):
-        graph = expand(graph, _is_users, target, Sizes(values))
+def fingerprint(graph: Graph) -> str:
     return _Digests().of(graph)
-
-
-def _is_users(statement: Statement) -> bool:
-    return isinstance(statement, LibraryNode) and not type(statement.operator).saved_name.startswith(BUILT_IN)  # type: ignore[attr-defined]
 
 
 class _Digests:

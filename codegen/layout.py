@@ -12,7 +12,7 @@ from sdfg.errors import UnsupportedError
 from sdfg.ir.access import span
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, maximum, minimum, total
+from sdfg.ir.index import LENGTH_SUFFIX, Index, maximum, minimum, total
 from sdfg.ir.rewrite import Names
 from sdfg.ir.types import Pointer, Shape
 
@@ -79,7 +79,7 @@ class _Symbols:
 def _merged(call: Call, names: Names, group: Sequence[Operand]) -> Iterator[Placement]:
     host, whole, itemsize = names.fresh("memory"), _hull(group), group[0].array.itemsize
     start = call.define(hidden(host, "address"), whole.first)
-    call.define(hidden(host, "length"), (whole.end - start) // itemsize)
+    call.define(host + LENGTH_SUFFIX, (whole.end - start) // itemsize)
     symbols = _Symbols(call, names)
     for operand in group:
         strides = symbols.strides(operand) if _is_strided(operand) else None

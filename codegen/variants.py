@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import json
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -12,7 +13,11 @@ from sdfg.codegen.fingerprint import fingerprint
 from sdfg.codegen.lowered import KernelReport, Lowered
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Atom, Index, Terms, from_terms, terms_of
+from sdfg.ir.nodes import LibraryNode, Statement, walk
 from sdfg.ir.sizes import Sizes
+from sdfg.library.operator import Operator
+from sdfg.library.registry import BUILT_IN
+from sdfg.passes.pipeline import debug, debugging, expand_all, graph_facts
 
 MOST_VARIANTS = 64  # of one graph; the oldest are forgotten
 
@@ -38,13 +43,12 @@ class Variants(Generic[Loaded]):
     def __init__(
         self,
         graph: Graph,
-        target: str,
         options: object,
         lower: Callable[[Graph, Sizes], Lowered],
         assemble: Callable[[str], bytes],
         load: Callable[[Graph, Variant], Loaded],
     ) -> None:
-        self._graph, self._target, self._options = graph, target, options
+        self._graph, self._options = graph, options
         self._lower, self._assemble, self._load = lower, assemble, load
         self._loaded: list[tuple[Variant, Loaded]] = []
 
@@ -53,23 +57,32 @@ class Variants(Generic[Loaded]):
         for variant, loaded in self._loaded:
             if variant.fits(values):
                 return loaded
-        variant = self._stored_or_compiled(values)
-        loaded = self._load(self._graph, variant)
+        graph, sizes = self._graph, Sizes(values)
+        if any(map(_is_users, walk(graph.body))):
+            # Its code may have been edited since the cache last saw it, and may bring constants of its own.
+            graph = expand_all(graph, graph_facts(graph, sizes))
+        variant = self._stored_or_compiled(graph, sizes, values)
+        loaded = self._load(graph, variant)
         self._loaded = [(variant, loaded), *self._loaded][:MOST_VARIANTS]
         return loaded
 
-    def _stored_or_compiled(self, values: Mapping[str, int]) -> Variant:
+    def _stored_or_compiled(self, graph: Graph, sizes: Sizes, values: Mapping[str, int]) -> Variant:
         # A graph's variants share an entry. Of two processes that add to it at once, one's work is lost to the cache.
-        key = cache.key(fingerprint(self._graph, self._target, values), self._target, self._options)
-        stored = json.loads(cache.load(key) or "[]")
+        key = cache.key(fingerprint(graph), self._options)
+        stored = [] if debugging() else json.loads(cache.load(key) or "[]")
         for variant in map(_decode, stored):
             if variant.fits(values):
                 return variant
-        sizes = Sizes(values)
-        lowered = self._lower(self._graph, sizes)
+        lowered, started = self._lower(graph, sizes), time.perf_counter()
         variant = Variant(sizes.guards, dataclasses.replace(lowered, source=""), self._assemble(lowered.source))
+        debug("machine code", started, f"{len(variant.code)} bytes")
         cache.store(key, json.dumps([_encode(variant), *stored][:MOST_VARIANTS]).encode())
         return variant
+
+
+def _is_users(statement: Statement) -> bool:
+    operator = statement.operator if isinstance(statement, LibraryNode) else None
+    return isinstance(operator, Operator) and not operator.saved_name.startswith(BUILT_IN)
 
 
 def _encode(variant: Variant) -> dict[str, Any]:

@@ -67,6 +67,8 @@ def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) 
         for name in passes:
             getattr(manager, f"add_{name}_pass")()
         manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        llvm.NewPassManager._dispose(manager)  # llvmlite's own `close` would leak it
+        manager.detach()
         yield module
 
 

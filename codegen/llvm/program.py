@@ -43,7 +43,6 @@ class CpuProgram(Program, Forwarder):
     def _new_variants(self, graph: Graph, profile: bool) -> Variants[Executable]:
         return Variants(
             graph,
-            target="cpu",
             options=(self.cpu, self.optimize, profile),
             lower=functools.partial(self._lower, profile=profile),
             assemble=functools.partial(engine.object_code, cpu=self.cpu),

@@ -56,13 +56,13 @@ def test_only_small_constants_are_part_of_the_key(lowerings, size, compilations)
 
 
 def test_an_edited_operator_is_compiled_again():
-    for factor in (2, 3):
+    for factor in (2, 3, X):
 
         @sdfg.operator("edited_between_runs")
         def scale(x):
             return x * factor  # noqa: B023
 
-        np.testing.assert_array_equal(sdfg.compile(traced(scale, x=("float32", ("N",))))(X), X * factor)
+        np.testing.assert_array_equal(sdfg.compile(traced(scale, x=("float32", (5,))))(X), X * factor)
 
 
 @pytest.mark.parametrize("change", ["cpu", "version", "optimize"])
