@@ -9,7 +9,6 @@ python -m benchmarks programs --peers peers.json               # time sdfg alone
 
 import argparse
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -33,14 +32,6 @@ def parse(arguments):
     return parser.parse_intermixed_args(arguments)
 
 
-def chosen_cases(suite, options):
-    cases = [case for case in suite.CASES if re.search("|".join(options.patterns), case.name)]
-    if not cases:
-        sys.exit(f"no case matches; the cases are: {', '.join(case.name for case in suite.CASES)}")
-    part, parts = map(int, options.part.split("/"))
-    return cases[part - 1 :: parts]
-
-
 def chosen_systems(suite, options):
     groups = {name: [name] for name in SYSTEMS} | {"all": suite.SYSTEMS}
     groups["peers"] = [name for name in suite.SYSTEMS if SYSTEMS[name].peer]
@@ -53,16 +44,17 @@ def chosen_systems(suite, options):
 
 def compare(suite, options):
     """Run a table of cases. Returns whether sdfg got every one right."""
-    cases = chosen_cases(suite, options)
+    cases = suites.chosen_cases(suite, options)
     measured = {}
     for system in chosen_systems(suite, options):
         print(f"running {system}", file=sys.stderr)
         names = [case.name for case in cases if system not in case.skip]
-        measured[system] = dict(worker.measurements(options.suite, system, names, options.seconds, options.threads))
+        environment = SYSTEMS[system].environment(options.threads)
+        measured[system] = worker.measurements(options.suite, system, names, environment, options.seconds)
     ours = [each for system in measured if not SYSTEMS[system].peer for each in measured[system].values()]
     if options.seconds:
         saved = json.loads(options.peers.read_text()) if options.peers else {}
-        machine = saved.get("limits") or limits.measure(options.threads)
+        machine = saved.get("limits") or contents(options.save).get("limits") or limits.measure(options.threads)
         if options.save:
             save(options.save, options.suite, measured, machine)
         for system, found in saved.get(options.suite, {}).items():
@@ -72,8 +64,12 @@ def compare(suite, options):
     return not any("error" in each for each in ours)
 
 
+def contents(path):
+    return json.loads(path.read_text()) if path and path.exists() else {}
+
+
 def save(path, suite, measured, machine):
-    saved = json.loads(path.read_text()) if path.exists() else {}
+    saved = contents(path)
     saved["limits"] = machine
     for system, found in measured.items():
         saved.setdefault(suite, {}).setdefault(system, {}).update(found)

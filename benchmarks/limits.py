@@ -12,7 +12,7 @@ from sdfg.codegen.llvm.engine import Library, object_code
 
 FOOTPRINTS = [1 << power for power in (18, 20, 22, 24, 25, 26, 27, 28, 29)]  # bytes, over all threads
 _BYTES_A_TRIAL = 1 << 29
-_TRIALS = 3
+_TRIALS = 6
 _CHAINS = 12  # independent FMAs: more than latency times ports, and fewer than the registers
 _FMA_STEPS = 4_000_000
 _PAGE = 4096

@@ -1,60 +1,51 @@
-"""Runs cases on one system, in a process of its own: `python -m benchmarks.worker SUITE SYSTEM SECONDS CASE...`"""
+"""Runs cases on one system, in a process of its own."""
 
-import json
-import subprocess
-import sys
+import functools
+import time
 import traceback
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks import suites
+from benchmarks import processes, suites
 from benchmarks.checking import as_tuple, check
 from benchmarks.systems import SYSTEMS
 from benchmarks.timing import median_seconds
 
-ROOT = Path(__file__).parent.parent
-_MARK = "measured: "  # tells our lines from whatever a library prints
+
+def measurements(suite, system, names, environment, seconds=0, memory=False):
+    """Each case's measurement, by name. A case that kills its process does not stop the rest."""
+    found = {}
+    while left := [name for name in names if name not in found]:
+        replies = list(processes.replies(run_cases, [suite, system, left, seconds, memory], environment))
+        found |= zip(left, [*replies, {"error": "the process died"}], strict=False)
+    return found
 
 
-def measurements(suite, system, names, seconds, threads):
-    """Yield each case's name and measurement. A case that kills its process does not stop the rest."""
-    left = list(names)
-    while left:
-        command = [sys.executable, "-m", "benchmarks.worker", suite, system, str(seconds), *left]
-        environment = SYSTEMS[system].environment(threads)
-        with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True) as process:
-            for line in process.stdout:
-                if line.startswith(_MARK):
-                    yield left.pop(0), json.loads(line.removeprefix(_MARK))
-                else:
-                    sys.stderr.write(line)
-        if left:
-            yield left.pop(0), {"error": f"the process ended with status {process.returncode}"}
-
-
-def measure(case, system, seconds):
-    """Check the case's results, then time it unless `seconds` is 0."""
-    arrays = case.arrays()
-    function = system.function(case)
-    arguments = [system.upload(each) if isinstance(each, np.ndarray) else each for each in arrays]
-    results = [system.download(result) for result in as_tuple(function(*arguments))]
-    check(case, arrays, results)
-    traffic = {"read": sum(np.asarray(each).nbytes for each in arrays), "written": sum(each.nbytes for each in results)}
-    del arrays, results
-    return traffic | {"seconds": median_seconds(function, arguments, seconds)} if seconds else traffic
-
-
-def main(suite, system, seconds, *names):
+def run_cases(suite, system, names, seconds, memory):
     cases = {case.name: case for case in suites.load(suite).CASES}
     for name in names:
         try:
-            measurement = measure(cases[name], SYSTEMS[system], float(seconds))
+            yield measure(cases[name], SYSTEMS[system], seconds, memory)
         except Exception as error:
             traceback.print_exc(limit=-4)
-            measurement = {"error": f"{type(error).__name__}: {error}".splitlines()[0]}
-        print(_MARK + json.dumps(measurement), flush=True)
+            yield {"error": f"{type(error).__name__}: {error}".splitlines()[0]}
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def measure(case, system, seconds, memory):
+    """Check the case's results. Then time it unless `seconds` is 0, and find its peak memory if asked to."""
+    arrays = case.arrays()
+    function = system.function(case)
+    arguments = [system.upload(each) if isinstance(each, np.ndarray) else each for each in arrays]
+    begun = time.perf_counter()
+    results = function(*arguments)
+    found = {"first_call": time.perf_counter() - begun}
+    results = [system.download(result) for result in as_tuple(results)]
+    check(case, arrays, results)
+    found["read"] = sum(np.asarray(each).nbytes for each in arrays)
+    found["written"] = sum(each.nbytes for each in results)
+    del arrays, results
+    if seconds:
+        found["seconds"] = median_seconds(function, arguments, seconds)
+    if memory:
+        found["memory"] = processes.memory_growth(functools.partial(function, *arguments))
+    return found

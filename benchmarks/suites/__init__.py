@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import re
+import sys
 
 
 def names():
@@ -10,3 +12,11 @@ def names():
 
 def load(name):
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def chosen_cases(suite, options):
+    cases = [case for case in suite.CASES if re.search("|".join(options.patterns), case.name)]
+    if not cases:
+        sys.exit(f"no case matches; the cases are: {', '.join(case.name for case in suite.CASES)}")
+    part, parts = map(int, options.part.split("/"))
+    return cases[part - 1 :: parts]
