@@ -15,7 +15,8 @@ import numpy as np
 
 from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Guard, Path
-from sdfg.capture.results import Built, Result, pack
+from sdfg.capture.results import Built, Result
+from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
 from sdfg.capture.wrapper import MISS, Wrapper
 from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch

@@ -11,35 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdfg.capture.standins import READ_ONLY, Subject, is_proxy, subject_of
+from sdfg.capture.standins import Subject, is_proxy, python_type, subject_of
 from sdfg.frontend.constant import constant
-from sdfg.frontend.dispatch import unsupported
-from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.types import kind
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 OVERRIDES: dict[int, Callable[..., Any]] = {}  # by id, as not every callable has a hash. Each takes the tracer first
 
-_PYTHON_SCALARS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
-_BASES = {standin: base for base, standin in READ_ONLY.items()}
-
 
 def overrides(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda override: OVERRIDES.setdefault(id(function), override)
-
-
-def python_type(value: Any) -> type:
-    """The class that the value would have without sdfg."""
-    if is_proxy(value):
-        return type(subject_of(value).target)
-    if isinstance(value, SymbolicInt):
-        return int
-    if isinstance(value, Tensor):
-        return _PYTHON_SCALARS[kind(value.dtype)] if value.weak else value.dtype.type if value.scalar else np.ndarray
-    return _BASES.get(type(value), type(value))
 
 
 @overrides(type)
@@ -49,7 +33,7 @@ def _type(tracer: Tracer, *args: Any) -> type:
 
 @overrides(isinstance)
 def _isinstance(tracer: Tracer, value: Any, classes: Any) -> bool:
-    if isinstance(value, Tensor | SymbolicInt):
+    if isinstance(value, Symbolic):
         return issubclass(python_type(value), classes)
     return isinstance(value, classes)
 
@@ -59,9 +43,16 @@ def _isscalar(tracer: Tracer, value: Any) -> bool:
     return value.scalar if isinstance(value, Tensor) else np.isscalar(value)
 
 
-@overrides(len)
-def _len(tracer: Tracer, value: Any) -> Any:
-    return value.shape[0] if isinstance(value, Tensor) and value.ndim else len(value)
+@overrides(bool)
+def _bool(tracer: Tracer, value: Any = False) -> Any:
+    return tracer.flow.boolean(value)
+
+
+@overrides(next)
+def _next(tracer: Tracer, iterator: Any, *default: Any) -> Any:
+    if tracer.flow.undecided:
+        raise unsupported("next() in a loop, or in a branch on data,", "Index an array instead")
+    return next(iterator, *default)
 
 
 @overrides(getattr)

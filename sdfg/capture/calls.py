@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdfg.capture import numbers  # noqa: F401 - adds to the table
 from sdfg.capture.builtins import OVERRIDES
+from sdfg.capture.control.flow import Exit
+from sdfg.capture.control.folds import Generated
+from sdfg.capture.control.merging import is_number
 from sdfg.capture.functions import Functions, Globals
 from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
+from sdfg.capture.outside import LONG_SEQUENCE
 from sdfg.capture.paths import Path
 from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
 from sdfg.errors import UnsupportedError
 from sdfg.frontend import dispatch
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
-from sdfg.frontend.numpy.primitives import as_tensor
+from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.nodes import ERRORS
 from sdfg.ir.types import View
 
 if TYPE_CHECKING:
@@ -40,8 +49,10 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 class Calls:
+    Exit, Generated = Exit, Generated
+
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer = tracer
+        self.tracer, self.flow, self.loops = tracer, tracer.flow, tracer.loops
         self.functions = Functions(tracer)
 
     def callee(self, function: Any) -> Any:
@@ -97,10 +108,10 @@ class Calls:
 
     def _pure(self, function: Any) -> Callable[..., Any]:
         if dispatch.supports(function) or package_of(function) in ("numpy", "sdfg"):
-            return functools.partial(self._compute, function)
+            return functools.partial(self.compute, function)
         return function  # type: ignore[no-any-return]
 
-    def _compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Add nodes for a call on symbolic values. Any other is worked out now."""
         if dispatch.supports(function):
             is_symbolic = any(isinstance(leaf, Symbolic) for leaf in leaves((args, tuple(kwargs.values()))))
@@ -130,12 +141,23 @@ class Calls:
     def item(self, value: Any, key: Any) -> Any:
         if isinstance(value, Tensor):
             return value[key]
-        if isinstance(value, list | tuple) and isinstance(key, Symbolic):
-            return self.tracer.pick(value, key)
+        if isinstance(value, list | tuple) and isinstance(key, Symbolic) and value:
+            # A short list with a loop's index is better unrolled, as its items then stay plain numbers.
+            if (isinstance(key, Tensor) or len(value) > LONG_SEQUENCE) and all(map(is_number, value)):
+                found = as_tensor(self.tracer.builder, value)[key]
+                return weakened(found) if found.scalar and all(map(is_weak, value)) else found
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
 
     def same(self, left: Any, right: Any) -> bool:
         return self.tracer.outside.same(left, right)
+
+    def among(self, value: Any, items: Any) -> Any:
+        """Python's `in`."""
+        if isinstance(value, Symbolic) and is_number(value) and isinstance(items, tuple | list | set):
+            is_known = isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
+            if not is_known and all(map(is_number, items)):
+                return self.flow.boolean(functools.reduce(operator.or_, (value == item for item in items), False))
+        return value in items
 
     def in_text(self, value: Any) -> Any:
         if any(isinstance(leaf, Tensor) for leaf in leaves(value)):
@@ -143,7 +165,18 @@ class Calls:
         return value
 
     def in_message(self, value: Any) -> Any:
-        return _Unknown() if isinstance(value, Tensor) else value
+        is_known = isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
+        return _Unknown() if isinstance(value, Symbolic) and not is_known else value
+
+    @contextmanager
+    def trying(self, *caught: Any) -> Iterator[None]:
+        """The body of a `try`. Its handlers exist only while tracing, so no check in it may need them."""
+        errors = self.tracer.builder.errors
+        start = len(errors)
+        yield
+        for name in errors[start:]:
+            if issubclass(ERRORS[name], caught):
+                raise unsupported(f"catching a {name} that depends on data", "Test for the case with an if")
 
     def caught(self) -> None:
         """A refusal must not send the function down a path that NumPy would not take."""

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdfg.capture.hooks import HOOKS
 from sdfg.capture.origins import Origin, origin
 from sdfg.capture.paths import Path
 from sdfg.capture.source import nested
 from sdfg.capture.standins import MISSING, Subject, is_proxy
-from sdfg.capture.syntax import HOOKS, rewritten
+from sdfg.capture.syntax import rewritten
 from sdfg.errors import UnsupportedError
 
 if TYPE_CHECKING:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sdfg.capture.builtins import python_type
+from sdfg.capture.control.ranges import Counted
 from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Path
-from sdfg.capture.standins import is_proxy, subject_of
+from sdfg.capture.standins import is_proxy
+from sdfg.capture.structures import structure
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic
 from sdfg.frontend.integer import integer
@@ -44,25 +45,6 @@ class Built:
 
 
 Recipe: TypeAlias = Result | Built | Path
-
-
-def pack(*items: Any) -> tuple[Any, ...]:
-    return items
-
-
-def _collection(cls: Any, *items: Any) -> Any:
-    return tuple.__new__(cls, items) if issubclass(cls, tuple) else cls(items)
-
-
-def _mapping(cls: Any, keys: tuple[Any, ...], *values: Any) -> Any:
-    return cls(zip(keys, values, strict=True))
-
-
-def _instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
-    instance = cls.__new__(cls)
-    for name, value in zip(names, values, strict=True):
-        object.__setattr__(instance, name, value)
-    return instance
 
 
 def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> NDArray[Any]:
@@ -104,22 +86,8 @@ class Results:
 
     def _parts(self, value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
         """How to make a container or an object that the function made, and from what."""
-        cls = type(value)
-        if self._outside_path(value):
-            return None
-        if is_proxy(value):
-            subject = subject_of(value)
-            names = subject.attributes()
-            return _instance, (type(subject.target), names, *(getattr(value, name) for name in names))
-        if cls is SimpleNamespace:
-            return _instance, (cls, tuple(vars(value)), *vars(value).values())
-        if isinstance(value, dict):
-            return _mapping, (cls if cls is collections.OrderedDict else dict, tuple(value), *value.values())
-        if cls is tuple:
-            return pack, value
-        if isinstance(value, tuple | list | set | collections.deque):
-            return _collection, (python_type(value), *value)
-        return None
+        found = None if self._outside_path(value) else structure(value)
+        return found and (found.maker, (*found.labels, *found.parts))
 
     def _outside_path(self, value: Any) -> Path | None:
         """Where to find a value that is handed back as it came. A graph that stands alone must return it itself."""
@@ -136,6 +104,8 @@ class Results:
         if isinstance(value, Symbolic | np.ndarray):
             tensor = as_tensor(self.builder, value)
             return self._tensor(weakened(tensor) if is_weak(value) else tensor)
+        if isinstance(value, Counted) and not isinstance(value, Iterator):
+            raise UnsupportedError(f"{self.tracer.call.name} returns a range. Return its bounds, or np.arange")
         if isinstance(value, FunctionType | MethodType | Iterator | functools.partial):
             raise UnsupportedError(
                 f"{self.tracer.call.name} returns a {type(value).__name__}, which cannot be compiled. Return arrays "

@@ -8,8 +8,13 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from sdfg.capture.paths import Path
 from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.integer import SymbolicBool, SymbolicInt
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.types import kind
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
@@ -182,6 +187,21 @@ def subject_of(proxy: Any) -> Subject:
 
 def is_proxy(value: Any) -> bool:
     return issubclass(type(value), Proxy)
+
+
+_PYTHON_SCALARS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_BASES = {standin: base for base, standin in READ_ONLY.items()}
+
+
+def python_type(value: Any) -> type:
+    """The class that the value would have without sdfg."""
+    if is_proxy(value):
+        return type(subject_of(value).target)
+    if isinstance(value, SymbolicInt | SymbolicBool):
+        return int if isinstance(value, SymbolicInt) else bool
+    if isinstance(value, Tensor):
+        return _PYTHON_SCALARS[kind(value.dtype)] if value.weak else value.dtype.type if value.scalar else np.ndarray
+    return _BASES.get(type(value), type(value))
 
 
 @functools.lru_cache(maxsize=256)

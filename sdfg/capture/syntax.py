@@ -5,7 +5,8 @@
     a[i]       ->  hooks.item(a, i)
     a is b     ->  hooks.same(a, b)
 
-Python runs the rest. Nodes keep their positions, so tracebacks show the user's lines.
+`control.blocks` does the same for control flow, and Python runs the rest.
+ Nodes keep their positions, so tracebacks show the user's lines.
 """
 
 import __future__
@@ -16,31 +17,23 @@ import pickle
 from types import CodeType
 from typing import Any
 
+from sdfg.capture.control.blocks import Conditions
+from sdfg.capture.hooks import BLOCK, hook
 from sdfg.capture.source import Definition, agree, definitions, nested
 
-HOOKS = "__sdfg__"  # the global under which rewritten code finds its hooks
 _NAME = "__sdfg_function__"
-
-
-def hook(name: str, *arguments: ast.expr, at: ast.AST) -> ast.expr:
-    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
-    call = ast.copy_location(ast.Call(function, list(arguments), []), at)
-    # Python reports a method call on the last line of its attribute.
-    function.lineno = function.end_lineno = call.lineno
-    function.col_offset = function.end_col_offset = call.col_offset
-    return call
 
 
 class _Expressions(ast.NodeTransformer):
     def __init__(self) -> None:
         self.receiver: str | None = None  # the first parameter of the innermost function
-        self.in_message = False
+        self.in_message = self.in_class = False
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer = self.receiver
+        outer, self.in_class = (self.receiver, self.in_class), False
         self.receiver = next((parameter.arg for parameter in node.args.posonlyargs + node.args.args), None)
         self.generic_visit(node)
-        self.receiver = outer
+        self.receiver, self.in_class = outer
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -66,7 +59,24 @@ class _Expressions(ast.NodeTransformer):
             case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
                 if not isinstance(right, ast.Constant):
                     same = hook("same", left, right, at=node)
-                    return same if isinstance(operator, ast.Is) else ast.UnaryOp(ast.Not(), same)
+                    return (
+                        same if isinstance(operator, ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
+                    )
+            case ast.Compare(left, [ast.In() | ast.NotIn() as operator], [right]):
+                among = hook("among", left, right, at=node)
+                return among if isinstance(operator, ast.In) else ast.copy_location(ast.UnaryOp(ast.Not(), among), node)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """A block may not annotate a variable of the function around it."""
+        if self.in_class:
+            return self.generic_visit(node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node))
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        outer, self.in_class = self.in_class, True
+        self.generic_visit(node)
+        self.in_class = outer
         return node
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
@@ -74,14 +84,24 @@ class _Expressions(ast.NodeTransformer):
         node.value = hook("in_message" if self.in_message else "in_text", node.value, at=node)
         return node
 
-    def visit_Raise(self, node: ast.Raise | ast.Assert) -> ast.AST:
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.in_message = True
         self.generic_visit(node)
         self.in_message = False
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        return self.visit_Raise(node)
+        error = ast.Call(ast.Name("AssertionError", ast.Load()), [node.msg] if node.msg else [], [])
+        fail = ast.copy_location(ast.Raise(ast.copy_location(error, node)), node)
+        test = ast.copy_location(ast.UnaryOp(ast.Not(), node.test), node)
+        return self.generic_visit(ast.copy_location(ast.If(test, [fail], []), node))
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        if node.handlers:
+            caught = [handler.type or ast.Name("BaseException", ast.Load()) for handler in node.handlers]
+            node.body = [ast.copy_location(ast.With([ast.withitem(hook("trying", *caught, at=node))], node.body), node)]
+        return node
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
         self.generic_visit(node)
@@ -106,7 +126,18 @@ def _compile(definition: Definition, original: CodeType) -> CodeType:
     flags = original.co_flags & __future__.annotations.compiler_flag
     compiled = compile(ast.fix_missing_locations(module), original.co_filename, "exec", flags, dont_inherit=True)
     code = next(code for code in nested(compiled) if code.co_name in (_NAME, "<lambda>"))
-    return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
+    return _named(code, original.co_name).replace(co_qualname=original.co_qualname)
+
+
+def _named(code: CodeType, name: str) -> CodeType:
+    """In tracebacks, blocks go by the name of their function."""
+
+    def inner(constant: Any) -> Any:
+        if not isinstance(constant, CodeType):
+            return constant
+        return _named(constant, name if constant.co_name.startswith(BLOCK) else constant.co_name)
+
+    return code.replace(co_name=name, co_consts=tuple(map(inner, code.co_consts)))
 
 
 def _bare(definition: Definition) -> Definition:
@@ -123,5 +154,5 @@ def rewritten(code: CodeType, file: str) -> CodeType | None:
     """The code with its hooks, or None if its source is lost. Equal code objects may come from different files."""
     for definition in map(_bare, definitions(code)):
         if agree(code, _compile(definition, code), definition):
-            return _compile(_Expressions().visit(definition), code)
+            return _compile(Conditions().visit(_Expressions().visit(definition)), code)
     return None

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from sdfg.capture.builder import TracingBuilder
 from sdfg.capture.calls import Calls
+from sdfg.capture.control.aliases import Aliases
+from sdfg.capture.control.flow import Flow
+from sdfg.capture.control.loops import Loops, Plan, TooLong
 from sdfg.capture.history import History
 from sdfg.capture.inputs import Inputs
 from sdfg.capture.outside import Outside
 from sdfg.capture.paths import Feed, Guard, Path
 from sdfg.capture.results import Recipe, Results
 from sdfg.errors import UnsupportedError
-from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import active_builder
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
@@ -28,17 +31,20 @@ class Choices:
     """What one run of the function has taught the next. Tracing has no effects, so it can simply start again."""
 
     equalities: dict[str, Index] = field(default_factory=dict)  # symbols that turned out to be something else
-    symbolic_integers: bool = False
+    symbolic_integers: bool | None = None  # they are if the function has a loop, whose count may be one of them
+    loops: dict[object, Plan] = field(default_factory=dict)
+    plain_loops: bool = False  # loops that touch no data are left to Python
     plain_tables: bool = False  # arrays that depend on no argument stay NumPy's own, so Python can look into them
     fixed_scalars: tuple[type, ...] = ()  # arguments of these types are specialised on
 
 
 # Tried in turn before a function is refused: each gives Python more plain values to work with.
 _CONCESSIONS: tuple[dict[str, Any], ...] = (
+    {"plain_loops": True},
     {"plain_tables": True},
     {"fixed_scalars": (np.integer, np.bool_)},
     {"fixed_scalars": (np.generic, float)},
-    {"fixed_scalars": (np.generic, float), "plain_tables": True},
+    {"fixed_scalars": (np.generic, float), "plain_tables": True, "plain_loops": True},
 )
 
 
@@ -72,7 +78,9 @@ class Tracer:
         self.call, self.history, self.choices = call, history, choices
         self.values: dict[str, int] = {}
         self.sizes = Sizes(self.values)
-        self.builder = Builder(call.name, sizes=self.sizes)
+        self.loops, self.aliases = Loops(self), Aliases()
+        self.builder = TracingBuilder(call.name, self.sizes, self.loops.unknown)
+        self.flow = Flow(self)
         self.fixed_an_integer = False
         self.outside, self.inputs, self.calls = Outside(self), Inputs(self), Calls(self)
 
@@ -81,9 +89,6 @@ class Tracer:
 
     def restart(self, **changes: Any) -> Tracer.Restart:
         return self.Restart(replace(self.choices, **changes))
-
-    def pick(self, items: Sequence[Any], position: Any) -> Any:
-        return items[position]
 
     def run(self) -> Trace:
         arguments = self.call.bound.arguments
@@ -97,9 +102,22 @@ class Tracer:
         results = Results(self)
         recipe = results.recipe(returned)
         graph = results.finish()
+        self._refuse_hazards(graph)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe)
+
+    def _refuse_hazards(self, graph: Graph) -> None:
+        for stale, written, source in self.aliases.hazards(graph):
+            merged = [self.aliases.sites[name] for name in (written, stale) if name in self.aliases.sites]
+            message = (
+                f"{source}: this write cannot be compiled, since which array {merged[0][1]!r} is depends on a loop "
+                "or a branch, and it is also used under another name. Copy it first, or write into one array all along"
+            )
+            for site, _ in merged:
+                if site is not None and not self.loops.plan(site).unrolled:
+                    raise self.loops.escalate(site, message)
+            raise UnsupportedError(message)
 
 
 def _settled(call: Call, history: History, choices: Choices) -> Trace:
@@ -125,11 +143,13 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
 
 def trace(call: Call, history: History) -> Trace:
     try:
-        return _settled(call, history, Choices())
+        return _settled(call, history, Choices(symbolic_integers=False if call.standalone else None))
+    except TooLong:
+        raise
     except UnsupportedError:
         for concession in _CONCESSIONS:
             try:
-                return _settled(call, history, Choices(**concession))
+                return _settled(call, history, Choices(symbolic_integers=False, **concession))
             except Exception:
                 continue
         raise

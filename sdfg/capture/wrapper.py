@@ -25,7 +25,8 @@ import numpy as np
 
 from sdfg.capture.outside import array_or_none
 from sdfg.capture.paths import Held, Path, Test, equal
-from sdfg.capture.results import Built, Recipe, Result, pack
+from sdfg.capture.results import Built, Recipe, Result
+from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
 
 MISS: Any = object()  # what `run` returns when a guard fails, and what `call` may return to the same end

@@ -29,7 +29,8 @@ from sdfg.ir.types import Shape
 
 # The exceptions that a Check may raise.
 ERRORS: dict[str, type[Exception]] = {
-    error.__name__: error for error in (ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError)
+    error.__name__: error
+    for error in (ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError)
 }
 
 

@@ -186,7 +186,7 @@ def hides(x):
 def imports(x):
     from time import time
 
-    return x + time()  # fmt: skip
+    return x + time()
 
 
 LOG, QUEUE, NUMBERS = [], collections.deque([1]), iter(range(9))
@@ -211,7 +211,7 @@ LOG, QUEUE, NUMBERS = [], collections.deque([1]), iter(range(9))
         (sets_attribute, 1),
         (stores, 1),
         (hides, 2),
-        (imports, 2),
+        (imports, 3),
     ],
 )
 def test_effects_are_refused_with_their_line(function, line):

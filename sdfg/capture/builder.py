@@ -1,0 +1,134 @@
+"""The builder of a trace. Unlike a plain one, it can leave scopes open, and go back to the end of a path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NoReturn, TypeAlias
+
+from sdfg.frontend.builder import Builder
+from sdfg.frontend.draft import Level
+from sdfg.frontend.scopes import Scope, freeze, scopes_in
+from sdfg.frontend.source import user_source
+from sdfg.ir.expr import Expr
+from sdfg.ir.facts import Facts, margins
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.index import Index, symbol
+from sdfg.ir.nodes import Body, Check, Compound, IfElse, Let, Loop, Statement
+from sdfg.ir.sizes import Sizes
+
+Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
+
+
+def loops_at(place: Place) -> list[Scope]:
+    return [level.scope for level in place if level.scope and isinstance(level.scope.header, Loop)]
+
+
+class TracingBuilder(Builder):
+    """`unknown` is called when Python needs the number for an index that has none in this call."""
+
+    sizes: Sizes
+
+    def __init__(self, name: str, sizes: Sizes, unknown: Callable[[Index], NoReturn]) -> None:
+        super().__init__(name, sizes)
+        self._unknown = unknown
+        self._homes: dict[str, Scope] = {}  # the loops that containers are local to
+        self._bound: dict[Expr, Scope] = {}
+        self.errors: list[str] = []  # those of the checks so far
+        self.latest: Statement | None = None
+
+    @property
+    def place(self) -> Place:
+        return tuple(self._levels)
+
+    @place.setter
+    def place(self, place: Place) -> None:
+        self._levels = list(place)
+
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        here, self.place = self.place, place
+        yield
+        self.place = here
+
+    def enter(self, header: Compound) -> Scope:
+        """Open a scope. It lasts until `place` is set to somewhere outside it."""
+        scope = Scope(replace(header, source=user_source()))
+        self._levels[-1].items.append(scope)
+        self.names.taken.update(header.bound)
+        self._levels.append(Level(scope, scope.body, self.facts.within(header)))
+        if isinstance(header, IfElse):
+            self.assume(header.condition, True)
+        return scope
+
+    def enter_else(self, scope: Scope) -> None:
+        assert isinstance(scope.header, IfElse)
+        self._levels.append(Level(scope, scope.otherwise, self.facts))
+        self.assume(scope.header.condition, False)
+
+    def assume(self, condition: Expr, holds: bool) -> None:
+        if known := margins(condition, holds):
+            self._levels[-1].facts = self.facts.assuming(known)
+
+    def proves(self, margin: Index) -> bool:
+        """Is it at least zero whatever the sizes? Unlike `holds`, this leaves no guard."""
+        facts = Facts(self.facts.known)
+        facts.ranges = self.facts.ranges
+        return facts.nonnegative(margin)
+
+    def mark(self) -> int:
+        """The position of the next statement among the items of the open scope."""
+        self._levels[-1].run = None
+        return len(self._levels[-1].items)
+
+    def since(self, mark: int = 0) -> Body:
+        return freeze(self._levels[-1].items[mark:])
+
+    def bind(self, value: Expr) -> Index:
+        """A symbol for an int64 value, from here to the end of the enclosing branch or iteration."""
+        if not any(level.scope is self._bound.get(value, self) for level in self._levels):
+            self._bound[value] = self.enter(Let(self.names.fresh("k"), value, ()))
+        return symbol(self._bound[value].header.bound[0])
+
+    def forget(self, container: str) -> None:
+        """Its value changes, so the symbols that were read from it no longer stand for it."""
+        for value in [value for value in self._bound if any(m.container == container for m in value.memlets)]:
+            del self._bound[value]
+
+    def pin(self, index: Index) -> int:
+        return self.sizes.pin(index) if self.sizes.knows(index) else self._unknown(index)
+
+    def sees(self, symbols: frozenset[str], container: Container | None = None) -> bool:
+        """May the open scope use them?"""
+        if container is not None:
+            home = self._homes.get(container.name)
+            if home is not None and home not in loops_at(self.place):
+                return False
+            symbols |= container.view.symbols
+        return all(name in self.facts.ranges or self.sizes.knows(symbol(name)) for name in symbols)
+
+    def _declare(self, container: Container) -> Container:
+        if container.role == "transient" and (loops := loops_at(self.place)):
+            self._homes[container.name] = loops[-1]
+        return super()._declare(container)
+
+    def emit(self, statement: Statement) -> None:
+        self.latest = statement if statement.source else replace(statement, source=user_source())
+        if isinstance(statement, Check):
+            self.errors.append(statement.error)
+        if self._bound:
+            for memlet in statement.stores:
+                self.forget(memlet.container)
+        super().emit(self.latest)
+
+    def finish(self) -> Graph:
+        """Close what is still open, and drop the transients of attempts that were given up."""
+        del self._levels[1:]
+        if self._homes:
+            used = frozenset[str]().union(*(statement.touches for statement in self.since()))
+            for name in self._homes.keys() - used:
+                del self._containers[name]
+            for scope in scopes_in(self._levels[0].items):
+                scope.locals = [name for name in scope.locals if name in used]
+        return super().finish()

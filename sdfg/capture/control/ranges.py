@@ -1,0 +1,161 @@
+"""Sequences whose items are a function of their position, so that a loop over one can stay a loop."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sdfg.capture.builtins import overrides
+from sdfg.frontend.dispatch import Symbolic, active_builder
+from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
+from sdfg.frontend.numpy.keys import bound
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import Index, product
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+
+def _number(index: Index) -> Any:
+    return integer(active_builder.get(), index)
+
+
+@dataclasses.dataclass
+class Counted:
+    """The items `at(index)` for `count` indices from `start` on. A count below zero means none."""
+
+    count: Index
+    at: Callable[[Index], Any]
+    start: Index = 0
+
+    def nth(self, position: Index) -> Any:
+        return self.at(self.start + position)
+
+    def after(self, taken: int) -> Counted:
+        return Counted(self.count - taken, self.at, self.start + taken)
+
+    def __len__(self) -> int:
+        return max(operator.index(_number(self.count)), 0)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.nth, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return list(self)[key]
+
+
+class CountedIterator(Counted):
+    """One that Python would use up."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if not len(self):
+            raise StopIteration
+        self.count, self.start = self.count - 1, self.start + 1
+        return self.nth(-1)
+
+
+def _range(start: Index, stop: Index, step: Index) -> Counted:
+    if step == 1:
+        return Counted(stop - start, _number, start)
+    return Counted(-((start - stop) // step), lambda position: _number(start + position * step))
+
+
+def counted(items: Any) -> Counted | None:
+    """The items that are left, if they need no unrolling."""
+    match items:
+        case range():
+            return _range(items.start, items.stop, items.step)
+        case Tensor() if items.ndim:
+            return Counted(items.view.shape[0], lambda position: items[_number(position)])
+        case Counted():
+            return items.after(0)
+    return None
+
+
+def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
+    found = [each for each in map(counted, sequences) if each is not None]
+    iterators = [id(each) for each in sequences if isinstance(each, Iterator)]  # one that comes twice takes turns
+    return found if len(found) == len(sequences) and len(set(iterators)) == len(iterators) else []
+
+
+def _to_index(value: Any) -> Index:
+    is_data = isinstance(value, Tensor) and not value.ndim and value.dtype.kind in "iu"
+    return bound(value) if is_data else to_size(value)
+
+
+@overrides(range)
+def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
+    if not any(isinstance(value, Symbolic) for value in args) or len(args) > 3:
+        return range(*args)
+    indices = list(map(_to_index, args))
+    start, stop, step = (0, *indices, 1) if len(args) == 1 else (*indices, 1)[:3]
+    if tracer.sizes.knows(step):
+        step = tracer.sizes.pin(step)
+    demand(greatest(step, -step) - 1, "range() arg 3 must not be zero")
+    return _range(start, stop, step)
+
+
+@overrides(len)
+def _len(tracer: Tracer, value: Any) -> Any:
+    sequence = counted(value) if isinstance(value, Tensor | Counted) else None
+    if sequence is None:
+        return len(value)
+    return _number(sequence.count if isinstance(value, Tensor) else greatest(sequence.count, 0))
+
+
+@overrides(enumerate)
+def _enumerate(tracer: Tracer, iterable: Any, start: Any = 0) -> Any:
+    sequence = counted(iterable)
+    if sequence is None:
+        return ((start + position, item) for position, item in enumerate(iterable))
+    first = _to_index(start)
+    return CountedIterator(sequence.count, lambda position: (_number(first + position), sequence.nth(position)))
+
+
+@overrides(zip)
+def _zip(tracer: Tracer, *iterables: Any, strict: bool = False) -> Any:
+    sequences = _all_counted(iterables)
+    if not sequences:
+        return zip(*iterables, strict=strict)
+    count = functools.reduce(least, (sequence.count for sequence in sequences))
+    for sequence in sequences if strict else ():
+        demand_equal(greatest(sequence.count, 0), greatest(count, 0), "zip() arguments have different lengths")
+    return CountedIterator(count, lambda position: tuple(sequence.nth(position) for sequence in sequences))
+
+
+@overrides(reversed)
+def _reversed(tracer: Tracer, iterable: Any) -> Any:
+    sequence = counted(iterable)
+    if sequence is None:
+        return reversed(iterable)
+    return CountedIterator(sequence.count, lambda position: sequence.nth(sequence.count - 1 - position))
+
+
+@overrides(itertools.product)
+def _product(tracer: Tracer, *iterables: Any, repeat: int = 1) -> Any:
+    sequences = [] if any(isinstance(each, Tensor) for each in iterables) else _all_counted(iterables) * repeat
+    if not sequences:
+        return itertools.product(*iterables, repeat=repeat)
+    counts = [greatest(sequence.count, 0) for sequence in sequences]
+
+    def at(position: Index) -> tuple[Any, ...]:
+        digits = (position // product(counts[axis + 1 :]) % count for axis, count in enumerate(counts))
+        return tuple(map(Counted.nth, sequences, digits))
+
+    return CountedIterator(product(counts), at)
+
+
+@overrides(np.ndindex)
+def _ndindex(tracer: Tracer, *shape: Any) -> Any:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return _product(tracer, *(_symbolic_range(tracer, size) for size in sizes))

@@ -1,0 +1,148 @@
+"""The `math` module, and `int`, `float`, `min` and `max`, on numbers that are known only when the program runs."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sdfg.capture.control.merging import common_type, is_number
+from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, implements
+from sdfg.frontend.integer import SymbolicInt, integer
+from sdfg.frontend.numpy.extents import check, greatest, least, to_size
+from sdfg.frontend.numpy.primitives import convert, dtype_of, from_expression, operand, with_recipe
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import Expr, apply, cast, select
+from sdfg.ir.types import FLOAT64, INT64, DType, kind
+
+Test = Callable[..., Expr]
+
+
+def _is_infinite(x: Expr) -> Expr:
+    return apply("isinf", x)
+
+
+# The scalar function behind each, and the arguments for which Python raises ValueError.
+REAL_FUNCTIONS: dict[str, tuple[str, Test | None]] = {
+    **{name: (name, None) for name in ("exp", "exp2", "expm1", "cbrt", "sinh", "cosh", "tanh", "erf", "copysign")},
+    **{name: (name, None) for name in ("isnan", "isinf", "isfinite", "nextafter")},
+    **{name: (name, _is_infinite) for name in ("sin", "cos", "tan")},
+    **{name: (name, lambda x: x <= 0) for name in ("log2", "log10")},
+    "log1p": ("log1p", lambda x: x <= -1),
+    "sqrt": ("sqrt", lambda x: x < 0),
+    "fabs": ("abs", None),
+    "asin": ("arcsin", lambda x: abs(x) > 1),
+    "acos": ("arccos", lambda x: abs(x) > 1),
+    "atan": ("arctan", None),
+    "atan2": ("arctan2", None),
+    "asinh": ("arcsinh", None),
+    "acosh": ("arccosh", lambda x: x < 1),
+    "atanh": ("arctanh", lambda x: abs(x) >= 1),
+    "fmod": ("fmod", lambda x, y: (_is_infinite(x) | y.eq(0)) & x.eq(x) & y.eq(y)),
+    "pow": ("pow", lambda x, y: (x.eq(0) & (y < 0) | (x < 0) & (apply("floor", y) < y)) & ~_is_infinite(x + y)),
+}
+OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
+
+
+def _read(value: Any, dtype: DType) -> Expr:
+    number = operand(value)
+    if isinstance(number, Tensor) and number.ndim:
+        raise TypeError(at_user_line("only 0-dimensional arrays can be converted to Python scalars"))
+    return convert(number, dtype).expression
+
+
+def _number(value: Expr, function: Callable[..., Any], operands: Any, weak: bool = True) -> Tensor:
+    builder = active_builder.get()
+    result = Tensor(builder, from_expression(builder, value).container, weak=weak, scalar=True)
+    # In a loop, asking for the number could unroll it, where a slice can do without.
+    return result if builder.facts.ranges else with_recipe(result, function, list(map(operand, operands)))
+
+
+def _real(name: str, function: str, is_outside: Test | None, *operands: Any) -> Tensor:
+    values = [_read(value, FLOAT64) for value in operands]
+    if is_outside is not None:
+        check(~is_outside(*values), ValueError, "math domain error")
+    result = _number(apply(function, *values), getattr(math, name), operands)
+    if name in OVERFLOWING:
+        was_infinite = functools.reduce(operator.or_, map(_is_infinite, values))
+        check(was_infinite | ~_is_infinite(result.expression), OverflowError, "math range error")
+    return result
+
+
+for _name, _row in REAL_FUNCTIONS.items():
+    implements(getattr(math, _name))(functools.partial(_real, _name, *_row))
+
+
+@implements(math.log)
+def log(x: Any, base: Any = None, /) -> Any:
+    return _real("log", "log", lambda x: x <= 0, x) if base is None else log(x) / log(base)
+
+
+@implements(math.hypot)
+def hypot(*coordinates: Any) -> Tensor:
+    values = [abs(_read(value, FLOAT64)) for value in coordinates]
+    return _number(functools.reduce(functools.partial(apply, "hypot"), values), math.hypot, coordinates)
+
+
+@implements(math.gcd)
+def gcd(*integers: Any) -> Tensor:
+    values = [abs(_read(value, INT64)) for value in integers]
+    return _number(functools.reduce(functools.partial(apply, "gcd"), values), math.gcd, integers)
+
+
+@implements(math.radians)
+def radians(x: Any, /) -> Any:
+    return to_float(x) * (math.pi / 180)
+
+
+@implements(math.degrees)
+def degrees(x: Any, /) -> Any:
+    return to_float(x) * (180 / math.pi)
+
+
+@implements(float)
+def to_float(x: Any, /) -> Tensor:
+    return _number(_read(x, FLOAT64), float, [x])
+
+
+def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:
+    if isinstance(x, SymbolicInt):
+        return x
+    dtype = dtype_of(operand(x))
+    if kind(dtype) != "f" and dtype != np.uint64:
+        return _number(_read(x, INT64), function, [x])
+    value = _read(x, FLOAT64 if kind(dtype) == "f" else dtype)
+    if kind(dtype) == "f":
+        check(value.eq(value), ValueError, "cannot convert float NaN to integer")
+        value = apply(rounding, value)
+    check(abs(value) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
+    return _number(cast(value, INT64), function, [x])
+
+
+for _function, _rounding in ((int, "trunc"), (math.trunc, "trunc"), (math.floor, "floor"), (math.ceil, "ceil")):
+    implements(_function)(functools.partial(_whole, _function, _rounding))
+
+
+def _extreme(function: Callable[..., Any], /, *values: Any, **options: Any) -> Any:
+    if options or len(values) < 2 or not all(is_number(value) or np.ndim(value) == 0 for value in values):
+        return function(*values, **options)
+    if not any(isinstance(value, Symbolic) for value in values):
+        return function(values)
+    if all(isinstance(value, int | SymbolicInt) for value in values):
+        index = functools.reduce(least if function is min else greatest, map(to_size, values))
+        return integer(active_builder.get(), index)
+    dtype, weak = common_type(values)
+
+    def better(best: Expr, other: Expr) -> Expr:
+        """Python keeps the first unless the second beats it, which NaN never does."""
+        if kind(dtype) != "f":
+            return apply(function.__name__, best, other)
+        return select(other < best if function is min else other > best, other, best)
+
+    return _number(functools.reduce(better, (_read(value, dtype) for value in values)), function, values, weak)
+
+
+for _function in (min, max):
+    implements(_function)(functools.partial(_extreme, _function))
