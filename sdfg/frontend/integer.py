@@ -33,7 +33,7 @@ class SymbolicInt(Symbolic):
         if value is None:
             raise unsupported(
                 f"using the symbolic size {self.index} as a plain number",
-                "To make an array of that size, name a symbolic tensor: np.zeros_like(x, shape=...), np.arange(n, like=x)",
+                "To make an array of that size, use np.zeros_like(x, shape=...) or np.arange(n, like=x)",
             )
         return value
 

@@ -16,7 +16,7 @@ SIZES = """
     divmod(x.shape[0], 3) + divmod(7, x.shape[0])
     n = x.shape[0]; n / 8, n**-0.5, n**-1, 2**n, n * 0.5, n | 9, n > 3, n == 5, n != 4, n < 4.5, (n > 1) + (n > 2)
     n = x.shape[0]; x / n, c + n, c * (1 / n), h * n**-0.5, u < 100 * n, np.sqrt(n), n + np.int8(1), x * (n > 2)
-    a = z.item(); a * 2, a // 1, a > 1, x * a, x * (1 - a), round(a), np.exp(a), c + k[0].item()
+    a = z.item(); a * 2, a * 10**30, a // 1, a > 1, x * a, x * (1 - a), round(a), np.exp(a), c + k[0].item()
 """
 
 FAULTS_AT_THE_CALL = """
@@ -123,6 +123,21 @@ def test_like_makes_a_symbolic_array():
     grid[1] = np.arange(x.shape[0], like=x) + x
     builder.output("y", grid)
     assert sdfg.compile(builder.finish())(np.array([5, 5])).tolist() == [[0, 0], [5, 6]]
+
+
+def test_keys_may_hold_a_loop_index_of_either_sign():
+    def step(x, total, i):
+        total += x[i - 2] + x[i - 1 : i + 2].sum() + x[: i - 3].sum()
+
+    builder = sdfg.Builder()
+    x, total = builder.input("x", "int64", "N"), builder.input("total", "int64")
+    with builder.loop(i=x.shape[0]) as i:
+        step(x, total, i)
+    values, found, expected = 10 ** np.arange(6), np.array(0), np.array(0)
+    sdfg.compile(builder.finish())(values, found)
+    for i in range(6):
+        step(values, expected, i)
+    assert found == expected
 
 
 def test_tensors_of_two_graphs_do_not_mix():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg.frontend.dispatch import implements, unsupported
-from sdfg.frontend.numpy.creation import empty_like, iota
+from sdfg.frontend.numpy.creation import iota, new_like
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, is_sequence, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.numpy.primitives import (
@@ -78,7 +78,7 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, cas
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
-    parts = [np.atleast_1d(array(part)) for part in tup]
+    parts: list[Any] = [np.atleast_1d(array(part)) for part in tup]
     return concatenate(parts, int(any(part.ndim > 1 for part in parts)), dtype=dtype, casting=casting)
 
 
@@ -113,7 +113,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
         size = tensor.view.shape[each]
         forwards = distance + size if holds(distance) is False else distance
         wrapped = tensor.builder.facts.simplify(forwards % greatest(size, 1))
-        rolled = empty_like(tensor)
+        rolled = new_like(tensor)
         write(_part(rolled, each, 0, wrapped), _part(tensor, each, size - wrapped, wrapped))
         write(_part(rolled, each, wrapped, size - wrapped), _part(tensor, each, 0, size - wrapped))
         tensor = rolled
@@ -149,7 +149,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         raise unsupported("np.pad with a dict of widths", "Give a (before, after) for each axis")
     widths = list(map(to_shape, _pairs(pad_width, tensor.ndim)))
     sizes = tensor.view.shape
-    result = empty_like(tensor, order="A", shape=[size + total(pair) for size, pair in zip(sizes, widths, strict=True)])
+    result = new_like(tensor, order="A", shape=[size + total(pair) for size, pair in zip(sizes, widths, strict=True)])
     # Each region is whole on one more axis than the next, so that every element is written once.
     regions = [result]
     for axis in reversed(range(tensor.ndim)):

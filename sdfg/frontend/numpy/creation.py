@@ -16,7 +16,7 @@ from sdfg.frontend.numpy.primitives import array, cast, convert, deliver, dtype_
 from sdfg.frontend.numpy.views import axis_order, broadcast_arrays, diagonal, diagonal_of, expand_dims, moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, ceildiv
-from sdfg.ir.types import BOOL, DTYPES, INT64, DType
+from sdfg.ir.types import BOOL, DTYPES, INT64, DType, View
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
@@ -24,8 +24,13 @@ def _filled(tensor: Tensor, value: Any) -> Tensor:
     return tensor
 
 
-@implements(np.empty)
-def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+def _unfilled(tensor: Tensor) -> Tensor:
+    """A graph may read only what it has written, as `a[mask] = 1` reads `a`. A write of no elements is enough."""
+    _filled(tensor.viewed(View((0,), (1,))) if tensor.ndim else tensor, 0)
+    return tensor
+
+
+def _new(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     sizes = to_shape(shape)
     if order not in ("C", "F"):
         raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
@@ -36,15 +41,14 @@ def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     value = operand(fill_value)
-    return _filled(empty(shape, dtype_of(value) if dtype is None else dtype, order), value)
+    return _filled(_new(shape, dtype_of(value) if dtype is None else dtype, order), value)
 
 
 def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
-    return _filled(empty(shape, dtype, order), value)
+    return _filled(_new(shape, dtype, order), value)
 
 
-@implements(np.empty_like)
-def empty_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
+def new_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
     model = array(a)
     sizes = model.view.shape if shape is None else to_shape(shape)
     axes = axis_order(model, order) if len(sizes) == model.ndim else range(len(sizes))[:: -1 if order == "F" else 1]
@@ -55,7 +59,7 @@ def empty_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, 
 def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Tensor:
-    return _filled(empty_like(a, dtype, order, subok, shape), fill_value)
+    return _filled(new_like(a, dtype, order, subok, shape), fill_value)
 
 
 def _like_of_value(
@@ -64,6 +68,10 @@ def _like_of_value(
     return full_like(a, value, dtype, order, subok, shape)
 
 
+implements(np.empty)(lambda shape, dtype=None, order="C": _unfilled(_new(shape, dtype, order)))
+implements(np.empty_like)(
+    lambda a, dtype=None, order="K", subok=True, shape=None: _unfilled(new_like(a, dtype, order, subok, shape))
+)
 implements(np.zeros)(functools.partial(_of_value, 0))
 implements(np.ones)(functools.partial(_of_value, 1))
 implements(np.zeros_like)(functools.partial(_like_of_value, 0))
@@ -136,16 +144,24 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
     return cast(np.greater_equal(*_diagonal_numbers(N, M, k)), supported(dtype))
 
 
+def _triangle(tensor: Tensor, k: Any) -> Tensor:
+    """True up to diagonal k of its matrices. A vector stands for each row of a square one."""
+    sides = tensor.view.shape[-2:]
+    if not sides:
+        raise TypeError(at_user_line("a triangle needs an array of at least one dimension"))
+    return tri(sides[0], sides[-1], k, BOOL)
+
+
 @implements(np.tril)
 def tril(m: Any, k: Any = 0) -> Tensor:
     tensor = array(m)
-    return select(tri(*tensor.view.shape[-2:], k=k, dtype=BOOL), tensor, 0)
+    return select(_triangle(tensor, k), tensor, 0)
 
 
 @implements(np.triu)
 def triu(m: Any, k: Any = 0) -> Tensor:
     tensor = array(m)
-    return select(tri(*tensor.view.shape[-2:], k=to_size(k) - 1, dtype=BOOL), 0, tensor)
+    return select(_triangle(tensor, to_size(k) - 1), 0, tensor)
 
 
 @implements(np.diag)

@@ -91,7 +91,7 @@ def demand_equal(left: Index, right: Index, message: str, error: type[Exception]
 
 
 def is_one(size: Index) -> bool:
-    """A size that cannot be above 1, like that of `x[:1]`, is required to be 1. One that can be is taken to be above."""
+    """A size that cannot be above 1, like that of `x[:1]`, is required to be 1. Any other is taken to be more."""
     if not holds(1 - size) or holds(size - 1) is False:
         return False
     demand(size - 1, f"an axis of size {size} is broadcast, so it must not be empty")

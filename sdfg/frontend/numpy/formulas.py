@@ -20,7 +20,7 @@ ACCURATE_POWERS = (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4)
 LARGEST_UNROLLED_POWER = 64
 
 
-def select(condition: Tensor, then: Any, otherwise: Any) -> Tensor:
+def select(condition: Any, then: Any, otherwise: Any) -> Tensor:
     """One side may be a number, which takes the other's dtype."""
     dtype = then.dtype if isinstance(then, Tensor) else otherwise.dtype
     return elementwise("select", convert(then, dtype), convert(otherwise, dtype), condition)

@@ -20,11 +20,14 @@ from sdfg.frontend.numpy.primitives import (
     demand_cast,
     demand_shape,
     demand_writeable,
+    dtype_of,
     emit,
     empty,
     from_expression,
+    is_weak,
     operand,
     output,
+    result_type,
     stretched,
     transposed,
     write,
@@ -214,7 +217,6 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 @implements(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     target, given = output(dst), operand(src)
-    dtype = np.result_type(target, given) if not isinstance(given, Tensor) or given.weak else given.dtype
-    demand_cast(dtype, target.dtype, casting)
+    demand_cast(result_type(target, given) if is_weak(given) else dtype_of(given), target.dtype, casting)
     value = _trimmed(convert(given, target.dtype), target.ndim)
     write(target, value if where is True else formulas.select(mask(where), value, target))

@@ -53,7 +53,8 @@ def _width(item: Any) -> int:
 
 def bound(tensor: Tensor) -> Index:
     """A symbol for an integer that comes from data."""
-    return tensor.builder.bind(expr.cast(tensor.expression, INT64))
+    fixed = tensor if tensor.scalar else tensor[()]  # a 0-d array may be written later
+    return tensor.builder.bind(expr.cast(fixed.expression, INT64))
 
 
 def _from_start(at: Index, size: Index, forwards: bool | None) -> Index:

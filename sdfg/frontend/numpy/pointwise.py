@@ -141,7 +141,7 @@ def sinc(x: Any) -> Tensor:
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     point = array(x)
-    total = np.zeros_like(point)
+    total: Any = np.zeros_like(point)
     for coefficient in array(p):
         total = total * point + coefficient
     return total

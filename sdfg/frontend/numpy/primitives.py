@@ -124,7 +124,9 @@ def dtype_of(value: Operand) -> DType:
     """The dtype that it has when it stands alone."""
     if isinstance(value, Tensor):
         return value.dtype
-    return INT64 if isinstance(value, SymbolicInt) else supported(np.result_type(value))
+    if isinstance(value, SymbolicInt) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        return INT64
+    return supported(np.result_type(value))
 
 
 def stand_in(value: Operand) -> Any:
@@ -240,7 +242,7 @@ def demand_cast(source: DType, target: DType, casting: Any) -> None:
         raise TypeError(at_user_line(f"cannot cast from {source.name} to {target.name} with the rule {casting!r}"))
 
 
-def deliver(result: Tensor, out: Any = None, casting: str = "same_kind") -> Tensor:
+def deliver(result: Any, out: Any = None, casting: str = "same_kind") -> Tensor:
     """A fresh result as NumPy hands it over: written to `out`, or else as a scalar if it has no axes."""
     if out is None:
         return result if result.ndim else Tensor(result.builder, result.container, result.view, scalar=True)

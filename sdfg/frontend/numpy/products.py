@@ -10,7 +10,7 @@ from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.assembly import pad, stack
 from sdfg.frontend.numpy.einsum import contract
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, holds, is_sequence
-from sdfg.frontend.numpy.primitives import array, cast, deliver, emit, empty, stretched
+from sdfg.frontend.numpy.primitives import array, cast, deliver, emit, empty, result_type, stretched
 from sdfg.frontend.numpy.ufuncs import resolve
 from sdfg.frontend.numpy.views import expand_dims, moveaxis, reshape, sliding_window_view
 from sdfg.frontend.tensor import Tensor
@@ -53,7 +53,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Tensor:
     x, y = array(a), array(b)
     if not x.ndim or not y.ndim:
         return deliver(x * y, out, "no")
-    return deliver(matmul(x, y) if y.ndim <= 2 else tensordot(x, y, (-1, -2)), out, "no")
+    product = matmul(x, y) if y.ndim <= 2 else tensordot(x, y, (-1, -2))
+    return deliver(cast(product, result_type(x, y)), out, "no")  # only matmul widens bfloat16
 
 
 @implements(np.inner)
@@ -64,7 +65,7 @@ def inner(a: Any, b: Any, /) -> Tensor:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Tensor:
-    return matmul(reshape(a, -1), reshape(b, -1))
+    return dot(reshape(a, -1), reshape(b, -1))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -107,7 +108,7 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    signal, taps = (np.atleast_1d(array(value)) for value in (a, v))
+    signal, taps = (value if value.ndim else value[None] for value in map(array, (a, v)))
     for vector in (signal, taps):
         demand_equal(vector.ndim, 1, f"expected an array of one dimension; got the shape {vector.view.shape}")
         demand(vector.view.shape[0] - 1, "the arrays of a convolution cannot be empty")

@@ -34,7 +34,7 @@ from sdfg.ir.types import INT64, DType, kind
 
 # On bools, which is what they cast to, the logical functions are the bitwise ones.
 FOLDS = {**COMBINERS, np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
-NODE_NAMES = {np.add: "sum", np.multiply: "prod", np.logical_and: "all", np.logical_or: "any"}
+NODE_NAMES: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.logical_and: "all", np.logical_or: "any"}
 
 
 def to_axes(axis: Any, tensor: Tensor) -> tuple[int, ...]:

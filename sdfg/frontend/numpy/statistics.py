@@ -84,7 +84,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     axes = to_axes(axis, tensor)
     if weights is None and not returned:
         return mean(tensor, axes, keepdims=keepdims)
-    scale = np.ones_like(tensor) if weights is None else array(weights)
+    scale: Any = np.ones_like(tensor) if weights is None else array(weights)
     if scale.ndim != tensor.ndim:
         if axis is None:
             raise TypeError(at_user_line("the axis must be given when the shapes of the array and the weights differ"))

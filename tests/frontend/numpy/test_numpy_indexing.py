@@ -18,6 +18,10 @@ TABLES = {
         np.take_along_axis(x, u % 6, 1), np.take_along_axis(x, k[:, None], 0), np.take_along_axis(x, k, None)
         np.take(np.arange(10.0), k), x[np.arange(4), x.argmax(1)]
     """,
+    "integers from data": """
+        x[k[0]], x[:, k[2]] * 2, v[k[0] : k[4] + 1].sum(), v[k[2] :].sum(), v[: k[2]].sum()
+        row = x[k[2]]; row += 1; x[k[0]] = v; x
+    """,
     "writes": """
         x[1] = 0; x[:, -1] = y[:, 0]; x[2, 3] = 7; x[::2, ::3] += 1; x
         i[:] = d * 9; i[0] = 2.7; i[1] = v[None]; i
@@ -54,6 +58,7 @@ FAULTS = """
     x[1.5:]
     x[::0]
     x[k + 1]
+    x[k[4] + 1]
     x[k, k[:2]]
     np.take(v, k - 6)
     x[k + 1] = 0; x

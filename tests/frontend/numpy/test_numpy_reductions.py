@@ -41,8 +41,12 @@ TABLES = {
         np.tensordot(t, x), np.tensordot(t, x, (1, 0)), np.tensordot(v, k, 0), np.tensordot(t, t, ([2, 0], [2, 0]))
         np.cross(x[:, :3], v[3:]), np.convolve(v, [1, 2, 3])
         np.convolve(v, p[:4], "same"), np.convolve(v, p[:2], "valid")
-        np.matvec(t, v), np.vecmat(x, w)
+        np.dot(g, g.T), np.matvec(t, v), np.vecmat(x, w)
         q @= q; q
+    """,
+    "accuracy": """
+        a = np.array([-np.inf, -np.inf, 0, 1]); b = np.exp(a - a.max()); b / b.sum()
+        a = (x * 1e12) * 0.3; b = np.exp(a - a.max(1, keepdims=True)); b / b.sum(1, keepdims=True)
     """,
     "einsum": """
         np.einsum("ij,jk", x, w), np.einsum("bij,bkj->bik", t, t), np.einsum("ij,ij->i", x, y), np.einsum("ij->ji", x)
@@ -83,6 +87,10 @@ FAULTS = """
 @pytest.mark.parametrize("topic", TABLES)
 def test_results_are_numpys(topic, symbolic):
     check(TABLES[topic], symbolic)
+
+
+def test_long_sums_do_not_stall():
+    check('np.ones(2**25, "f4").sum(), np.ones((2**12, 3), "f2").mean(0)')
 
 
 @pytest.mark.parametrize("case", lines(FAULTS))
