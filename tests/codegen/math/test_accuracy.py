@@ -2,11 +2,11 @@
 
 import functools
 
-import accuracy
 import numpy as np
 import pytest
 from vector_harness import CPUS, assert_close, evaluate
 
+from benchmarks import accuracy
 from sdfg.ir.expr import constant
 
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
