@@ -35,11 +35,15 @@ def operator(name: str | Function, /, *, reference: Function | None = None) -> A
 
 
 def define(
-    enter: Callable[[type[Operator]], type[Operator]], name: str, function: Function, reference: Function | None
+    enter: Callable[[type[Operator]], type[Operator]],
+    name: str,
+    function: Function,
+    reference: Function | None,
+    **members: Any,
 ) -> Any:
     """Register the class for a function, and give the function that users call."""
     form = _ShortForm(function)
-    operator_class = enter(form.operator_class(name, reference or function))
+    operator_class = enter(form.operator_class(name, reference or function, members))
 
     @functools.wraps(function)
     def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -99,7 +103,7 @@ class _ShortForm:
         has_default = parameter.default is not Parameter.empty and parameter.default is not None
         return Any if has_default or parameter.kind == Parameter.KEYWORD_ONLY else None
 
-    def operator_class(self, name: str, reference: Function) -> type[Operator]:
+    def operator_class(self, name: str, reference: Function, more: Mapping[str, Any]) -> type[Operator]:
         def compute(operator: Operator, *inputs: Any) -> Any:
             attributes = {name: _as_users_see(value) for name, value in operator.attributes.items()}
             return self.call(self.function, inputs, attributes)
@@ -117,7 +121,7 @@ class _ShortForm:
             "compute": compute,
             "reference": lambda operator, *inputs: self.call(reference, inputs, operator.attributes),
         }
-        return type(self.function.__name__, (Operator,), members)
+        return type(self.function.__name__, (Operator,), {**members, **more})
 
     def split(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         bound = self.signature.bind(*args, **kwargs)

@@ -15,9 +15,9 @@ from sdfg.library.decorator import Function, define
 from sdfg.library.registry import built_in
 
 
-def operator(reference: Function) -> Callable[[Function], Any]:
-    """As `sdfg.operator`, in the namespace of built-in operators."""
-    return lambda function: define(built_in, function.__name__, function, reference)
+def operator(reference: Function, **members: Any) -> Callable[[Function], Any]:
+    """As `sdfg.operator`, in the namespace of built-in operators. `members` go into the class."""
+    return lambda function: define(built_in, function.__name__, function, reference, **members)
 
 
 def expect(holds: bool, error: type[Exception], message: str) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from sdfg import library
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.extents import demand
-from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import identity
 from sdfg.ir.index import Index
@@ -47,20 +46,24 @@ def _channels_first(x: Tensor, layout: Layout) -> Tensor:
     return image
 
 
-def _padded(image: Tensor, padding: tuple[int, int], fill: Any) -> Tensor:
-    if padding == (0, 0):
+def _padded(image: Tensor, padding: Pair, fill: Any, layout: Layout) -> Tensor:
+    """The image with a margin. A copy lies in memory in the given layout."""
+    (batch, channels, height, width), (top, left) = image.view.shape, _pair("padding", padding, 0)
+    if top == left == 0:
         return image
-    (batch, channels, height, width), (top, left) = image.view.shape, padding
     shape = (batch, channels, height + 2 * top, width + 2 * left)
-    padded = primitives.empty(image.builder, shape, image.dtype, memory_order([image.view]))
+    padded = primitives.empty(image.builder, shape, image.dtype, _order(layout))
     padded.assign(fill)
     padded.viewed(View(image.view.shape, padded.view.strides, padded.view.linear((0, 0, top, left)))).assign(image)
     return padded
 
 
-def _windows(image: Tensor, size: Shape, stride: Pair, padding: Pair, dilation: Pair = 1, fill: Any = 0) -> Tensor:
+def _order(layout: Layout) -> list[int]:
+    return ["NCHW".index(axis) for axis in layout]
+
+
+def _windows(padded: Tensor, size: Shape, stride: Pair, dilation: Pair = 1) -> Tensor:
     """A view [batch, channels, out height, out width, window height, window width] of the padded image."""
-    padded = _padded(image, _pair("padding", padding, 0), fill)
     view, steps, gaps = padded.view, _pair("stride", stride, 1), _pair("dilation", dilation, 1)
     counts: list[Index] = []
     for extent, taps, step, gap in zip(view.shape[2:], size, steps, gaps, strict=True):
@@ -87,7 +90,7 @@ def _conv_reference(
     return _permuted(result if bias is None else result + bias[:, None, None], "NCHW", layout)
 
 
-@operator(_conv_reference)
+@operator(_conv_reference, specialised=("weight",))
 def conv2d(
     x: Tensor,
     weight: Tensor,
@@ -106,14 +109,16 @@ def conv2d(
     same_size(image.view.shape[1], groups * inputs, "the channels of x and those of weight times groups")
     demand(-(outputs % groups), f"the {outputs} output channels must be a multiple of the {groups} groups")
 
-    windows = _windows(widened(image), tuple(size), stride, padding, dilation)
+    # With channels last, a window's rows are long runs. A channel that is convolved alone gains nothing from that.
+    depthwise = outputs == groups
+    padded = _padded(widened(image), padding, 0, layout if depthwise else "NHWC")
+    windows = _windows(padded, tuple(size), stride, dilation)
     batch, _, height, width, _, _ = windows.view.shape
-    order = ["NCHW".index(axis) for axis in layout]
-    result = primitives.empty(x.builder, (batch, outputs, height, width), working_dtype(x.dtype), order)
+    result = primitives.empty(x.builder, (batch, outputs, height, width), working_dtype(x.dtype), _order(layout))
     # The axes: batch, group, output channel, height and width, and then those summed over.
-    shape = (batch, groups, outputs // groups, height, width, inputs, *size)
-    patches = np.moveaxis(split(windows, 1, groups, inputs), 2, 4)[:, :, None]
-    filters = split(parameter("weight", weight, x), 0, groups, outputs // groups)[:, :, None, None]
+    shape = (batch, groups, outputs // groups, height, width, *size, inputs)
+    patches = np.moveaxis(split(windows, 1, groups, inputs), 2, -1)[:, :, None]
+    filters = np.moveaxis(split(parameter("weight", weight, x), 0, groups, outputs // groups), 2, -1)[:, :, None, None]
     target = split(result, 1, groups, outputs // groups)
     primitives.emit(library.Contract(shape, (5, 6, 7)), {"A": patches, "B": filters}, {"Y": target})
     if bias is not None:
@@ -125,7 +130,9 @@ def _pools(x: Tensor, size: Pair, stride: Pair | None, padding: Pair, layout: La
     window, margins = _pair("size", size, 1), _pair("padding", padding, 0)
     inside = all(margin < side for margin, side in zip(margins, window, strict=True))
     expect(inside, ValueError, f"padding must be less than the size {window}; got {margins}")
-    return _windows(_channels_first(x, layout), window, size if stride is None else stride, padding, fill=fill)
+    return _windows(
+        _padded(_channels_first(x, layout), padding, fill, layout), window, size if stride is None else stride
+    )
 
 
 def _pool_reference(reduction: Any, fill: float) -> Any:

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Graph, Requirement
-from sdfg.ir.index import Index, Poly
+from sdfg.ir.index import substitute, symbol, symbols_of
 from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
-from sdfg.ir.rewrite import MapIndices, Names
+from sdfg.ir.rewrite import Names, Substitute
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import Array
 from sdfg.library.emitter import Buffer, Emitter
@@ -61,10 +61,8 @@ class _Expansion:
                     self.emit.add(statement)
 
     def node(self, node: LibraryNode) -> None:
-        operator, emit = node.operator, self.emit
-        assert isinstance(operator, Operator)
-        if operator.static_shapes:
-            node = self.with_static_shapes(node)
+        assert isinstance(node.operator, Operator)
+        (operator, node), emit = self.specialised(node.operator, node), self.emit
         implementation, transients = self.choose(operator, node)
         inputs, outputs = dict(node.inputs), dict(node.outputs)
         for name in _in_the_way(operator, inputs, outputs):
@@ -106,20 +104,25 @@ class _Expansion:
             reasons.append(reason or "declined")
         given = ", ".join(f"{name}: {type_of(memlet)}" for name, memlet in node.inputs)
         why = "; ".join(dict.fromkeys(map(str, reasons)))
-        raise _unsupported(node, f"has no implementation for ({given}) on the target {self.target!r}: {why}")
+        raise _declined(node, f"has no implementation for ({given}) on the target {self.target!r}: {why}")
 
-    def with_static_shapes(self, node: LibraryNode) -> LibraryNode:
-        def pin(index: Index) -> Index:
-            return self.sizes.pin(index) if self.sizes and self.sizes.knows(index) else index
-
-        shapes = {size: pin(size) for memlet in node.memlets.values() for size in memlet.view.shape}
-        unknown = [size for size in shapes.values() if isinstance(size, Poly)]
-        if unknown:
+    def specialised(self, operator: Operator, node: LibraryNode) -> tuple[Operator, LibraryNode]:
+        """With this call's values for the symbols in the shapes that the operator wants as integers."""
+        fixed = (
+            memlet for name, memlet in node.memlets.items() if operator.static_shapes or name in operator.specialised
+        )
+        wanted = sorted(symbols_of(*(size for memlet in fixed for size in memlet.view.shape)))
+        values = {
+            name: self.sizes.pin(symbol(name)) for name in wanted if self.sizes and self.sizes.knows(symbol(name))
+        }
+        if operator.static_shapes and len(values) < len(wanted):
             advice = "Give its operands integer sizes, or leave the node for sdfg.compile to expand"
-            raise _unsupported(node, f"needs static shapes; got the sizes {unknown}. {advice}")
-        pinned = MapIndices(pin).statement(node)
-        assert isinstance(pinned, LibraryNode)
-        return pinned
+            raise _declined(node, f"needs static shapes; got the symbols {', '.join(wanted)}. {advice}")
+        if not values:
+            return operator, node
+        changed = Substitute(values).statement(node)
+        assert isinstance(changed, LibraryNode)
+        return operator.with_sizes(lambda size: substitute(size, values)), changed
 
 
 def _in_the_way(operator: Operator, inputs: Mapping[str, Memlet], outputs: Mapping[str, Memlet]) -> list[str]:
@@ -141,5 +144,5 @@ def _in_the_way(operator: Operator, inputs: Mapping[str, Memlet], outputs: Mappi
     ]
 
 
-def _unsupported(node: LibraryNode, problem: str) -> DeclinedError:
+def _declined(node: LibraryNode, problem: str) -> DeclinedError:
     return DeclinedError(f"{f'{node.source}: ' if node.source else ''}the operator {node.operator.name} {problem}")
