@@ -24,6 +24,7 @@ TOPICS = {
     "creation": "Creation and conversion",
     "methods": "Methods and attributes",
     "operators": "Operators",
+    "numbers": "Functions of Python numbers, under `sdfg.jit`",
 }
 
 
