@@ -13,7 +13,7 @@ import numpy as np
 from sdfg.ir import index as algebra
 from sdfg.ir.expr import Constant, constant
 from sdfg.ir.graph import Snapshot
-from sdfg.ir.index import Atom, Index, Monomial, Poly
+from sdfg.ir.index import LENGTH_SUFFIX, Atom, Index, Monomial, Poly
 from sdfg.ir.nodes import Source
 from sdfg.ir.types import BOOL, DTYPES, DType, Shape, kind
 from sdfg.serializers.codecs import (
@@ -39,7 +39,6 @@ MAX_AXES = 128
 MAX_INTEGER = 2**100
 
 EXACT_IN_JSON = 2**53  # other programs read larger integers as the nearest float
-LENGTH_SUFFIX = "\0length"  # see Container.length
 
 DTYPE = named("dtype", "An element type.", converted(one_of(DTYPES), lambda dtype: dtype.name, DTYPES.__getitem__))
 

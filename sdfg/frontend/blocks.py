@@ -13,6 +13,7 @@ from sdfg.errors import GraphError
 from sdfg.frontend.source import user_error, user_source
 from sdfg.frontend.tasklets import parameters_of, trace
 from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, product
 from sdfg.ir.nodes import Body, LibraryNode, Source
@@ -152,7 +153,8 @@ class TaskletNode(Node):
 
     def _build(self, inputs: Mapping[str, Connection], outputs: Mapping[str, Connection]) -> Body:
         memlets = {name: _element(name, connection) for name, connection in inputs.items()}
-        return self.statements or trace(self.function, memlets, _element("out", outputs["out"]), self.source)
+        output = _element("out", outputs["out"])
+        return self.statements or trace(self.function, memlets, output, self.block.facts, self.source)
 
 
 def _element(connector: str, connection: Connection) -> Memlet:
@@ -174,6 +176,7 @@ def _element(connector: str, connection: Connection) -> Memlet:
 @dataclass(eq=False, repr=False)
 class OpenBlock:
     owner: object  # the builder
+    facts: Facts
     source: Source | None
     accesses: list[AccessNode] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)

@@ -30,7 +30,7 @@ class Builder(Editor):
     # Node by node
 
     def add_block(self) -> OpenBlock:
-        block = OpenBlock(self, user_source())
+        block = OpenBlock(self, self.facts, user_source())
         self._levels[-1].items.append(block)
         return block
 

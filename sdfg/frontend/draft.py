@@ -14,15 +14,16 @@ from sdfg.errors import GraphError
 from sdfg.frontend.locals import localize
 from sdfg.frontend.scopes import Item, Scope, freeze
 from sdfg.frontend.source import user_error, user_source
-from sdfg.ir.expr import index_value
+from sdfg.ir.expr import Expr, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph, Requirement, Role, Snapshot
-from sdfg.ir.index import Index
-from sdfg.ir.nodes import Block, Check, Compound, IfElse, LibraryNode, Loop, Statement, Tasklet
+from sdfg.ir.index import Index, symbol, symbols_of
+from sdfg.ir.nodes import Block, Check, Compound, IfElse, Let, LibraryNode, Loop, Statement, Tasklet
 from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.symbolic import to_index
 from sdfg.ir.types import Array, Pointer, Scalar, Type
+from sdfg.passes.lifetimes import house_transients
 from sdfg.validation.declarations import check_container
 
 
@@ -46,7 +47,8 @@ class Draft:
         self._constants: dict[int, Container] = {}  # by the identity of their snapshots
         self._scalars: set[str] = set()  # the user's scalar transients, which may become local
         self._requirements: list[Requirement] = []
-        self._levels = [Level(None, [], Facts(sizes=sizes))]
+        self._body: list[Item] = []
+        self._levels = [Level(None, self._body, Facts(sizes=sizes))]
 
     @property
     def containers(self) -> Mapping[str, Container]:
@@ -56,6 +58,10 @@ class Draft:
     def facts(self) -> Facts:
         """What is known of the symbols in the open scope."""
         return self._levels[-1].facts
+
+    @facts.setter
+    def facts(self, facts: Facts) -> None:
+        self._levels[-1].facts = facts
 
     def add_container(self, name: str, type: Type, role: Role = "transient", value: Any = None) -> Container:
         """A transient that is declared inside a loop is local to it. A constant holds a copy of `value`."""
@@ -130,11 +136,19 @@ class Draft:
         if verdict is False:
             raise ValueError(message)
         if verdict is None:
-            if len(self._levels) == 1:
+            if len(self._levels) == 1 and symbols_of(margin).isdisjoint(self.facts.ranges):
                 self._requirements.append(Requirement(margin, message))
             else:  # a call may never get here
                 self.emit(Check(index_value(margin) >= 0, "ValueError", message))
-            self._levels[-1].facts = self.facts.assuming((margin,))
+            self.facts = self.facts.assuming((margin,))
+
+    def bind(self, value: Expr) -> Index:
+        """A fresh symbol for an int64 value, from here to the end of the open scope."""
+        header = Let(self.names.fresh("_n"), value, (), source=user_source())
+        level, scope = self._levels[-1], Scope(header)
+        level.items.append(scope)
+        level.items, level.facts = scope.body, level.facts.within(header)
+        return symbol(header.name)
 
     @contextmanager
     def scope(self, header: Compound) -> Iterator[Scope]:
@@ -168,8 +182,10 @@ class Draft:
             raise user_error("a loop or branch is still open. Call finish after its `with` has ended")
         guards = self.sizes.guards if self.sizes else ()
         traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
-        body = localize(freeze(self._levels[0].items), frozenset(self._scalars))
-        return Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced))
+        body = localize(freeze(self._body), frozenset(self._scalars))
+        return house_transients(
+            Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced))
+        )
 
 
 def _margin(condition: Any) -> Index:

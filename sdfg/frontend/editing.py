@@ -50,8 +50,8 @@ class Editor(Draft):
         builder.names = Names.of(graph)
         builder._containers = dict(graph.containers)
         builder._requirements = list(graph.requirements)
-        builder._levels[0].items += map(thaw, graph.body)
-        builder._levels[0].facts = Facts(margin for margin, _ in graph.requirements)
+        builder._body += map(thaw, graph.body)
+        builder.facts = Facts(margin for margin, _ in graph.requirements)
         return builder
 
     def expand(self, node: OperatorNode | LibraryNode) -> None:
@@ -59,7 +59,7 @@ class Editor(Draft):
         if isinstance(node, OperatorNode):
             self._own(node.block)
         elif isinstance(node, LibraryNode):
-            find(self._levels[0].items, node)
+            find(self._body, node)
         else:
             raise user_error(f"only a library node can be expanded; got {node}")
         self._to_expand.append(node)
@@ -76,7 +76,7 @@ class Editor(Draft):
         name = self._container(container).name
         del self._containers[name]
         self._constants = {key: each for key, each in self._constants.items() if each.name != name}
-        for scope in scopes_in(self._levels[0].items):
+        for scope in scopes_in(self._body):
             scope.locals = [other for other in scope.locals if other != name]
 
     def replace(self, node: OperatorNode | Statement, new: Operator | Statement) -> None:
@@ -93,7 +93,7 @@ class Editor(Draft):
                 raise user_error(f"expected a library node and an operator, or two statements; got {node} and {new}")
 
     def _put(self, old: OpenBlock | Statement, *new: Statement) -> None:
-        _, items, at = find(self._levels[0].items, old)
+        _, items, at = find(self._body, old)
         items[at : at + 1] = map(thaw, new)
 
     def before(self, node: OpenBlock | Statement) -> AbstractContextManager[None]:
@@ -108,7 +108,7 @@ class Editor(Draft):
     def _inserting(self, node: OpenBlock | Statement, distance: int) -> Iterator[None]:
         if len(self._levels) > 1:
             raise user_error("before and after cannot be used while a loop, branch or insertion is open")
-        scopes, items, at = find(self._levels[0].items, node)
+        scopes, items, at = find(self._body, node)
         inserted = Scope(Block((), source=user_source()))
         items.insert(at + distance, inserted)
         with ExitStack() as opened:

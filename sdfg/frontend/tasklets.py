@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from sdfg.errors import GraphError
+from sdfg.frontend.conditions import from_sympy
 from sdfg.frontend.dispatch import call
 from sdfg.frontend.source import user_error
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.expr import Expr, Memlet, Read, constant, index_value, read
+from sdfg.ir.expr import Expr, Memlet, Read, apply, constant, index_value, read
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, Check, Source, Statement, Tasklet
 from sdfg.ir.rewrite import without_blocks
@@ -38,11 +40,14 @@ def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(each.name for each in parameters)
 
 
-def trace(function: Callable[..., Any], inputs: Mapping[str, Memlet], output: Memlet, source: Source | None) -> Body:
+def trace(
+    function: Callable[..., Any], inputs: Mapping[str, Memlet], output: Memlet, facts: Facts, source: Source | None
+) -> Body:
     """The tasklet, after any checks that its operations need."""
     from sdfg.frontend.builder import Builder  # which imports this module
 
     scratch = Builder()
+    scratch.facts = facts  # without them, an index that may be negative would be taken for a size
     parameters = [scratch.add_container(name, Scalar(memlet.dtype), "argument") for name, memlet in inputs.items()]
     value = function(*(Tensor(scratch, parameter, scalar=True) for parameter in parameters))
     if value is None or isinstance(value, tuple | list):
@@ -58,6 +63,8 @@ def _adapts(value: Any, output: Memlet) -> bool:
     """Python numbers and indices take the output's dtype, as they would that of an array beside them."""
     if isinstance(value, np.generic | np.ndarray) or (isinstance(value, Tensor) and not value.weak):
         return False
+    if hasattr(value, "is_Symbol"):
+        return kind(output.dtype) == "f" or kind(from_sympy(value).dtype) != "f"
     is_float = kind(value.dtype) == "f" if isinstance(value, Tensor) else isinstance(value, float)
     return kind(output.dtype) == "f" or not is_float
 
@@ -76,6 +83,8 @@ def _fold(graph: Graph, values: dict[str, Expr], output: Memlet, source: Source 
         match statement:
             case Tasklet(Memlet(container=name, combine=None), value) if is_scalar:
                 values[name] = value.transform(inline)
+            case Tasklet(Memlet(container=name, combine=str(combine)), value) if is_scalar and name in values:
+                values[name] = apply(combine, values[name], value.transform(inline))
             case Check(condition) if is_scalar:
                 checks.append(replace(statement, condition=condition.transform(inline)))
             case _:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.index import LENGTH_SUFFIX, Index, Poly, symbol, symbols_of
 from sdfg.ir.nodes import Body, Statement, walk
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import Array, DType, Pointer, Type, View
@@ -53,7 +53,7 @@ class Container:
     @property
     def length(self) -> Poly:
         """The hidden symbol for the number of elements behind a `Pointer`. No user's name holds a NUL."""
-        return symbol(f"{self.name}\0length")
+        return symbol(self.name + LENGTH_SUFFIX)
 
     @cached_property
     def view(self) -> View:

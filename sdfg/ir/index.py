@@ -285,8 +285,13 @@ def long_division(dividend: Index, divisor: Index) -> tuple[Index, Index]:
         quotient, dividend = quotient + step, dividend - step * divisor
 
 
+LENGTH_SUFFIX = "\0length"  # of the hidden symbol for a pointer's length; no user's name holds a NUL
+
+
 def format_name(name: str) -> str:
     """A user's name as it stands in printed text: quoted unless it is an identifier."""
+    if name.endswith(LENGTH_SUFFIX):
+        return f"len({format_name(name.removesuffix(LENGTH_SUFFIX))})"
     return name if name.isidentifier() else repr(name)
 
 

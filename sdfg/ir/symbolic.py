@@ -76,6 +76,11 @@ def _from_sympy(value: Any) -> Index:
             dividend, divisor = map(to_index, value.args[0].as_numer_denom())
             sign = 1 if isinstance(value, sympy.floor) else -1
             return sign * algebra.floordiv(sign * dividend, divisor)
+        case sympy.Abs():
+            return algebra.maximum(to_index(value.args[0]), -to_index(value.args[0]))
+        case sympy.Mod() if any(isinstance(part.base, sympy.Mod) for part in value.args[0].atoms(sympy.Pow)):
+            # The square is the trace of a fault in sympy 1.14, which rewrites (2 * (i % 3)) % 8 to another function.
+            raise GraphError(f"sympy may have got {value} wrong. Write the inner a % b as a - b * (a // b)")
         case sympy.Mod() | sympy.Min() | sympy.Max():
             return functools.reduce(algebra.FUNCTIONS[type(value).__name__.lower()], map(to_index, value.args))
     raise GraphError(f"a size or index may use integers, +, -, *, //, %, Min and Max; got {value}")

@@ -18,6 +18,7 @@ from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import DeclinedError
 from sdfg.library.formats import conversions
 from sdfg.library.operator import Implementation, Operator, type_of
+from sdfg.passes.lifetimes import house_transients
 
 
 def expand(
@@ -31,7 +32,8 @@ def expand(
     _Expansion(emit, target, sizes).body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}
     added = (Requirement(margin, message) for margin, message in emit.requirements.items() if margin not in known)
-    return Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, (*graph.requirements, *added))
+    expanded = Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, (*graph.requirements, *added))
+    return house_transients(expanded)
 
 
 def _every(node: LibraryNode) -> bool:

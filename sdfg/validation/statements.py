@@ -1,7 +1,7 @@
 """What must hold of statements: their types, their symbols' scopes, and the order of their reads and writes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from sdfg.errors import GraphError
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, bitcast, cast, select
@@ -52,7 +52,7 @@ class _Place:
 
     facts: Facts
     symbols: frozenset[str]
-    locals: frozenset[str] = frozenset()
+    locals: Mapping[str, frozenset[str]] = field(default_factory=dict)  # with the symbols that their sizes may use
     loops: tuple[Loop, ...] = ()
     carried: frozenset[str] = frozenset()  # what earlier iterations may have written, where the first may be skipped
     in_branch: bool = False
@@ -60,7 +60,7 @@ class _Place:
 
 def check_statements(graph: Graph) -> None:
     checker = _Checker(graph)
-    outermost = _Place(Facts(margin for margin, _ in graph.requirements), call_symbols(graph) - checker.binders.keys())
+    outermost = _Place(Facts(margin for margin, _ in graph.requirements), checker.sizes)
     checker.visit(graph.body, outermost)
     for name in graph.results:
         if not checker.is_defined(graph.containers[name]):
@@ -74,6 +74,7 @@ class _Checker:
     def __init__(self, graph: Graph) -> None:
         self.containers = graph.containers
         self.binders = {name: statement for statement in walk(graph.body) for name in statement.bound}
+        self.sizes = call_symbols(graph) - self.binders.keys()
         self.private = frozenset[str]().union(*(statement.private for statement in graph.body))
         self.written: set[str] = set()
         self.typed: set[Expr] = set()
@@ -106,7 +107,7 @@ class _Checker:
                 self.written.difference_update(statement.locals)
                 inner = replace(
                     _binding(statement, place),
-                    locals=place.locals.union(statement.locals),
+                    locals={**place.locals, **dict.fromkeys(statement.locals, place.symbols.union(statement.bound))},
                     loops=(*place.loops, statement),
                     carried=_carried(place.loops),
                     in_branch=place.in_branch or isinstance(statement, While),
@@ -188,6 +189,8 @@ class _Checker:
         if name in self.private and name not in place.locals:
             raise GraphError(f"{name!r} is local to a loop, and used outside it. Declare it before the loop")
         self._check_symbols(memlet.symbols | container.view.symbols, place)
+        for early in sorted(container.view.symbols - place.locals.get(name, self.sizes)):
+            raise GraphError(f"the size of {name!r} uses {early!r}, which has no value yet where {name!r} is declared")
         if not place.in_branch:
             _check_constant_bounds(memlet, container)
 
@@ -196,7 +199,8 @@ class _Checker:
         if memlet.combine:
             raise GraphError(f"only a memlet that writes can combine; this one reads {name!r}")
         if not self.is_defined(self.containers[name]) and name not in place.carried:
-            raise GraphError(f"{name!r} is read, but never written before that. Write it first, or make it an argument")
+            advice = "Write it earlier (a block runs where add_block was called), or make it an argument"
+            raise GraphError(f"{name!r} is read, but never written before that. {advice}")
 
     def _check_store(self, memlet: Memlet, place: _Place) -> None:
         name, combine = memlet.container, memlet.combine

@@ -142,6 +142,38 @@ def test_a_loop_index_may_be_negative(builder):
         assert (i >= 0) is not sympy.true
 
 
+def test_a_tasklet_keeps_the_checks_of_its_operations(builder):
+    declare("argument", builder, "int32", x=())
+    with builder.loop(i=("start", -2, -1)) as i:
+        tasklet(builder, lambda v: v**i + abs(i), "x", out="x")
+    with pytest.raises(ValueError, match="negative"):
+        sdfg.compile(builder.finish())(np.array(2, np.int32), start=1)
+
+
+def test_a_slice_may_end_where_data_says(builder):
+    x, k = builder.input("x", "float32", (M, N)), builder.input("k", "int64")
+    total = builder.output("y", np.cumsum(x[k][:k] * 2).sum())
+    with builder.loop(t=2) as t:
+        total += np.sort(x[k + t][k:]).sum()
+    graph, x = builder.finish(), np.arange(20, dtype=np.float32).reshape(4, 5)
+    for program in (sdfg.compile(graph), sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.optimize(graph))), optimize=False)):
+        for k in (2, 0, -2):
+            assert program(x, k) == np.cumsum(x[k][:k] * 2).sum() + x[k][k:].sum() + x[k + 1][k:].sum()
+        with pytest.raises(IndexError):
+            program(x, 4)
+
+
+def test_an_array_sized_by_data_cannot_cross_a_break(builder):
+    x, k = builder.input("x", "float32", (N,)), builder.input("k", "int64")
+    with builder.loop(t=N):
+        head = x[:k] * 2
+        with builder.if_(head.sum() > 0):
+            builder.break_()
+        x[:k] = head
+    with pytest.raises(sdfg.UnsupportedError, match="across a break"):
+        builder.finish()
+
+
 def test_a_constant_is_a_snapshot(builder):
     array = np.ones((2, 3), np.float32)
     builder.add_container("c", POINTER, "constant", value=array)

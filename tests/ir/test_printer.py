@@ -34,3 +34,7 @@ def test_shared_and_deep_expressions_print_in_linear_space():
         shared, deep = shared * shared, deep + 1
     assert len(repr(shared)) < 30 * 3000
     assert len(repr(deep)) < 30 * 3000
+
+
+def test_a_pointers_length_is_named():
+    assert str(sdfg.Container("p", sdfg.Pointer("int8")).length) == "len(p)"

@@ -100,6 +100,17 @@ def size_that_nothing_gives(builder):
     builder.add_memlet(block, node["Y"], builder.add_access(block, "loose"), shape=3)
 
 
+def fraction_into_an_integer(builder):
+    declare("result", builder, "int8", y=())
+    tasklet(builder, lambda: N / 2, out="y")
+
+
+def sized_by_a_later_index(builder):
+    declare("transient", builder, row="i")
+    with builder.loop(i=N):
+        builder.tensor("row").assign(0)
+
+
 def ill_typed(builder):
     s = builder.containers["s"].at()
     builder.emit(sdfg.Tasklet(s, Apply(FLOAT32, "add", (read(s), constant(1, FLOAT64)))))
@@ -129,6 +140,7 @@ FAULTS = {
     "'Y' is an output": one_memlet("Y"),
     "'i' is undeclared here": leaked_index,
     "'K' is undeclared": size_that_nothing_gives,
+    "size of 'row' uses 'i'": sized_by_a_later_index,
     "'own' is local to a loop": leaked_local,
     "'i' hides another": shadowed_index,
     "'M' is both a size": index_named_as_a_size,
@@ -139,6 +151,8 @@ FAULTS = {
     "operands of add must have one dtype": ill_typed,
     "the memlet has the dtype float64": mislabelled_memlet,
     "'out'.* expects the dtype float64; got float32": lambda b: tasklet(b, identity, "s", out=("wide", 0, 0)),
+    "expects the dtype int8; got float64": fraction_into_an_integer,
+    "sympy may have got": lambda b: tasklet(b, identity, ("v", (N % 3) ** 2 % 8), out="s"),
     "'x' takes one element of 'a'": lambda b: tasklet(b, identity, "a", out="s"),
     "with 2 indices": lambda b: tasklet(b, identity, ("a", 0, 0, 0), out="s"),
     "index 4 is out of bounds": lambda b: tasklet(b, identity, ("fixed", 4), out="s"),
