@@ -25,6 +25,7 @@ def parse(arguments):
     parser.add_argument("patterns", nargs="*", help="regular expressions; a case runs if its name has one")
     parser.add_argument("--systems", help=f"with commas between: all, ours, peers, {', '.join(SYSTEMS)}")
     parser.add_argument("--seconds", type=float, default=0.15, help="time spent on each case, for each system")
+    parser.add_argument("--rounds", type=int, default=1, help="run this many times, and keep each case's best median")
     parser.add_argument("--part", default="1/1", metavar="K/N", help="run only every Nth case, from the Kth on")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="take peers' times and the limits from this file")
     parser.add_argument("--save", type=Path, metavar="FILE", help="add the measurements to this file")
@@ -42,15 +43,25 @@ def chosen_systems(suite, options):
     return [name for group in wanted for name in groups[group]]
 
 
-def compare(suite, options):
-    """Run a table of cases. Returns whether sdfg got every one right."""
-    cases = suites.chosen_cases(suite, options)
-    measured = {}
-    for system in chosen_systems(suite, options):
+def best_of_rounds(cases, systems, options):
+    """The systems take turns, so that a noisy spell of the machine does not fall on one of them every time."""
+    rounds = {system: [] for system in systems}
+    for system in systems * options.rounds:
         print(f"running {system}", file=sys.stderr)
         names = [case.name for case in cases if system not in case.skip]
         environment = SYSTEMS[system].environment(options.threads)
-        measured[system] = worker.measurements(options.suite, system, names, environment, options.seconds)
+        rounds[system].append(worker.measurements(options.suite, system, names, environment, options.seconds))
+    # A failure has no time, so it is never hidden by another round.
+    return {
+        system: {name: min((each[name] for each in found), key=lambda it: it.get("seconds", 0)) for name in found[0]}
+        for system, found in rounds.items()
+    }
+
+
+def compare(suite, options):
+    """Run a table of cases. Returns whether sdfg got every one right."""
+    cases = suites.chosen_cases(suite, options)
+    measured = best_of_rounds(cases, chosen_systems(suite, options), options)
     ours = [each for system in measured if not SYSTEMS[system].peer for each in measured[system].values()]
     if options.seconds:
         saved = json.loads(options.peers.read_text()) if options.peers else {}

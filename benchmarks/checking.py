@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import time
 from pathlib import Path
 
 import ml_dtypes
@@ -10,6 +11,7 @@ import platformdirs
 
 # Larger results are compared at this many evenly spread places, so that references are small enough to keep.
 _SAMPLES = 100_003
+_BLAS_SPIN_SECONDS = 0.25  # OpenBLAS's idle threads spin this long, and would take a core from the timing
 _TOLERANCES = {2: 3e-2, 4: 1e-4, 8: 1e-11}  # by the bytes of the narrowest float among the arguments
 
 
@@ -44,6 +46,7 @@ def _references(case, arrays):
         parts = [part for result in results for part in (np.shape(result), _sample(np.asarray(result)))]
         np.savez(path.with_suffix(".partial.npz"), *parts)
         path.with_suffix(".partial.npz").replace(path)
+        time.sleep(_BLAS_SPIN_SECONDS)
     with np.load(path) as saved:
         parts = list(saved.values())
     return [(tuple(shape), sample) for shape, sample in zip(parts[::2], parts[1::2], strict=True)]

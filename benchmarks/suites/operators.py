@@ -192,12 +192,15 @@ def conv2d(batch, inputs, side, outputs, size, stride=1, groups=1, layout="NCHW"
 
 
 def pool(name, reduction, *shape):
+    def of_two(function):
+        return lambda x: function(x, 2)
+
     return case(
         name,
         lambda x: reduction(windows(x, 2, 2), axis=(4, 5)),
         (data(*shape),),
-        lambda sdfg: lambda x, function=getattr(sdfg.ops, name): function(x, 2),
-        lambda torch: lambda x, function=getattr(torch.nn.functional, name): function(x, 2),
+        lambda sdfg: of_two(getattr(sdfg.ops, name)),
+        lambda torch: of_two(getattr(torch.nn.functional, name)),
         skip=("numpy", "jax"),
     )
 
