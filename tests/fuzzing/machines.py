@@ -1,0 +1,54 @@
+"""The CPUs to compile for, and tuning constants so small that little arrays take the schedules of large ones."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+from sdfg.codegen import cache, reductions, specialize
+from sdfg.codegen.llvm import program
+from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
+from sdfg.codegen.llvm.schedule import tuning
+
+CPUS = {"host": host_cpu()}
+if host_cpu().x86:
+    CPUS["x86-64"] = named_cpu("x86-64")
+    CPUS["x86-64-v2"] = named_cpu("x86-64-v2")
+    if host_cpu().avx512:
+        CPUS["x86-64-v3"] = named_cpu("x86-64-v3")
+    else:  # the schedules of AVX-512, which LLVM spells in the host's instructions
+        CPUS["as-avx512"] = dataclasses.replace(
+            host_cpu(), vector_bytes=64, vector_registers=32, masked_bytes=1, gather=True
+        )
+FOREIGN = ("x86-64-v4", "neoverse-n1")  # code for these is emitted, and not run
+
+SMALL_TUNING = {
+    "GRAIN": 64,
+    "ENOUGH_PIECES": 8,
+    "FEW_PIECES": 4,
+    "CHUNKS": 4,
+    "LEAST_CHUNK": 4,
+    "SEARCH_BLOCK": 16,
+    "STRIP_BYTES": 256,
+    "STREAM_ROW_BYTES": 16,
+    "DEPTH_BYTES": 64,
+    "BLOCK_COLUMNS": 32,
+    "BLOCK_ROWS": 16,
+    "STAGED_TILES": 2,
+    "NEAR_STRIDE_BYTES": 64,
+    "FUSED_ROWS": (16, 8),
+}
+
+
+@contextlib.contextmanager
+def machine(name="host", small=False):
+    """Programs are compiled for this CPU, past the disk cache, which knows nothing of changed constants."""
+    cpu = CPUS.get(name) or named_cpu(name)
+    cpu = dataclasses.replace(cpu, l2=4096, l3=512, cores=6) if small else cpu
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(program, "current_cpu", lambda: cpu))
+        patches.enter_context(mock.patch.multiple(cache, load=lambda key: None, store=lambda key, data: None))
+        if small:
+            patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
+            patches.enter_context(mock.patch.object(reductions, "SUM_BLOCK", 4))
+            patches.enter_context(mock.patch.object(specialize, "LARGE", 2048))
+        yield cpu
