@@ -1,6 +1,6 @@
 """Says what each kernel does, how it runs, and why it was not fused with those before it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import KernelReport
@@ -15,7 +15,10 @@ from sdfg.passes.merge import Merger
 _REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
 
 
-def report_kernels(graph: Graph, scheduled: Sequence[Body], facts: Facts) -> tuple[KernelReport, ...]:
+def report_kernels(
+    graph: Graph, scheduled: Sequence[Body], facts: Facts, describe: Callable[[Body], str] | None = None
+) -> tuple[KernelReport, ...]:
+    """`describe` puts a schedule in words, if it is not the CPU's."""
     facts = Facts(facts.known, facts.sizes and facts.sizes.copy())  # words must not narrow the guards
     merger = Merger(graph)
     kernels = [(statement, body) for statement, body in zip(graph.body, scheduled, strict=True) if statement.children]
@@ -35,12 +38,12 @@ def report_kernels(graph: Graph, scheduled: Sequence[Body], facts: Facts) -> tup
         notes += _sequential_loops((statement,), graph, facts)
         writers.update(dict.fromkeys(statement.writes, number))
         reports.append(
-            KernelReport(_schedule(statement, body), _operations(statement), _lines(statement), tuple(notes))
+            KernelReport((describe or _schedule)(body), _operations(statement), _lines(statement), tuple(notes))
         )
     return tuple(reports)
 
 
-def _schedule(statement: Statement, body: Body) -> str:
+def _schedule(body: Body) -> str:
     loops = list(walk(body))
     widths = [loop.widths[0] for loop in loops if isinstance(loop, Lanes)]
     parts = [

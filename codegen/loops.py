@@ -46,5 +46,10 @@ class Size(Let):
         return self.least, self.most
 
 
+@dataclass(frozen=True)
+class Opaque(Let):
+    """A value that the back end must keep as it is, not take apart and compute again inside loops."""
+
+
 def scope(body: Body, locals: tuple[str, ...]) -> Body:
     return (Map((), body, locals=locals),) if locals else body

@@ -8,11 +8,13 @@ from sdfg.ir.cost import likely
 from sdfg.ir.expr import Memlet, constant, identity, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Axis, Body, IfElse, Map, Tasklet
+from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, Tasklet
 from sdfg.ir.types import BOOL, Array, Scalar, kind
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.redundancy import Rename
 from sdfg.passes.scope import Declarations
+
+SUM_BLOCK = 32  # no accumulator takes more than twice this many terms in a row, which is as accurate as a pairwise sum
 
 
 def is_float_sum(nest: Map, declarations: Declarations) -> bool:
@@ -26,14 +28,23 @@ def _from_scratch(nest: Map, declarations: Declarations) -> tuple[Body, dict[Mem
     return (*starts, Rename({old.container: new.container for old, new in parts.items()}).statement(nest)), parts
 
 
-def in_blocks(nest: Map, block: int | None, declarations: Declarations) -> Map:
-    """Reduce each block of the last axis by itself, or without `block` all of that axis, and then the blocks.
+def pairwise(nest: Map, declarations: Declarations, facts: Facts) -> Map:
+    """A sum in as many levels as keep each chain of additions short."""
+    while is_float_sum(nest, declarations) and (blocked := in_blocks(nest, SUM_BLOCK, declarations, facts)):
+        nest = blocked
+    return nest
+
+
+def in_blocks(nest: Map, block: int, declarations: Declarations, facts: Facts) -> Map | None:
+    """Reduce each block of the last axis by itself, and then the blocks. None if there would hardly be two.
 
     map k: s += x[k]      =>      map b: part = 0; map k in block b: part += x[k]; s += part
     """
+    if likely(2 * block, volume(nest.axes), facts):
+        return None
     *outer, last = nest.axes
     inner = replace(nest, axes=(last,))
-    if block is not None:
+    if not likely(2 * block, last.extent, facts):
         blocks, inner = tile(inner, last, block, declarations)
         outer.append(blocks)
     body, parts = _from_scratch(inner, declarations)
@@ -69,3 +80,17 @@ def until_decided(nest: Map, block: int, declarations: Declarations, facts: Fact
     *outer, last = nest.axes
     blocks, inner = tile(Map((last,), (deciding,)), last, block, declarations)
     return Map((*outer, blocks), (IfElse(~read(output) if is_any else read(output), (inner,)),))
+
+
+def accurate_sums(body: Body, declarations: Declarations, facts: Facts) -> Body:
+    """For a plain expansion, whose maps are not known to be independent: only maps that are a sum and nothing else."""
+    result: list[Statement] = []
+    for statement in body:
+        match statement:
+            case Map(_, (Tasklet(output, value),)) if all(m.container != output.container for m in value.memlets):
+                result.append(pairwise(statement, declarations, facts))
+            case _:
+                result.append(
+                    facts.descend(statement, lambda inner, within: accurate_sums(inner, declarations, within))
+                )
+    return tuple(result)

@@ -11,6 +11,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.loops import Threads
 from sdfg.codegen.lowered import FRAME_HEADER, Lowered
+from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.cost import work
 from sdfg.ir.graph import Graph
@@ -26,7 +27,10 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
 
     started = time.perf_counter()
     scheduler = Scheduler(declarations, cpu)
-    kernels = [scheduler.body((statement,), facts, True) if optimize else (statement,) for statement in graph.body]
+    kernels = [
+        scheduler.body((statement,), facts, True) if optimize else accurate_sums((statement,), declarations, facts)
+        for statement in graph.body
+    ]
     debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
 
     started = time.perf_counter()

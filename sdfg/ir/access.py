@@ -11,7 +11,7 @@ from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, long_division, stride_of, symbol, symbols_of, terms_of, total
-from sdfg.ir.nodes import Block, Break, For, Map, Statement
+from sdfg.ir.nodes import Block, Break, For, Let, Map, Statement
 from sdfg.ir.types import Shape, View
 
 Coordinates = tuple[Index | None, ...]  # None where the index comes from data
@@ -46,7 +46,7 @@ def runs_whole(statement: Statement) -> bool:
     """Does its body run to the end for every value in its ranges?"""
     if isinstance(statement, For):
         return abs(statement.step) == 1 and not any(map(exits, statement.body))
-    return isinstance(statement, Map | Block)
+    return isinstance(statement, Map | Block | Let)
 
 
 def magnitude(stride: Index) -> tuple[int, int]:
@@ -87,6 +87,8 @@ def injective(view: View, facts: Facts) -> bool:
 
 def locate(memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
     """The index in `frame` of the element that a memlet addresses, if it provably lies within the frame."""
+    if memlet.index is None:  # a library node's, which covers its view
+        return None
     if memlet.view == frame:
         index = tuple(None if isinstance(at, Expr) else at for at in memlet.index or ())
     elif memlet.indirections or (found := _delinearize(memlet.linear, frame, facts)) is None:
@@ -113,7 +115,7 @@ def _delinearize(linear: Index, frame: View, facts: Facts) -> Shape | None:
 
 def loop_view(memlet: Memlet, facts: Facts, names: Iterable[str]) -> View | None:
     """All that a memlet addresses as the given loop symbols run, with an axis for each one that it depends on."""
-    if memlet.indirections:
+    if memlet.indirections or memlet.index is None:
         return None
     names = [name for name in names if name in symbols_of(memlet.linear)]
     shape, strides, offset = [], [], memlet.linear

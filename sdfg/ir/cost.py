@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sdfg.ir.access import Access, varying
 from sdfg.ir.expr import Apply, Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
@@ -40,6 +41,15 @@ def in_sizes(amount: Index, facts: Facts) -> Index:
     """An amount that may vary from one iteration to the next, at about its largest."""
     bound = facts.highest(amount)
     return substitute(amount, dict.fromkeys(facts.ranges, TYPICAL_SIZE)) if bound is None else bound
+
+
+def footprint(access: Access, outside: Facts) -> Index:
+    """How many elements an access reaches as the loops between some place and it run."""
+    moving = access.memlet.symbols if access.memlet.indirections else symbols_of(access.memlet.linear)
+    ranges = (access.facts.ranges[name] for name in varying(access, outside) if name in moving)
+    return in_sizes(
+        product(high - low + 1 for low, high in ranges if low is not None and high is not None), access.facts
+    )
 
 
 def work(body: Iterable[Statement], facts: Facts) -> Index:

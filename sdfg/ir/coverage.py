@@ -33,7 +33,9 @@ def written(statement: Statement, container: Container, facts: Facts) -> list[Bo
 
 
 def _box(store: Access, container: Container, outside: Facts) -> Box | None:
-    names = varying(store, outside)
+    names = [name for name in varying(store, outside) if len(set(store.facts.ranges[name])) > 1]
+    if not symbols_of(store.memlet.linear).isdisjoint(set(varying(store, outside)).difference(names)):
+        return None
     ends = [end for name in names for end in store.facts.ranges[name] if end is not None]
     view = loop_view(store.memlet, store.facts, names)
     if view is None or len(view.shape) != len(names) or not symbols_of(*ends).isdisjoint(names):

@@ -13,7 +13,7 @@ from sdfg.ir.expr import Expr, Memlet, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, minimum, stride_of, symbols_of, total
-from sdfg.ir.nodes import Body, Check, For, Map, Statement
+from sdfg.ir.nodes import Body, Check, For, Let, Map, Statement
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import Pointer, View
 
@@ -30,7 +30,13 @@ def _checked(body: Body, graph: Graph, facts: Facts, certain: bool) -> Body:
         checker = _Checker(graph, facts, certain, statement)
         if any(checker.memlet(memlet) is not memlet for memlet in statement.loads + statement.stores):
             statement = checker.statement(statement)
-        inner = certain and runs_whole(statement) and symbols_of(*statement.indices).isdisjoint(facts.ranges)
+        inner = (
+            certain
+            and runs_whole(statement)
+            and not isinstance(statement, Let)
+            and symbols_of(*statement.indices).isdisjoint(facts.ranges)
+        )
+        certain = certain and not isinstance(statement, Check)
         result += dict.fromkeys(checker.checks)
         result.append(facts.descend(statement, lambda body, within, sure=inner: _checked(body, graph, within, sure)))  # type: ignore[misc]
     return tuple(result)
@@ -66,6 +72,8 @@ class _Checker(Rewriter):
 
     def memlet(self, memlet: Memlet) -> Memlet:
         container = self.graph.containers[memlet.container]
+        if memlet.index is None:  # a node that the target keeps, which `expand` has given whole containers
+            return memlet
         index = zip(memlet.index or (), memlet.view.shape, strict=True)
         checked = tuple(
             at if isinstance(at, Expr) or self.facts.below(at, size) else index_value(at) for at, size in index

@@ -22,14 +22,19 @@ from sdfg.passes.lifetimes import house_transients
 
 
 def expand(
-    graph: Graph, only: Callable[[LibraryNode], bool] | None = None, target: str = "cpu", sizes: Sizes | None = None
+    graph: Graph,
+    only: Callable[[LibraryNode], bool] | None = None,
+    target: str = "cpu",
+    sizes: Sizes | None = None,
+    keep: tuple[type, ...] = (),
 ) -> Graph:
     """The graph with all its library nodes expanded, or `only` those that a predicate picks.
 
     Operators choose their implementations for the `target`. Those that want static shapes take them from `sizes`.
+    Nodes of the classes in `keep` stay for the target to schedule, each connector on the whole of a container.
     """
     emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
-    _Expansion(emit, target, sizes).body(graph.body, only or _every)
+    _Expansion(emit, target, sizes, keep, graph).body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}
     added = (Requirement(margin, message) for margin, message in emit.requirements.items() if margin not in known)
     expanded = Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, (*graph.requirements, *added))
@@ -41,8 +46,8 @@ def _every(node: LibraryNode) -> bool:
 
 
 class _Expansion:
-    def __init__(self, emit: Emitter, target: str, sizes: Sizes | None) -> None:
-        self.emit, self.target, self.sizes = emit, target, sizes
+    def __init__(self, emit: Emitter, target: str, sizes: Sizes | None, keep: tuple[type, ...], graph: Graph) -> None:
+        self.emit, self.target, self.sizes, self.keep, self.graph = emit, target, sizes, keep, graph
 
     def body(self, body: Body, wanted: Callable[[LibraryNode], bool]) -> None:
         def changes(statement: Statement) -> bool:
@@ -69,6 +74,8 @@ class _Expansion:
         inputs, outputs = dict(node.inputs), dict(node.outputs)
         for name in _in_the_way(operator, inputs, outputs):
             transients.setdefault(name, type_of(node.memlets[name]))
+        if is_kept := isinstance(operator, self.keep):
+            transients |= {name: type_of(m) for name, m in node.memlets.items() if not self.stands_alone(m, node)}
 
         own = {name: Buffer(emit, memlet) for name, memlet in node.memlets.items()}
         staged = {name: emit.transient(t.dtype, t.view.shape, strides=t.view.strides) for name, t in transients.items()}
@@ -78,7 +85,10 @@ class _Expansion:
         buffers = own | staged
         operands = operator.input_connectors.by_position({name: buffers[name] for name in inputs})
         results = operator.output_connectors.by_position({name: buffers[name] for name in outputs})
-        if implementation.compute is not None:
+        if is_kept:
+            inward, outward = (tuple((name, buffers[name].memlet) for name in side) for side in (inputs, outputs))
+            emit.add(replace(node, inputs=inward, outputs=outward))
+        elif implementation.compute is not None:
             from sdfg.library.tracing import traced_body  # the builder imports this module
 
             self.body(traced_body(emit, operator, implementation.compute, operands, results), _every)
@@ -87,6 +97,12 @@ class _Expansion:
         for name in staged:
             if name in outputs:
                 emit.copy(staged[name], own[name])
+
+    def stands_alone(self, memlet: Memlet, node: LibraryNode) -> bool:
+        """Is it all of a container that no other connector uses?"""
+        name = memlet.container
+        container = self.graph.containers.get(name) or next(c for c in self.emit.containers if c.name == name)
+        return memlet.view == container.view and sum(m.container == name for m in node.memlets.values()) == 1
 
     def choose(self, operator: Operator, node: LibraryNode) -> tuple[Implementation, dict[str, Array]]:
         """The first implementation that does not decline, and the conversions that it needs."""

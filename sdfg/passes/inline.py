@@ -24,7 +24,8 @@ from sdfg.ir.rewrite import Rewriter, Substitute
 from sdfg.ir.types import View
 
 MAX_NODES = 64  # larger expressions stay in their own tasklets, which keeps this pass linear
-CHEAP = 2  # worth computing again at each of several reads, to save a store
+REPEATED = 16  # operations and loads that are worth doing again at further reads, to save a trip to memory
+INDEX_ONLY = 3  # worth computing anywhere from indices alone, as a triangular mask is
 PROLOGUE = 8  # worth computing while a matrix product packs its operand
 
 
@@ -147,8 +148,9 @@ class _Inliner:
         if definition is None or memlet.indirections:
             return None
         tasklet, between = definition.tasklet, loops[self.depths[definition] :]
-        only = self.reads[memlet.container] == 1 and self.graph.containers[memlet.container].role == "transient"
-        if not _worthwhile(definition, between, only, facts):
+        others = self.reads[memlet.container] - (self.graph.containers[memlet.container].role == "transient")
+        only = others == 0
+        if not _worthwhile(definition, between, others, facts):
             return None
         value = definition.at(memlet, facts)
         if value is None and isinstance(definition.statement, Map):
@@ -164,22 +166,23 @@ class _Inliner:
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
 
 
-def _worthwhile(definition: _Definition, between: tuple[Statement, ...], only: bool, facts: Facts) -> bool:
-    value = definition.tasklet.value
+def _worthwhile(definition: _Definition, between: tuple[Statement, ...], others: int, facts: Facts) -> bool:
+    """`others` counts the other places that need the value."""
+    value, only = definition.tasklet.value, others == 0
     evaluations: Index = 1
     for loop in between:
         evaluations *= trips(loop)
     if any(memlet.indirections for memlet in value.memlets):
         # It may raise, so it has to be evaluated for every element still.
         return only and evaluations == volume(definition.axes) and all(isinstance(loop, Map) for loop in between)
-    if not value.memlets and definition.cost == 0:
+    if not value.memlets and definition.cost <= (INDEX_ONLY if definition.axes else 0):
         return True
     if definition.axes and not all(isinstance(loop, Map) for loop in between):
         return False
     if definition.cost == 0 and (definition.axes or isinstance(value, Read)):
         return True
     if likely(volume(definition.axes), evaluations, facts):
-        return only or (definition.cost <= CHEAP and bool(definition.axes))
+        return only or (others * (definition.cost + len(value.memlets)) <= REPEATED and bool(definition.axes))
     match between:
         case (Map() as nest, Map()) if only and definition.axes and definition.cost <= PROLOGUE:
             return as_contraction(nest) is not None

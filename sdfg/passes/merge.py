@@ -8,18 +8,19 @@ map i, j: y[i, j] = x[i, j] - m[i]      =>            m[i] = max(x[i, :])
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sdfg.ir.access import accesses, exits, varying
+from sdfg.ir.access import accesses, exits
 from sdfg.ir.contraction import as_contraction
-from sdfg.ir.cost import arithmetic, in_sizes, likely
+from sdfg.ir.cost import arithmetic, footprint, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.index import Index, stride_of
 from sdfg.ir.nodes import Body, Check, Map, Statement, walk
 from sdfg.ir.rewrite import Names
 from sdfg.passes.pairing import conflicts, merged, paired_axes
 
 WINDOW = 24  # how many statements back a partner is sought, which keeps this pass linear
 MAX_ARITHMETIC = 400  # of one merged map; LLVM needs more than linear time for longer loop bodies
+COLUMN = 1024  # elements
 SHARE = 4  # a map gives up axes only for a link that is at least this fraction of its largest operand
 
 
@@ -86,14 +87,31 @@ class Merger:
                 not ordering or not (as_contraction(both, outer) if whole else contraction.is_thin(facts))
             ):
                 return "a matrix product is faster with its own tiles"
-            if not whole and not self.link_is_large(nest, shared, 1 if contraction else SHARE, facts):
+            if not whole and not _link_is_large(nest, (first, second), 1 if contraction else SHARE, facts):
                 return "they share too little data to give up an order of loops for"
+            if not whole and _spans_columns(nest, shared, set(pairs.values() if nest is first else pairs), facts):
+                return "they could share only long columns, which do not stay in cache"
         return both
 
-    def link_is_large(self, nest: Map, shared: frozenset[str], share: int, facts: Facts) -> bool:
-        footprints: dict[bool, dict[Index, None]] = {True: {}, False: {}}
-        for use in accesses((nest,), facts, nest.touches - nest.private):
-            ranges = (use.facts.ranges[name] for name in varying(use, facts) if name in symbols_of(use.memlet.linear))
-            extents = (high - low + 1 for low, high in ranges if low is not None and high is not None)
-            footprints[use.memlet.container in shared][in_sizes(product(extents), use.facts)] = None
-        return any(all(likely(link * share, other, facts) for other in footprints[False]) for link in footprints[True])
+
+def _link_is_large(nest: Map, both: tuple[Map, Map], share: int, facts: Facts) -> bool:
+    shared = both[0].touches & both[1].touches
+    operands = _footprints(nest, nest.touches - nest.private, facts)
+    return all(
+        any(all(likely(link * share, other, facts) for other in operands) for link in _footprints(side, shared, facts))
+        for side in both
+    )
+
+
+def _footprints(nest: Map, containers: frozenset[str], facts: Facts) -> list[Index]:
+    return list(dict.fromkeys(footprint(use, facts) for use in accesses((nest,), facts, containers)))
+
+
+def _spans_columns(nest: Map, shared: frozenset[str], paired: set[str], facts: Facts) -> bool:
+    """Does a paired axis run along memory, with much else to do for each step of it?"""
+    outside = facts.within(axis for axis in nest.axes if axis.name in paired)
+    return any(
+        any(stride_of(use.memlet.linear, name) == 1 for name in paired)
+        and likely(footprint(use, outside), COLUMN + 1, facts)
+        for use in accesses((nest,), facts, shared)
+    )

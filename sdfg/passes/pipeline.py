@@ -24,8 +24,8 @@ from sdfg.passes.simplify import simplify
 Pass = Callable[[Graph, Facts], Graph]
 
 
-def expand_all(graph: Graph, facts: Facts) -> Graph:
-    expanded = expand(graph, sizes=facts.sizes)
+def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type, ...] = ()) -> Graph:
+    expanded = expand(graph, target=target, sizes=facts.sizes, keep=keep)
     for margin, message in expanded.requirements[len(graph.requirements) :]:
         if facts.sizes is not None and not facts.sizes.at_least(margin, 0):
             raise ValueError(message)

@@ -9,7 +9,7 @@ from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, Module, Vector, 
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets, neutral
 from sdfg.codegen.llvm.writer import Value, llvm_type
-from sdfg.codegen.loops import Lanes, Threads
+from sdfg.codegen.loops import Lanes, Opaque, Threads
 from sdfg.codegen.lowered import INTERRUPTED, OUT_OF_MEMORY
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
@@ -57,6 +57,8 @@ class Emitter:
                 self.branch(statement)
             case Let(name, value, body):
                 bound = self.evaluate(value, statement)
+                if isinstance(statement, Opaque):
+                    bound = self.writer.value(f'call i64 asm "", "=r,0"({bound})', INT64, 1)
                 with function.region(function.facts.within(statement)):
                     function.bind(name, bound)
                     self.body(body)

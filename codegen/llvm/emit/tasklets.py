@@ -1,12 +1,15 @@
 """Expressions and assignments, as scalars or across lanes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
+from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity
+from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
 from sdfg.ir.types import FLOAT32, FLOAT64
 
@@ -20,15 +23,27 @@ class Tasklets:
         self.streamed: str | None = None
         self._running: dict[str, Value] = {}
         self._loaded: dict[Memlet, Value] = {}
+        self._waiting: set[Memlet] = set()
+        self._stored: dict[Memlet, Value] = {}
 
     def run(self, tasklets: Sequence[Tasklet]) -> None:
         """Neighbouring tasklets, which may share loads."""
         written = frozenset().union(*(tasklet.writes for tasklet in tasklets))
         loads = dict.fromkeys(m for tasklet in tasklets for m in tasklet.loads if m.container not in written)
-        self._loaded = memory.transposed_loads(self.function, loads)
+        for block in find_blocks(self.function, loads):
+            self._loaded |= load_block(self.function, block)
+        # Stores may wait until the end if nothing here reads them, and no two of them can meet.
+        read = frozenset().union(*(tasklet.reads for tasklet in tasklets))
+        outputs = [tasklet.output for tasklet in tasklets if tasklet.output.container not in read]
+        rows = Counter(name for name, _ in {(m.container, m.linear - constant_term(m.linear)) for m in outputs})
+        direct = {name for name, count in rows.items() if count == 1} - {m.container for m in outputs if m.indirections}
+        blocks = list(find_blocks(self.function, (memlet for memlet in outputs if memlet.container in direct)))
+        self._waiting = {memlet for block in blocks for memlets in block for memlet in memlets}
         for tasklet in tasklets:
             self._tasklet(tasklet, written)
-        self._loaded, self._running = {}, {}
+        for block in blocks:
+            store_block(self.function, block, [self._stored[memlets[-1]] for memlets in block])
+        self._loaded, self._running, self._stored = {}, {}, {}
 
     def evaluate(
         self, roots: Sequence[Expr], source: Source | None, written: frozenset[str] | None = None
@@ -75,6 +90,9 @@ class Tasklets:
                 new, mask = combined(old), function.vector.mask
                 new = new if mask is None else emit_apply(self.writer, "select", old.dtype, (mask, new, old))
             self.writer.line(f"store {new}, ptr {self.sums[name]}")
+            return
+        if output in self._waiting:
+            self._stored[output] = values[0]
             return
         at = memory.address(function, output, indirect, tasklet.source)
         new = combined(memory.load(function, output, at)) if combine else values[0]

@@ -7,11 +7,11 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes
 from sdfg.codegen.loops import Lanes, scope
-from sdfg.codegen.reductions import in_blocks, is_float_sum
+from sdfg.codegen.reductions import in_blocks, pairwise
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, memlets, reduced_scalars, tile, unroll
 from sdfg.ir.access import accesses, varying
 from sdfg.ir.contraction import volume
-from sdfg.ir.cost import SHORT, arithmetic, likely, trips
+from sdfg.ir.cost import SHORT, arithmetic, footprint, likely, trips
 from sdfg.ir.dependence import carried
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
@@ -68,7 +68,7 @@ class Vectorizer:
         native = min(native, wide)
         return tuple(dict.fromkeys((wide, native) if maskable else (wide, min(native, tuning.NARROW_LANES), 1)))
 
-    def inner_loops(self, body: Body, facts: Facts, block: int = tuning.SUM_BLOCK) -> Body:
+    def inner_loops(self, body: Body, facts: Facts) -> Body:
         """Loops that each lane runs by itself: short ones are written out, and long sums go in blocks."""
         result: list[Statement] = []
         for statement in body:
@@ -82,21 +82,9 @@ class Vectorizer:
                 ):
                     result += scope(unroll(statement), statement.locals)
                     continue
-                statement = self.accurate(statement, block, facts)
+                statement = pairwise(statement, self.declarations, facts)
             result.append(facts.descend(statement, self.inner_loops))
         return tuple(result)
-
-    def accurate(self, nest: Map, block: int, facts: Facts) -> Map:
-        """A sum in as many levels as keep each chain of additions short."""
-        while is_float_sum(nest, self.declarations) and (blocked := self.blocks(nest, block, facts)):
-            nest, block = blocked, tuning.SUM_BLOCK
-        return nest
-
-    def blocks(self, nest: Map, block: int, facts: Facts) -> Map | None:
-        """One more level, unless the reduction is short already."""
-        if likely(2 * block, volume(nest.axes), facts):
-            return None
-        return in_blocks(nest, None if likely(2 * block, nest.axes[-1].extent, facts) else block, self.declarations)
 
     def walks_columns(self, nest: Map, lane: Axis, facts: Facts) -> bool:
         """Would each vector of lanes run a long way through memory, skipping what the next one needs?"""
@@ -104,9 +92,9 @@ class Vectorizer:
             return False
         within = facts.within(nest)
         for use in accesses(nest.body, within, nest.touches - nest.private):
-            ranges = (use.facts.ranges[name] for name in varying(use, within) if name in symbols_of(use.memlet.linear))
-            rows = product(high - low + 1 for low, high in ranges if low is not None and high is not None)
-            if stride_of(use.memlet.linear, lane.name) in (-1, 1) and likely(rows, SHORT + 1, use.facts):
+            if stride_of(use.memlet.linear, lane.name) in (-1, 1) and likely(
+                footprint(use, within), SHORT + 1, use.facts
+            ):
                 return likely(lane.extent, 8 * native_lanes(nest.body, self.cpu) + 1, facts)
         return False
 
@@ -125,8 +113,11 @@ class Vectorizer:
             for statement in body:
                 if type(statement) is Map and reduced_scalars(statement, self.declarations):
                     if not statement.has_loops:
-                        statement = self.blocks(arrange(statement, facts), tuning.STRIP_ROWS, facts) or statement
-                    statement = self.accurate(statement, tuning.SUM_BLOCK, facts)
+                        statement = (
+                            in_blocks(arrange(statement, facts), tuning.STRIP_ROWS, self.declarations, facts)
+                            or statement
+                        )
+                    statement = pairwise(statement, self.declarations, facts)
                 if isinstance(statement, Map | For):
                     statement = facts.descend(statement, mark)
                     if likely(trips(statement), SHORT + 1, facts) or statement.has_loops:
@@ -185,13 +176,14 @@ class Vectorizer:
         return replace(row, body=(*copies, *body), locals=(*row.locals, *(new.container for new in moves.values())))
 
     def transposed_axis(self, nest: Map, lane: Axis, facts: Facts) -> Axis | None:
-        """Another axis along which lie the neighbours of what the lanes have to gather."""
+        """Another axis along which lie the neighbours of what the lanes have to gather or scatter."""
         if any(not isinstance(statement, Tasklet) for statement in nest.body):
             return None
         gathered = [
             memlet.linear
             for memlet in memlets(nest.body)
-            if memlet.container not in nest.writes and lane_stride(memlet, lane.name, nest.private) not in (-1, 0, 1)
+            if memlet.container not in nest.writes & nest.reads
+            and lane_stride(memlet, lane.name, nest.private) not in (-1, 0, 1)
         ]
         others = (axis for axis in nest.axes if axis != lane and facts.nonnegative(axis.extent))
         return next((a for a in others if any(stride_of(at, a.name) == 1 for at in gathered)), None)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.product import Product, is_contiguous
 from sdfg.codegen.llvm.schedule.threads import share
-from sdfg.codegen.loops import Lanes, scope
+from sdfg.codegen.loops import Lanes, Opaque, scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.restructure import tiles, unflatten
 from sdfg.ir.collapse import at_position
@@ -28,7 +28,7 @@ from sdfg.ir.expr import Constant, Expr, Memlet, constant, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, substitute, symbol
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Map, Tasklet
+from sdfg.ir.nodes import Axis, Body, IfElse, Map, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import Array, Scalar, Shape, View
 from sdfg.passes.scope import Declarations
@@ -207,7 +207,7 @@ class _Multiplication:
         if isinstance(start, int) or not any(atom.function for atom in start.atoms):
             return read(memlet)
         name = self.nesting.names.fresh("start")
-        self.nesting.open(lambda body: (Let(name, index_value(start), body),), self.nesting.facts)
+        self.nesting.open(lambda body: (Opaque(name, index_value(start), body),), self.nesting.facts)
         return read(at_position(memlet, memlet.linear - start + symbol(name)))
 
     def stores_directly(self) -> bool:

@@ -11,7 +11,7 @@ from sdfg.codegen.llvm.schedule.product import Product
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
-from sdfg.codegen.reductions import in_chunks, is_float_sum, until_decided
+from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, in_chunks, is_float_sum, until_decided
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import estimate, likely, work
@@ -63,7 +63,7 @@ class Scheduler:
         ordered = tuple(sorted(nest.axes, key=lambda axis: axis == lane))
         if nest.axes and is_float_sum(nest, self.declarations):
             width = self.vectorizer.widths(replace(nest, axes=(lane,)), lane.extent, facts)[0] if lane else 1
-            if blocked := self.vectorizer.blocks(replace(nest, axes=ordered), tuning.SUM_BLOCK * width, facts):
+            if blocked := in_blocks(replace(nest, axes=ordered), SUM_BLOCK * width, self.declarations, facts):
                 return self.on_one_thread(blocked, None, facts)
         if lane and (
             search := until_decided(replace(nest, axes=ordered), tuning.SEARCH_BLOCK, self.declarations, facts)

@@ -20,8 +20,7 @@ NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand
 GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
 MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 
-# Reductions. No accumulator takes more than twice SUM_BLOCK terms in a row, which is as accurate as a pairwise sum.
-SUM_BLOCK = 32
+# Reductions.
 SEARCH_BLOCK = 1024  # elements between two looks at whether `any` or `all` is decided
 STRIP_BYTES = 4096  # of the columns that are reduced together
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams

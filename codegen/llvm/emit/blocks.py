@@ -1,0 +1,79 @@
+"""Strided accesses whose elements are neighbours in each lane, done together as whole vectors and shuffles.
+
+x[3*lane], x[3*lane + 1], x[3*lane + 2]      one long vector, dealt out
+x[N*lane], ..., x[N*lane + 3]                a short vector from each lane, transposed
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sdfg.codegen.llvm.emit import memory
+from sdfg.codegen.llvm.emit.function import Function
+from sdfg.codegen.llvm.writer import Value, Writer
+from sdfg.ir.expr import Memlet
+from sdfg.ir.index import Index, constant_term, stride_of
+
+SHUFFLE_BYTES = 16  # shuffles within this many bytes are the cheap ones
+
+Block = list[list[Memlet]]  # for each of the neighbouring elements, the memlets that address it
+
+
+def find_blocks(function: Function, memlets: Iterable[Memlet]) -> Iterator[Block]:
+    vector = function.vector
+    if vector is None or vector.mask is not None or vector.width == 1:
+        return
+    runs: dict[tuple[str, Index], dict[int, list[Memlet]]] = {}
+    for memlet in memlets:
+        strided = stride_of(memlet.linear, vector.name) not in (None, -1, 0, 1)
+        if strided and not memlet.indirections and function.place(memlet.container).lanes == 1:
+            offset = constant_term(memlet.linear)
+            runs.setdefault((memlet.container, memlet.linear - offset), {}).setdefault(offset, []).append(memlet)
+    for (_, linear), run in runs.items():
+        stride = stride_of(linear, vector.name)
+        while run:
+            first = min(run)
+            most = min(SHUFFLE_BYTES // run[first][0].dtype.itemsize, vector.width)
+            counts = [most >> halvings for halvings in range(most.bit_length())]
+            if isinstance(stride, int) and 0 < stride <= memory.SHORT_STRIDE:
+                counts = [stride, 1]
+            count = next(count for count in counts if all(first + step in run for step in range(count)))
+            block = [run.pop(first + step) for step in range(count)]
+            if count > 1:
+                yield block
+
+
+def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
+    first, count, writer = block[0][0], len(block), function.writer
+    at, dtype = memory.address(function, first, (), None), memory.stored_dtype(first.dtype)
+    if at.stride == count:
+        whole = memory.plain_load(function, at.pointer, dtype, count * at.lanes)
+        vectors = [writer.shuffle(whole, None, range(step, whole.lanes, count)) for step in range(count)]
+    else:
+        rows = [memory.plain_load(function, row, dtype, count) for row in memory.lane_pointers(function, at, dtype)]
+        vectors = _transposed(writer, [memory.joined(writer, rows[start::count]) for start in range(count)])
+    values = (memory.from_memory(function, vector, first.dtype) for vector in vectors)
+    return {memlet: value for memlets, value in zip(block, values, strict=True) for memlet in memlets}
+
+
+def store_block(function: Function, block: Block, values: Sequence[Value]) -> None:
+    first, count, writer = block[0][0], len(block), function.writer
+    at = memory.address(function, first, (), None)
+    vectors = [memory.to_memory(function, writer.splat(value, at.lanes)) for value in values]
+    if at.stride == count:
+        picks = (step * at.lanes + lane for lane in range(at.lanes) for step in range(count))
+        memory.plain_store(function, at.pointer, writer.shuffle(memory.joined(writer, vectors), None, picks))
+        return
+    vectors = _transposed(writer, vectors)
+    for lane, pointer in enumerate(memory.lane_pointers(function, at, vectors[0].dtype)):
+        start = lane - lane % count
+        memory.plain_store(function, pointer, writer.shuffle(vectors[lane % count], None, range(start, start + count)))
+
+
+def _transposed(writer: Writer, vectors: list[Value]) -> list[Value]:
+    """Transpose each of the squares that lie side by side in these vectors."""
+    count, lanes = len(vectors), vectors[0].lanes
+    half = count // 2
+    picks = [lane - lane % count + lane % count // 2 + lane % 2 * lanes for lane in range(lanes)]
+    for _ in range(half.bit_length()):  # each round interleaves the first half of the vectors with the second
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [writer.shuffle(a, b, (pick + shift for pick in picks)) for a, b in pairs for shift in (0, half)]
+    return vectors
