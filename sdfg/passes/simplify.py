@@ -18,10 +18,11 @@ from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import MapIndices, Substitute
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+from sdfg.passes.lifetimes import house_transients
 
 
 def simplify(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=_body(graph.body, facts))
+    return house_transients(replace(graph, body=_body(graph.body, facts)))  # a dropped map may have been their home
 
 
 def _body(body: Body, facts: Facts) -> Body:
