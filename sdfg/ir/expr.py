@@ -327,3 +327,8 @@ def identity(combine: str, dtype: DType) -> Constant:
         return Constant(dtype, 256**dtype.itemsize - 1)
     low, high = (-np.inf, np.inf) if kind(dtype) == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return constant(low if combine == "max" else high, dtype)
+
+
+def neutral(combine: str, dtype: DType) -> Constant:
+    """The value that changes no other. It is the identity, but for a float sum, where it is -0.0."""
+    return constant(-0.0, dtype) if combine == "add" and kind(dtype) == "f" else identity(combine, dtype)

@@ -234,7 +234,7 @@ class Scan(Primitive):
     def expand(self, emit: Emitter, x: Buffer, y: Buffer) -> None:
         with emit.map(*without(self.shape, self.axis)) as others:
             total = emit.transient(working_dtype(y.dtype), name="acc")
-            total[()] = expr.identity(self.op, total.dtype)
+            total[()] = expr.neutral(self.op, total.dtype)
             with emit.loop(0, self.shape[self.axis]) as step:
                 at = inserted(others, self.axis, step)
                 total.combine((), self.op, expr.cast(x[at], total.dtype))

@@ -152,6 +152,8 @@ class _Inliner:
         only = others == 0
         if not _worthwhile(definition, between, others, facts):
             return None
+        if any(read.indirections for read in tasklet.loads) and not _is_one_to_one(memlet, between, facts):
+            return None
         value = definition.at(memlet, facts)
         if value is None and isinstance(definition.statement, Map):
             # A reshape merges axes that the producer keeps apart.
@@ -164,6 +166,13 @@ class _Inliner:
         else:
             self.reads.update(read.container for read in tasklet.loads)
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
+
+
+def _is_one_to_one(memlet: Memlet, loops: tuple[Statement, ...], facts: Facts) -> bool:
+    """Does each iteration read an element of its own?"""
+    names = [name for loop in loops for name in loop.bound]
+    view = loop_view(memlet, facts, names)
+    return view is not None and len(view.shape) == len(names) and injective(view, facts)
 
 
 def _worthwhile(definition: _Definition, between: tuple[Statement, ...], others: int, facts: Facts) -> bool:

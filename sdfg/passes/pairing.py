@@ -7,7 +7,7 @@ from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varyin
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Axis, Body, For, Let, Map, Statement, walk
+from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
 from sdfg.ir.rewrite import Names, Substitute
 
 Pairs = dict[str, str]  # an axis of the second map, to the axis of the first that it becomes
@@ -54,15 +54,13 @@ def _slicing(nest: Map, uses: list[Access], coordinates: list[Coordinates], fact
 
 def merged(first: Map, second: Map, pairs: Pairs, names: Names) -> Map:
     """One map over the paired axes, which runs the rest of the first map and then the rest of the second."""
-    shared = tuple(axis for axis in first.axes if axis.name in pairs.values())
-    bound = {name for statement in walk((second,)) for name in statement.bound}
-    renames = {name: names.fresh(name) for name in sorted(bound.intersection(pairs.values()).difference(pairs))}
-    renames |= {old: new for old, new in pairs.items() if old != new}
-    renamed = RenameSymbols(renames).statement(second) if renames else second
-    assert isinstance(renamed, Map)
+    bound = {name for statement in walk((second,)) for name in statement.bound}.difference(pairs)
+    common = {name: names.fresh(name) if name in bound else name for name in pairs.values()}
+    first, second = _renamed(first, common), _renamed(second, {old: common[new] for old, new in pairs.items()})
+    shared = tuple(axis for axis in first.axes if axis.name in common.values())
     body: Body = ()
     locals: tuple[str, ...] = ()
-    for nest in (first, renamed):
+    for nest in (first, second):
         if rest := tuple(axis for axis in nest.axes if axis not in shared):
             body += (replace(nest, axes=rest),)
         else:
@@ -70,18 +68,8 @@ def merged(first: Map, second: Map, pairs: Pairs, names: Names) -> Map:
     return Map(shared, body, locals=locals, source=first.source)
 
 
-class RenameSymbols(Substitute):
-    """Gives symbols other names, also where loops bind them."""
-
-    def __init__(self, renames: Mapping[str, str]) -> None:
-        super().__init__({old: symbol(new) for old, new in renames.items()})
-        self.renames = renames
-
-    def statement(self, statement: Statement) -> Statement:
-        statement = super(Substitute, self).statement(statement)
-        match statement:
-            case Map(axes):
-                return replace(statement, axes=tuple(Axis(self.renames.get(name, name), size) for name, size in axes))
-            case For(name) | Let(name):
-                return replace(statement, name=self.renames.get(name, name))
-        return statement
+def _renamed(nest: Map, names: Mapping[str, str]) -> Map:
+    """With other names for some of its axes."""
+    values = {old: symbol(new) for old, new in names.items() if old != new}
+    axes = tuple(Axis(names.get(name, name), extent) for name, extent in nest.axes)
+    return replace(nest, axes=axes, body=Substitute(values).body(nest.body)) if values else nest

@@ -15,7 +15,9 @@ from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.expand import expand
 from sdfg.passes.initialize import initialize
 from sdfg.passes.inline import inline
+from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
+from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.shrink import shrink_transients
@@ -33,9 +35,10 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
 
 
 # After these a graph is safe to run as it stands.
-PLAIN: tuple[Pass, ...] = (expand_all, initialize, check_bounds)
+PLAIN: tuple[Pass, ...] = (expand_all, initialize, check_bounds, check_overflow)
 
 FUSION: tuple[Pass, ...] = (
+    fix_local_sizes,
     simplify,
     merge_duplicates,
     inline,

@@ -12,7 +12,7 @@ from sdfg.ir.access import Coordinates, accesses, frames, memory_order, pinned, 
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index
+from sdfg.ir.index import Index, symbols_of
 from sdfg.ir.nodes import Body, Loop, Map, Statement
 from sdfg.ir.rewrite import MapMemlets
 from sdfg.ir.types import Array, Scalar, View
@@ -61,6 +61,8 @@ def _shrink(nest: Map, container: Container, facts: Facts) -> tuple[Map, Contain
         kept = [axis for axis in memory_order(frame) if axis not in dropped]
         if any(at[axis] is None for at in coordinates for axis in range(len(at)) if axis not in kept):
             continue
+        if not symbols_of(*(frame.shape[axis] for axis in kept)).isdisjoint(facts.ranges):
+            continue  # see `local_sizes`
         places = {use.memlet: at for use, at in zip(uses, coordinates, strict=True)}
         return _keep_axes(nest, container, frame, kept, places)
     return None

@@ -19,6 +19,7 @@ from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import MapIndices, Substitute
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
 from sdfg.passes.lifetimes import house_transients
+from sdfg.passes.overflow import fits
 
 
 def simplify(graph: Graph, facts: Facts) -> Graph:
@@ -79,10 +80,10 @@ class _Simplifier(MapIndices):
             for value in (True, False):
                 if (needed := margins(node, value)) and all(map(self.facts.nonnegative, needed)):
                     return constant(value, BOOL)
-        return fold(node)
+        return fold(node, self.facts)
 
 
-def fold(node: Apply) -> Expr:
+def fold(node: Apply, facts: Facts) -> Expr:
     """One application whose operands are folded already."""
     constants = [operand for operand in node.operands if isinstance(operand, Constant)]
     match node.function, node.operands:
@@ -100,7 +101,8 @@ def fold(node: Apply) -> Expr:
             return value * (1 / float(divisor.value))
         case "add" | "sub" | "mul" as function, (left, right) if _small_indices(left, right):
             first, second = as_index(left) or 0, as_index(right) or 0
-            return index_value({"add": first + second, "sub": first - second, "mul": first * second}[function])
+            index = {"add": first + second, "sub": first - second, "mul": first * second}[function]
+            return index_value(index) if fits(index, facts) else node
     return node
 
 

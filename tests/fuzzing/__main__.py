@@ -21,7 +21,7 @@ import sdfg
 
 from .trials import trial
 
-TIME_LIMIT = 30  # seconds of CPU for one trial
+TIME_LIMIT = 15  # seconds of CPU for one trial
 MEMORY_LIMIT = 8 << 30
 M_PERTURB = -6  # glibc then fills what it allocates, so that memory which was never written does not pass for zeros
 

@@ -239,7 +239,7 @@ class Writer:
                 raise ValueError("out of hand")
             if (rounds or inherited) and not {value.dtype.name, self.dtype(x)} <= {"float32", "float64"}:
                 raise ValueError("too coarse")
-        except (ValueError, TypeError, IndexError):
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError):
             del self.variables[known:]
             return
         self.lines.append(line)

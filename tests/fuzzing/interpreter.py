@@ -1,4 +1,4 @@
-"""Runs an expanded graph one statement at a time, as docs/graphs.md describes it. It shares no logic with the passes."""
+"""Runs an expanded graph one statement at a time, as docs/graphs.md describes it."""
 
 import functools
 

@@ -7,11 +7,11 @@ from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, Module, Vector, integer, steps
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
-from sdfg.codegen.llvm.emit.tasklets import Tasklets, neutral
+from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes, Opaque, Threads
 from sdfg.codegen.lowered import INTERRUPTED, OUT_OF_MEMORY
-from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.expr import Expr, Memlet, neutral
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, symbol
 from sdfg.ir.nodes import Axis, Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
@@ -176,7 +176,7 @@ class Emitter:
             start = (
                 self.scalar(memlet)
                 if name in tasklets.scanned
-                else writer.constant(neutral(memlet.combine or "", memlet))
+                else writer.constant(neutral(memlet.combine or "", memlet.dtype))
             )
             partials[memlet] = start
 

@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.writer import Value, llvm_type
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, neutral
 from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
 from sdfg.ir.types import FLOAT32, FLOAT64
@@ -106,7 +106,7 @@ class Tasklets:
     def _scan(self, output: Memlet, carry: Value, value: Value) -> Value:
         """Make each lane's running value readable, and give the next carry. Only one operation waits for the last."""
         writer, width, dtype, combine = self.writer, carry.lanes, output.dtype, output.combine or ""
-        nothing = writer.constant(neutral(combine, output), width)
+        nothing = writer.constant(neutral(combine, dtype), width)
         value = writer.splat(value, width)
         if self.function.vector and (mask := self.function.vector.mask):
             value = emit_apply(writer, "select", dtype, (mask, value, nothing))
@@ -117,10 +117,3 @@ class Tasklets:
             value = emit_apply(writer, combine, dtype, (earlier, value))
         self._running[output.container] = emit_apply(writer, combine, dtype, (carry, value))
         return emit_apply(writer, combine, dtype, (carry, writer.shuffle(value, None, [width - 1] * width)))
-
-
-def neutral(combine: str, output: Memlet) -> Constant:
-    """The value that changes nothing. For a float sum that is -0.0."""
-    zero = identity(combine, output.dtype)
-    floating = combine == "add" and output.dtype.kind in "fV"
-    return Constant(zero.dtype, 1 << 8 * zero.dtype.itemsize - 1) if floating else zero
