@@ -1,5 +1,7 @@
 """Property tests of an operator against its NumPy reference."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +15,7 @@ from sdfg import library
 from sdfg.codegen.targets import TARGETS
 from sdfg.ir.graph import Graph, Role
 from sdfg.ir.index import substitute
-from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Shape, kind, to_dtype
+from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Shape, kind
 from sdfg.library.operator import Operator
 
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
@@ -62,16 +64,13 @@ def check_operator(
     if not hasattr(instance, "reference"):
         raise TypeError(f"{instance.name} has no `reference` to be checked against. Add that method")
     described = list(map(_described, inputs or [("M", "N")] * len(instance.input_connectors.required)))
-    rng, declined = np.random.default_rng(seed), []
-    cases = [(to_dtype(dtype), target) for dtype in dtypes for target in targets or TARGETS]
-    for dtype, target in cases:
+    rng = np.random.default_rng(seed)
+    refusals: list[library.DeclinedError | None] = []
+    for dtype, target in itertools.product(dtypes, targets or TARGETS):
         drawn = [each and replace(each, dtype=dtype if each.dtype is None else each.dtype) for each in described]
-        try:
-            _Case(instance, drawn, target).check(rng, sizes, examples, tolerance)
-        except library.DeclinedError as refusal:
-            declined.append(str(refusal))
-    if len(declined) == len(cases):
-        raise AssertionError(f"{instance.name} declined every dtype and target: {declined}")
+        case = _Case(instance, drawn, target)
+        refusals += (case.check(rng, values, tolerance) for values in case.sizes(rng, sizes, examples))
+    assert None in refusals, f"{instance.name} declined every example: {sorted(set(map(str, refusals)))}"
 
 
 def _instance(operator: Any, attributes: Mapping[str, Any]) -> Operator:
@@ -96,7 +95,13 @@ class _Case:
         self.operator, self.target = operator, target
         self.inputs = operator.input_connectors.by_name(inputs)
         self.types = {name: Array(each.dtype, each.shape) for name, each in self.inputs.items()}
-        self.graph = self._build()
+        self.graph = self.expanded = _through_json(self._build())
+        with contextlib.suppress(library.DeclinedError):  # it may still take the sizes of a call
+            self.expanded = _through_json(sdfg.expand(self.graph, target=target))
+        self.programs = {
+            "optimised": sdfg.compile(self.graph, target),
+            "plain": sdfg.compile(self.expanded, target, optimize=False),
+        }
 
     def _build(self) -> Graph:
         builder = sdfg.Builder(self.operator.name)
@@ -116,26 +121,28 @@ class _Case:
             builder.add_memlet(block, node[name], access(name, array, "result"))
         return builder.finish()
 
-    def check(self, rng: np.random.Generator, sizes: Sequence[int], examples: int, tolerance: float | None) -> None:
-        loaded = _through_json(self.graph)
-        expanded = loaded if self.operator.static_shapes else _through_json(sdfg.expand(loaded, target=self.target))
-        programs = {"optimised": sdfg.compile(loaded, self.target), "plain": sdfg.compile(expanded, self.target, False)}
-        for values in self._sizes(expanded, rng, sizes, examples if expanded.symbol_names else 1):
-            arrays = {name: self._draw(name, rng, values) for name in self.inputs}
-            expected = self._reference(arrays, values)
-            types = {name: Array(array.dtype, array.shape) for name, array in arrays.items()}
-            for form, program in programs.items():
-                copies = {name: array.copy() for name, array in arrays.items()}
+    def check(
+        self, rng: np.random.Generator, values: Mapping[str, int], tolerance: float | None
+    ) -> library.DeclinedError | None:
+        """Run one example, or give the reason why the operator does not take it."""
+        arrays = {name: self._draw(name, rng, values) for name in self.inputs}
+        types = {name: Array(array.dtype, array.shape) for name, array in arrays.items()}
+        for form, program in self.programs.items():
+            where = f"{self.operator.name}{self.operator.attributes} on {self.target}, {form}, with {types}"
+            copies = {name: array.copy() for name, array in arrays.items()}
+            try:
                 found = program(*copies.values(), **values)
-                where = f"{self.operator.name}{self.operator.attributes} on {self.target}, {form}, with {types}"
-                for name, array in arrays.items():
-                    assert copies[name].tobytes() == array.tobytes(), f"{where}: it wrote to its input {name!r}"
-                _compare(found if isinstance(found, tuple) else (found,), expected, tolerance, where)
+            except library.DeclinedError as refusal:
+                return refusal
+            for name, array in arrays.items():
+                assert copies[name].tobytes() == array.tobytes(), f"{where}: it wrote to its input {name!r}"
+            _compare(found if isinstance(found, tuple) else (found,), self._reference(arrays, values), tolerance, where)
+        return None
 
-    def _sizes(
-        self, graph: Graph, rng: np.random.Generator, sizes: Sequence[int], count: int
-    ) -> Iterator[dict[str, int]]:
-        operands = [self.graph.containers[name].view.shape for name in (*graph.arguments, *graph.results)]
+    def sizes(self, rng: np.random.Generator, choices: Sequence[int], count: int) -> Iterator[dict[str, int]]:
+        """Values for the symbols that meet the operator's requirements."""
+        graph = self.expanded
+        operands = [graph.containers[name].view.shape for name in (*graph.arguments, *graph.results)]
 
         def suit(values: Mapping[str, int]) -> bool:
             margins = _evaluated(tuple(requirement.margin for requirement in graph.requirements), values)
@@ -143,9 +150,9 @@ class _Case:
             return small and all(margin >= 0 for margin in margins)
 
         for _ in range(count):
-            draws = ({name: int(rng.choice(sizes)) for name in self.graph.symbol_names} for _ in range(DRAWS))
+            draws = ({name: int(rng.choice(choices)) for name in self.graph.symbol_names} for _ in range(DRAWS))
             values = next(filter(suit, draws), None)
-            assert values is not None, f"found no sizes among {sizes} that meet the requirements {graph.requirements}"
+            assert values is not None, f"found no sizes among {choices} that meet the requirements {graph.requirements}"
             yield values
 
     def _draw(self, name: str, rng: np.random.Generator, values: Mapping[str, int]) -> NDArray[Any]:
@@ -184,7 +191,7 @@ def _compare(found: Sequence[Any], expected: Sequence[Any], tolerance: float | N
         if kind(result.dtype) != "f":
             np.testing.assert_array_equal(result, wanted, where)
             continue
-        limits = ml_dtypes.finfo(result.dtype)
+        limits = ml_dtypes.finfo(result.dtype)  # type: ignore[no-untyped-call]
         with np.errstate(over="ignore"):  # what is too large for the dtype is infinite there
             wanted = wanted.astype(result.dtype).astype(FLOAT64)
         scale = np.abs(wanted).max(initial=float(limits.tiny), where=np.isfinite(wanted))

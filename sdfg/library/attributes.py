@@ -29,6 +29,15 @@ def _integer(value: Any) -> int:
     return operator.index(value)
 
 
+def _bool(value: Any) -> bool:
+    is_scalar = getattr(value, "ndim", None) == 0 and getattr(value, "dtype", None) == np.bool_
+    return bool(value) if is_scalar else _instance(value, bool)
+
+
+def _float(value: Any) -> float:
+    return float(value if getattr(value, "ndim", None) == 0 else _instance(value, numbers.Real))
+
+
 def _dtype(value: Any) -> Any:
     if value is None:  # NumPy would take it for float64
         raise TypeError
@@ -38,18 +47,16 @@ def _dtype(value: Any) -> Any:
 # For each annotation: how it reads in a message, and the conversion.
 _LEAVES: dict[Any, tuple[str, Callable[[Any], Any]]] = {
     types.NoneType: ("None", lambda value: _instance(value, types.NoneType)),
-    bool: ("a bool", lambda value: bool(_instance(value, bool, np.bool_))),
+    bool: ("a bool", _bool),
     Poly: ("a symbolic size", lambda value: to_index(_integer(value) if isinstance(value, bool) else value)),
     int: ("an int", _integer),
-    float: ("a float", lambda value: float(_instance(value, numbers.Real))),
+    float: ("a float", _float),
     str: ("a str", lambda value: str(_instance(value, str))),
     np.dtype: ("a dtype", _dtype),
 }
 
 
-@functools.cache
-def annotations_of(operator_class: type) -> dict[str, Any]:
-    return typing.get_type_hints(operator_class)
+annotations_of: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def describe(annotation: Any) -> str:

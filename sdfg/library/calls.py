@@ -13,8 +13,9 @@ from sdfg.frontend.numpy.extents import equal, holds
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import LibraryNode
-from sdfg.ir.types import Array, DType, kind
+from sdfg.ir.types import Array, kind
 from sdfg.jitted import Jitted
+from sdfg.library.connectors import Connectors
 from sdfg.library.errors import OperatorTypeError
 from sdfg.library.operator import Operator, Signature
 
@@ -30,13 +31,13 @@ class JittedOperator(Jitted):
     operator: type[Operator]  # of a short form: the class that was made from it
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, "cpu", dynamic=False)
+        super().__init__(function, None, dynamic=False)
 
 
 @functools.lru_cache(REMEMBERED_OPERATORS)
 def jitted(operator: Operator) -> Callable[..., Any]:
     def call(inputs: Sequence[Any], out: Any) -> Any:
-        return in_builder_of((*inputs, out), lambda: add_node(operator, tensors_of(inputs), out))
+        return in_builder_of((*inputs, out), lambda: add_node(operator, tensors_of(operator, inputs), out))
 
     call.__name__ = operator.name
     return JittedOperator(call)
@@ -52,24 +53,28 @@ def in_builder_of(values: Sequence[Any], action: Callable[[], Any]) -> Any:
         active_builder.reset(token)
 
 
-def tensors_of(inputs: Sequence[Any]) -> list[Tensor | None]:
+def tensors_of(operator: type[Operator] | Operator, inputs: Sequence[Any]) -> list[Tensor | None]:
     """A Python number takes the dtype of the first array that is of its kind, or of a higher one."""
-    operands = [None if value is None else primitives.operand(value) for value in inputs]
-    arrays = [primitives.dtype_of(each) for each in operands if each is not None and not primitives.is_weak(each)]
+    side = operator.input_connectors if isinstance(operator, Operator) else Connectors(operator.inputs)
+    operands = {name: primitives.operand(value) for name, value in side.by_name(inputs).items()}
+    for name in side.required:
+        if name not in operands:
+            raise OperatorTypeError(at_user_line(f"{operator.name} needs an array as its input {name!r}; got none"))
+    arrays = [primitives.dtype_of(each) for each in operands.values() if not primitives.is_weak(each)]
 
-    def dtype(operand: primitives.Operand) -> DType:
+    def tensor(name: str, operand: primitives.Operand) -> Tensor:
         own = primitives.dtype_of(operand)
-        holders = (other for other in arrays if _RANKS[kind(other)] >= _RANKS[kind(own)])
-        return next(holders, own) if primitives.is_weak(operand) and kind(own) != "b" else own
+        adapts = primitives.is_weak(operand) and kind(own) != "b" and name not in operator.unpromoted
+        holders = (other for other in arrays if adapts and _RANKS[kind(other)] >= _RANKS[kind(own)])
+        return primitives.convert(operand, next(holders, own))
 
-    return [None if each is None else primitives.convert(each, dtype(each)) for each in operands]
+    return side.by_position({name: tensor(name, operand) for name, operand in operands.items()})
 
 
 def add_node(operator: Operator, inputs: Sequence[Tensor | None], out: Any) -> Any:
     """Add a node to the active builder, and give its result, or a tuple of several."""
     builder = active_builder.get()
-    named = operator.input_connectors.by_name(inputs)
-    operator, tensors, signature = _fitted(builder, operator, operator.input_connectors.by_position(named))
+    operator, tensors, signature = _fitted(builder, operator, inputs)
     for margin, message in signature.requirements:
         builder.require(margin, at_user_line(message))
     if out is None:

@@ -9,10 +9,10 @@ from typing import Any
 
 from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.integer import SymbolicInt
-from sdfg.frontend.numpy.primitives import as_tensor, write
+from sdfg.frontend.numpy.primitives import as_tensor, cast, write
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Poly
-from sdfg.ir.types import Array
+from sdfg.ir.types import BOOL, FLOAT64, INT64, Array, kind
 from sdfg.library.attributes import can_describe
 from sdfg.library.calls import JittedOperator, add_node, in_builder_of, targets, tensors_of
 from sdfg.library.errors import OperatorTypeError
@@ -50,11 +50,15 @@ def define(
         inputs, attributes = form.split(args, kwargs)
 
         def add() -> Any:
-            tensors = tensors_of(inputs)
-            if not any(map(_holds_tensor, attributes.values())):
-                return add_node(operator_class(**attributes), tensors, out)
+            tensors = tensors_of(operator_class, inputs)
+            stand_ins = _with_scalars(attributes, lambda tensor: tensor.dtype.type(1))
+            node = operator_class(**stand_ins)
+            if not any(map(_holds_scalar, attributes.values())):
+                return add_node(node, tensors, out)
             # A node holds its attributes as numbers. For one that comes from data, the body stands in its place.
-            return _delivered(form.call(function, tensors, attributes), out)
+            values = {name: _as_users_see(value) for name, value in node.attributes.items()}
+            values |= {name: value for name, value in _with_scalars(attributes, _weak).items() if _holds_scalar(value)}
+            return _delivered(form.call(function, tensors, values), out)
 
         return in_builder_of((*inputs, *attributes.values(), out), add)
 
@@ -66,8 +70,25 @@ def define(
     return compiled
 
 
-def _holds_tensor(value: Any) -> bool:
-    return any(map(_holds_tensor, value)) if isinstance(value, tuple | list) else isinstance(value, Tensor)
+def _holds_scalar(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_holds_scalar, value))
+    return isinstance(value, Tensor) and value.ndim == 0
+
+
+def _with_scalars(attributes: Mapping[str, Any], change: Callable[[Tensor], Any]) -> dict[str, Any]:
+    def changed(value: Any) -> Any:
+        if not _holds_scalar(value):
+            return value
+        return change(value) if isinstance(value, Tensor) else tuple(map(changed, value))
+
+    return {name: changed(value) for name, value in attributes.items()}
+
+
+def _weak(tensor: Tensor) -> Tensor:
+    """As the Python number that an attribute is, which promotes nothing."""
+    number = cast(tensor, {"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64))
+    return Tensor(tensor.builder, number.container, number.view, weak=True)
 
 
 def _delivered(found: Any, out: Any) -> Any:
@@ -126,7 +147,7 @@ class _ShortForm:
     def split(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        inputs = []
+        inputs: list[Any] = []
         for each in self.inputs:
             value = bound.arguments[each.name]
             inputs += value if each.kind == Parameter.VAR_POSITIONAL else [value]
@@ -137,7 +158,7 @@ class _ShortForm:
         values = dict(attributes)
         for position, each in enumerate(self.inputs):
             values[each.name] = tuple(inputs[position:]) if each.kind == Parameter.VAR_POSITIONAL else inputs[position]
-        bound = inspect.BoundArguments(self.signature, values)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, values)
         return function(*bound.args, **bound.kwargs)
 
 

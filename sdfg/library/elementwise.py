@@ -14,7 +14,7 @@ from sdfg.library.connectors import Connectors
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import OperatorValueError
 from sdfg.library.operator import expect_dtype
-from sdfg.library.primitive import Primitive, broadcasts, expect_same
+from sdfg.library.primitive import Primitive, broadcasts, expect_same, known
 from sdfg.library.registry import built_in
 
 _OTHER_ARITIES = {"select": 3, "cast": 1, "copy": 1}
@@ -96,7 +96,8 @@ class Iota(Primitive):
         """Any dtype will do."""
 
     def reference(self) -> Any:
-        return self.start + np.arange(self.length) * self.step
+        length, start, step = known((self.length, self.start, self.step))
+        return start + np.arange(length) * step
 
     def expand(self, emit: Emitter, y: Buffer) -> None:
         with emit.map(self.length) as (at,):

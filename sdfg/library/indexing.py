@@ -17,7 +17,7 @@ from sdfg.library.connectors import Connectors
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import OperatorValueError
 from sdfg.library.operator import expect_dtype
-from sdfg.library.primitive import Primitive, broadcasts, expect_same, ufunc_of
+from sdfg.library.primitive import Primitive, broadcasts, expect_same, known, ufunc_of
 from sdfg.library.registry import built_in
 
 
@@ -55,7 +55,7 @@ class Gather(Primitive):
             expect_dtype(connector, memlets[connector], kind(memlets[connector].dtype) in INTEGER, "of an integer")
 
     def reference(self, x: Any, *indices: Any) -> Any:
-        return x[*indices, *np.indices(self.shape)]  # type: ignore[arg-type]
+        return x[*indices, *np.indices(known(self.shape))]
 
     def expand(self, emit: Emitter, x: Buffer, *buffers: Buffer) -> None:
         *indices, y = buffers
@@ -94,7 +94,7 @@ class Scatter(Gather):
             raise OperatorValueError("the connector 'Y' of Scatter takes no combining memlet. Give Scatter combine=")
 
     def reference(self, x: Any, *indices: Any) -> Any:
-        y, at = np.zeros(self.shape_of("Y"), x.dtype), (*indices, *np.indices(self.shape))  # type: ignore[arg-type]
+        y, at = np.zeros(known(self.shape_of("Y")), x.dtype), (*indices, *np.indices(known(self.shape)))
         if self.combine is None:
             y[at] = x
         else:

@@ -59,6 +59,7 @@ class Operator(Operation):
     outputs: ClassVar[Sequence[str]] = ("Y",)
     static_shapes: ClassVar[bool] = False  # sizes are Python integers when it is expanded
     specialised: ClassVar[Sequence[str]] = ()  # inputs whose sizes are worth compiling in, where they are known
+    unpromoted: ClassVar[Sequence[str]] = ()  # inputs where a Python number does not take another input's dtype
     formats: ClassVar[Sequence[Format]] = ()
     implementations: ClassVar[Sequence[Implementation]] = ()
     in_place: ClassVar[bool] = False  # `expand` stays right when an output has the very view of an input

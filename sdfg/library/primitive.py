@@ -1,7 +1,7 @@
 """The base of the few operators that have loops of their own. Their attributes give every connector's shape."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -75,6 +75,11 @@ def inserted(others: Shape, axis: int, item: Index | Expr) -> tuple[Index | Expr
 
 def without(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
+
+
+def known(sizes: Shape) -> tuple[int, ...]:
+    """Sizes as a reference has them, where no symbol is left."""
+    return cast(tuple[int, ...], sizes)
 
 
 def ufunc_of(combine: str) -> Any:

@@ -1,6 +1,6 @@
 """A stable sort along one axis.
 
-Each element becomes an unsigned key that orders as it does. A short row ranks each key by counting those before it,
+Each element becomes an integer key that orders as it does. A short row ranks each key by counting the smaller ones,
 which is all vector work, and a long one takes a radix pass for each byte. The values are then fetched by their places.
 """
 
@@ -18,7 +18,9 @@ from sdfg.library.primitive import Primitive, expect_same, inserted, normal_axis
 from sdfg.library.registry import built_in
 
 DIGIT_BITS = 8
-RANKED_LENGTH = 96  # up to here, comparing all pairs beats the radix passes (float32, AVX-512)
+
+# Up to this length, comparing all pairs beats the radix passes. Measured on float32 with AVX2.
+RANKED_LENGTH = 512
 
 
 @built_in
@@ -62,7 +64,7 @@ class Sort(Primitive):
         length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
         emit.require(length - count, f"cannot take {count} elements from an axis of {length}")
         with emit.map(*without(self.shape, self.axis)) as others:
-            row = _Row(emit, _unsigned(x.dtype), length)
+            row = _Row(emit, _signed(x.dtype), length)
             with emit.map(length) as (at,):
                 key = _key(x[inserted(others, self.axis, at)])
                 row.keys[0, at] = ~key if self.descending else key
@@ -78,20 +80,20 @@ class Sort(Primitive):
                     indices[target] = place
 
 
-def _unsigned(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
+def _signed(dtype: DType) -> DType:
+    return np.dtype(f"i{dtype.itemsize}")
 
 
 def _key(value: Expr) -> Expr:
-    """An unsigned integer of the same order. Both zeros have one key, and so have all NaNs."""
-    dtype = _unsigned(value.dtype)
-    sign = expr.constant(1 << (8 * dtype.itemsize - 1), dtype)
+    """A signed integer of the same order. Both zeros have one key, and so have all NaNs."""
+    dtype = _signed(value.dtype)
+    limits = np.iinfo(dtype)
     if kind(value.dtype) != "f":
-        return expr.cast(value, dtype) ^ sign if kind(value.dtype) == "i" else expr.cast(value, dtype)
+        return expr.cast(value, dtype) ^ limits.min if kind(value.dtype) == "u" else expr.cast(value, dtype)
     bits = expr.bitcast(value, dtype)
-    magnitude = bits & ~sign
+    magnitude = bits & limits.max
     is_nan = magnitude > expr.constant(np.inf, value.dtype).bits
-    return expr.select(is_nan, np.iinfo(dtype).max, expr.select(bits >= sign, sign - magnitude, sign + magnitude))
+    return expr.select(is_nan, limits.max, expr.select(bits < 0, -magnitude, magnitude))
 
 
 class _Row:
@@ -112,7 +114,7 @@ class _Row:
         """Deal the keys into `count` piles. The greatest of the piles' least keys bounds those that are wanted."""
         emit, keys = self.emit, self.keys
         bound, kept = emit.transient(keys.dtype, name="bound"), emit.transient(INT64, name="kept")
-        bound[()], kept[()] = 0, 0
+        bound[()], kept[()] = expr.identity("max", keys.dtype), 0
         with emit.map(count) as (pile,):
             least = emit.transient(keys.dtype, name="least")
             least[()] = expr.identity("min", keys.dtype)
@@ -136,27 +138,26 @@ class _Row:
 
     def _by_rank(self, length: Index) -> None:
         emit, keys = self.emit, self.keys
-        ranks = emit.transient(INT32, RANKED_LENGTH, "ranks")
+        ranks, starts = (emit.transient(INT32, RANKED_LENGTH, name) for name in ("ranks", "starts"))
         with emit.map(length) as (at,):
-            rank = emit.transient(INT32, name="rank")
-            rank[()] = 0
+            smaller = emit.transient(INT32, name="smaller")
+            smaller[()] = 0
             with emit.map(length) as (other,):
-                earlier = emit.value(other, INT32) < emit.value(at, INT32)
-                precedes = (keys[0, other] < keys[0, at]) | (keys[0, other].eq(keys[0, at]) & earlier)
-                rank.combine((), "add", expr.cast(precedes, INT32))
-            ranks[at] = rank[()]
+                smaller.combine((), "add", expr.cast(keys[0, other] < keys[0, at], INT32))
+            ranks[at], starts[at] = smaller[()], at
         with emit.loop(0, length) as at:
-            self.places[1, ranks[at]] = self.places[0, at]
+            self.places[1, self._next(starts, ranks[at])] = self.places[0, at]
         self.side[()] = 1
 
     def _by_digit(self, length: Index, shift: Index) -> None:
         emit, keys, radix = self.emit, self.keys, 2**DIGIT_BITS
 
         def digit(key: Expr) -> Expr:
-            return expr.apply("shift_right", key, emit.value(shift, key.dtype)) & (radix - 1)
+            shifted = expr.apply("shift_right", key ^ expr.identity("max", key.dtype), emit.value(shift, key.dtype))
+            return expr.apply("and", expr.cast(shifted, INT64), radix - 1)
 
         counts, starts = (emit.transient(INT64, radix, name) for name in ("counts", "starts"))
-        total, slot = (emit.transient(INT64, name=name) for name in ("total", "slot"))
+        total = emit.transient(INT64, name="total")
         with emit.let(self.side[()]) as old:
             with emit.map(radix) as (at,):
                 counts[at] = 0
@@ -169,7 +170,15 @@ class _Row:
                     starts[at] = total[()]
                     total[()] = total[()] + counts[at]
                 with emit.loop(0, length) as at:
-                    slot[()] = starts[digit(keys[old, at])]
-                    starts[digit(keys[old, at])] = slot[()] + 1
-                    keys[1 - old, slot[()]], self.places[1 - old, slot[()]] = keys[old, at], self.places[old, at]
+                    key = emit.transient(keys.dtype, name="key")
+                    key[()] = keys[old, at]
+                    slot = self._next(starts, digit(key[()]))
+                    keys[1 - old, slot], self.places[1 - old, slot] = key[()], self.places[old, at]
                 self.side[()] = 1 - old
+
+    def _next(self, starts: Buffer, group: Expr) -> Expr:
+        """Take the first free slot of a group. Keys come in their order, so equal ones keep it."""
+        slot = self.emit.transient(starts.dtype, name="slot")
+        slot[()] = starts[group]
+        starts[group] = slot[()] + 1
+        return expr.cast(slot[()], INT64)

@@ -12,6 +12,7 @@ from sdfg.frontend.tensor import Tensor
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body
 from sdfg.ir.rewrite import splice
+from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import Array, Pointer
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import OperatorTypeError, OperatorValueError
@@ -48,14 +49,22 @@ class _Fragment(Builder):
         return self._freeze()
 
 
+def _inputs(builder: Builder, types: Sequence[Array | None]) -> list[Tensor | None]:
+    def tensor(array: Array) -> Tensor:
+        return Tensor(builder, builder.add_container(builder.names.fresh("_x"), array, "argument"), writeable=False)
+
+    return [None if array is None else tensor(array) for array in types]
+
+
+def placeholders(types: Sequence[Array | None], sizes: Sizes | None) -> list[Tensor | None]:
+    """Tensors that are only asked about. A question on a size is answered for the call at hand, and guarded."""
+    return _inputs(Builder(sizes=sizes), types)
+
+
 @functools.lru_cache(REMEMBERED_SIGNATURES)
 def traced_signature(operator: Operator, compute: Callable[..., Any], inputs: tuple[Array | None, ...]) -> Signature:
     fragment = _Fragment(operator)
-    tensors = [
-        each
-        and Tensor(fragment, fragment.add_container(fragment.names.fresh("_input"), each, "argument"), writeable=False)
-        for each in inputs
-    ]
+    tensors = _inputs(fragment, inputs)
     types = tuple(Array(result.dtype, result.view.shape) for result in fragment.results(compute, tensors))
     return Signature(types, fragment.graph().requirements)
 
@@ -76,7 +85,7 @@ def traced_body(
     def tensor(buffer: Buffer, writeable: bool = False) -> Tensor:
         return Tensor(fragment, operands[buffer.memlet.container], buffer.memlet.view, writeable=writeable)
 
-    results = fragment.results(compute, [buffer and tensor(buffer) for buffer in inputs])
+    results = fragment.results(compute, [None if buffer is None else tensor(buffer) for buffer in inputs])
     for position, buffer in enumerate(outputs):
         if buffer is not None:
             if position >= len(results) or results[position].ndim != len(buffer.shape):

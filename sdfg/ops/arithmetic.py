@@ -1,6 +1,7 @@
 """Elementwise operators: arithmetic that broadcasts but never promotes, and activation functions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,51 +15,51 @@ _sigmoid, _erf = FUNCTIONS["sigmoid"].reference, FUNCTIONS["erf"].reference
 
 
 @operator(np.add)
-def add(a: Tensor, b: Tensor) -> Tensor:
+def add(a: Tensor, b: Tensor) -> Any:
     """`a + b`."""
     expect_one_dtype(a=a, b=b)
     return a + b
 
 
 @operator(np.subtract)
-def sub(a: Tensor, b: Tensor) -> Tensor:
+def sub(a: Tensor, b: Tensor) -> Any:
     """`a - b`."""
     expect_one_dtype(a=a, b=b)
     return a - b
 
 
 @operator(np.multiply)
-def hadamard(a: Tensor, b: Tensor) -> Tensor:
+def hadamard(a: Tensor, b: Tensor) -> Any:
     """`a * b`."""
     expect_one_dtype(a=a, b=b)
     return a * b
 
 
 @operator(np.divide)
-def div(a: Tensor, b: Tensor) -> Tensor:
+def div(a: Tensor, b: Tensor) -> Any:
     """`a / b`. Integers give float64, as in NumPy."""
     expect_one_dtype(a=a, b=b)
     return a / b
 
 
 @operator(np.greater)
-def gt(a: Tensor, b: Tensor) -> Tensor:
+def gt(a: Tensor, b: Tensor) -> Any:
     """`a > b`."""
     expect_one_dtype(a=a, b=b)
     return a > b
 
 
-@operator(np.multiply)
+@operator(np.multiply, unpromoted=("s",))
 def scalar_mul(x: Tensor, s: Tensor) -> Tensor:
     """`x * s` in the dtype of x, for one number s."""
     expect(s.ndim == 0, ValueError, f"s must be one number; got the shape {s.view.shape}. Use hadamard for arrays")
     if kind(x.dtype) != "f":
-        expect_one_dtype(x=x, s=s)
+        expect_kind("s", s, "biu", f"an integer beside x of {x.dtype}")
     return narrowed(widened(x) * cast(s, working_dtype(x.dtype)), x)
 
 
 @operator(lambda x, d: x / d[..., None])
-def div_rows(x: Tensor, d: Tensor) -> Tensor:
+def div_rows(x: Tensor, d: Tensor) -> Any:
     """`x / d[..., None]`: one divisor for each row."""
     expect_one_dtype(x=x, d=d)
     return x / d[..., None]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sdfg import library
+from sdfg.frontend.dispatch import call
 from sdfg.frontend.numpy.extents import demand, to_size
 from sdfg.frontend.numpy.primitives import cast, copy, emit, stretched
 from sdfg.frontend.tensor import Tensor
@@ -30,7 +31,7 @@ def flatten(x: Tensor) -> Tensor:
 @operator(np.roll)
 def roll(x: Tensor, shift: Index | tuple[Index, ...], axis: int | tuple[int, ...] | None = None) -> Any:
     """`np.roll`."""
-    return np.roll(x, shift, axis)
+    return call(x.builder, np.roll, x, shift, axis)
 
 
 @operator(np.cumsum)
@@ -42,10 +43,10 @@ def cumsum(x: Tensor, axis: int | None = -1) -> Any:
 @operator(np.take_along_axis)
 def gather(x: Tensor, index: Tensor, axis: int = -1) -> Any:
     """`np.take_along_axis`."""
-    return np.take_along_axis(x, index, axis)
+    return call(x.builder, np.take_along_axis, x, index, axis)
 
 
-@operator(lambda index, table: table[index])
+@operator(lambda index, table: table[index], unpromoted=("index",))
 def embedding(index: Tensor, table: Tensor) -> Tensor:
     """`table[index]`: the rows that the indices name."""
     expect_kind("index", index, "iu", "an integer")

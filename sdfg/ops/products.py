@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.numpy.extents import demand
-from sdfg.frontend.numpy.primitives import cast, convert, stretched
+from sdfg.frontend.numpy.primitives import cast, convert, elementwise, stretched
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import FLOAT64
 from sdfg.ops.common import (
@@ -27,7 +27,7 @@ from sdfg.ops.rows import exponentials, softmax_reference
 
 
 @operator(np.matmul)
-def bmm(a: Tensor, b: Tensor) -> Tensor:
+def bmm(a: Tensor, b: Tensor) -> Any:
     """`a @ b` for each matrix of a batch. The batch axes broadcast."""
     expect_rank("a", a, "..., m, k")
     expect_rank("b", b, "..., k, n")
@@ -70,7 +70,7 @@ def attention(
 
     wide = floats("q", q)
     scores = grouped(wide) @ widened(k)[:, :, None].swapaxes(3, 4)
-    scores = scores * (cast(1 / np.sqrt(convert(q.shape[3], FLOAT64)), wide.dtype) if scale is None else scale)
+    scores = scores * (cast(elementwise("rsqrt", convert(q.shape[3], FLOAT64)), wide.dtype) if scale is None else scale)
     if causal:
         visible = arange(k.shape[2]) <= arange(q.shape[2])[:, None] + (k.shape[2] - q.shape[2])
         scores = np.where(visible, scores, -np.inf)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.numpy.extents import demand, to_size
+from sdfg.frontend.numpy.extents import check, demand, to_size
 from sdfg.frontend.numpy.primitives import cast, demand_shape
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index
@@ -68,6 +68,8 @@ def _rows(table: Tensor, start: Any, x: Tensor) -> Tensor:
     """One row for each position of x. Unlike a slice, it refuses to run past the table."""
     expect_kind("cos and sin", table, "f", "floats")
     if isinstance(start, Tensor):
+        within = (start >= 0) & (start + x.shape[1] <= table.shape[0])
+        check(within.expression, ValueError, "rope: the rows from start on must be within cos and sin")
         return table[arange(x.shape[1]) + start]
     (length, half), first, count = table.view.shape, to_size(start), x.view.shape[1]
     for margin in (first, length - first - count):

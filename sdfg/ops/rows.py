@@ -25,7 +25,7 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     return narrowed(numerators * (1 / numerators.sum(axis=axis, keepdims=True)), x)
 
 
-def _unit_rows(x: Tensor, eps: float) -> Tensor:
+def _unit_rows(x: Tensor, eps: float) -> Any:
     return x * elementwise("rsqrt", (x * x).mean(axis=-1, keepdims=True) + eps)
 
 

@@ -117,8 +117,9 @@ def conv2d(
     result = primitives.empty(x.builder, (batch, outputs, height, width), working_dtype(x.dtype), _order(layout))
     # The axes: batch, group, output channel, height and width, and then those summed over.
     shape = (batch, groups, outputs // groups, height, width, *size, inputs)
-    patches = np.moveaxis(split(windows, 1, groups, inputs), 2, -1)[:, :, None]
-    filters = np.moveaxis(split(parameter("weight", weight, x), 0, groups, outputs // groups), 2, -1)[:, :, None, None]
+    patches = split(windows, 1, groups, inputs).transpose(0, 1, 3, 4, 5, 6, 2)[:, :, None]
+    filters = split(parameter("weight", weight, x), 0, groups, outputs // groups)
+    filters = filters.transpose(0, 1, 3, 4, 2)[:, :, None, None]
     target = split(result, 1, groups, outputs // groups)
     primitives.emit(library.Contract(shape, (5, 6, 7)), {"A": patches, "B": filters}, {"Y": target})
     if bias is not None:

@@ -6,7 +6,9 @@ Elementwise("add", (M, N)): y = a, b      =>      map i < M, j < N: y[i*N + j] =
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Graph, Requirement
 from sdfg.ir.index import substitute, symbol, symbols_of
@@ -113,16 +115,25 @@ class _Expansion:
             if needed is None:
                 reasons.append(f"none of the formats {list(formats)} takes these types without narrowing")
                 continue
-            tests = [test for test in (getattr(type(operator), "supports", None), implementation.supports) if test]
-            types = {name: needed.get(name) or type_of(memlet) for name, memlet in inputs.items()} if tests else {}
-            verdicts = (test(operator, self.target, *operator.input_connectors.by_position(types)) for test in tests)
-            reason = next((verdict for verdict in verdicts if verdict not in (None, True)), None)
+            types = {name: needed.get(name) or type_of(memlet) for name, memlet in inputs.items()}
+            tests = (test for test in (getattr(type(operator), "supports", None), implementation.supports) if test)
+            reason = next(filter(None, (self.objection(operator, test, types) for test in tests)), None)
             if reason is None:
                 return implementation, needed
-            reasons.append(reason or "declined")
+            reasons.append(reason)
         given = ", ".join(f"{name}: {type_of(memlet)}" for name, memlet in node.inputs)
-        why = "; ".join(dict.fromkeys(map(str, reasons)))
+        why = "; ".join(dict.fromkeys(reasons))
         raise _declined(node, f"has no implementation for ({given}) on the target {self.target!r}: {why}")
+
+    def objection(self, operator: Operator, supports: Callable[..., Any], types: Mapping[str, Array]) -> str | None:
+        from sdfg.library.tracing import placeholders
+
+        inputs = placeholders(operator.input_connectors.by_position(types), self.sizes)
+        try:
+            verdict = supports(operator, self.target, *inputs)
+            return None if verdict is None or (not isinstance(verdict, str) and verdict) else verdict or "it declines"
+        except UnsupportedError:
+            return "it depends on sizes that only a call gives"
 
     def specialised(self, operator: Operator, node: LibraryNode) -> tuple[Operator, LibraryNode]:
         """With this call's values for the symbols in the shapes that the operator wants as integers."""

@@ -118,11 +118,20 @@ def test_a_decision_on_a_size_specialises_under_jit():
         assert halve_long(np.ones(length))[0] == (0.5 if length > 4 else 1)
 
 
+def test_the_long_form_inside_jit_follows_what_it_captures():
+    held = [Total(sign=1)]
+    both = sdfg.jit(lambda x, scale: held[0](x) + Total(scales=(scale,))(x))
+    np.testing.assert_allclose(both(X, 2.0), 3 * X, rtol=1e-6)
+    held[0] = Total(sign=-1)
+    np.testing.assert_allclose(both(X, 4.0), 3 * X, rtol=1e-6)
+    assert "test.total" in str(both.graph(X, 4.0))
+
+
 def test_optional_and_variadic_inputs():
     np.testing.assert_allclose(Total(sign=-1)(X, None, X, X), -3 * X, rtol=1e-6)
     np.testing.assert_allclose(Total(scales=[2, 3])(X, 1.0), (X + 1) * 6, rtol=1e-6)
     check_operator(Total, ("M", "N"), None, ("N",), ("M", 1), dtypes=["float64"], scales=(0.5,))
-    with pytest.raises(TypeError, match="'x' is not connected"):
+    with pytest.raises(TypeError, match="needs an array as its input 'x'"):
         Total()()
 
 
@@ -165,6 +174,32 @@ def test_the_first_implementation_that_does_not_decline_is_used():
         sdfg.UnsupportedError, match=r"test_own_operators.py.*only for a GPU; 4 by 6; none of the formats"
     ):
         Marked()(np.ones(3))
+
+
+def test_one_program_picks_an_implementation_for_each_call():
+    graph = graph_of(Marked(), ("float32", ("M", "N")))
+    program = sdfg.compile(graph)
+    assert [program(x)[0, 0] for x in (X, X[:3], X, X.T.copy())] == [2, 3, 2, 3]
+    assert sdfg.compile(sdfg.expand(graph))(X)[0, 0] == 3
+
+
+def test_check_operator_passes_over_what_is_declined():
+    @sdfg.register
+    class Long(sdfg.Operator):
+        name = "test.long"
+
+        def supports(self, target, x):
+            return None if x.shape[0] > 4 else "too short"
+
+        def compute(self, x):
+            return x + 1
+
+        def reference(self, x):
+            return x + (len(x) > 4)
+
+    check_operator(Long, ("N",), dtypes=["float32"], sizes=(2, 9))
+    with pytest.raises(AssertionError, match="declined every example.*too short"):
+        check_operator(Long, ("N",), dtypes=["float32"], sizes=(2,), examples=1)
 
 
 def test_loading_names_an_operator_that_is_not_registered():

@@ -107,6 +107,15 @@ def test_lists_and_python_numbers_are_operands():
         assert result.dtype == np.float16
 
 
+def test_numpy_scalars_are_attributes_and_an_int_is_an_index():
+    x = normal(1, 2, 3, 4)
+    np.testing.assert_array_equal(ops.embedding(1, x[0, 0]), x[0, 0, 1])
+    np.testing.assert_array_equal(ops.sort(x, np.int64(2), np.True_)[0], -np.sort(-x, axis=2))
+    graph = ops.attention.graph(x, x, x, scale=np.float64(0.5))
+    assert [each.name for each in graph.declarations if each.dtype == np.float64] == ["scale"]
+    np.testing.assert_allclose(ops.attention(x, x, x, scale=np.float64(0.5)), ops.attention(x, x, x), rtol=1e-5)
+
+
 def test_rope_angles_stay_accurate_far_out():
     cos, sin = ops.rope_freqs(64, 2, start=100_000)
     angles = np.outer([100_000, 100_001], 10000.0 ** (-np.arange(32) / 32))
@@ -218,6 +227,10 @@ X = normal(2, 4)
         (lambda: ops.softmax(np.arange(3)), TypeError, "must be a float"),
         (lambda: ops.softmax(X, axis=2), ValueError, "axis"),
         (lambda: ops.softmax(X, axis="last"), TypeError, "'axis' of softmax must be an int"),
+        (lambda: ops.softmax(X, axis=1.0), TypeError, "'axis' of softmax must be an int"),
+        (lambda: ops.rmsnorm(X, X[0], eps=X[0]), TypeError, "'eps' of rmsnorm must be a float"),
+        (lambda: ops.relu(None), TypeError, "needs an array"),
+        (lambda: ops.rope(normal(1, 2, 1, 8), X, X, start=np.int64(-1)), ValueError, "within cos and sin"),
         (lambda: ops.scalar_mul(X, X), ValueError, "one number"),
         (lambda: ops.rmsnorm(X, normal(3)), ValueError, "weight must have the shape"),
         (lambda: ops.dense(X, normal(3, 4, dtype=np.float64)), TypeError, "narrower"),
