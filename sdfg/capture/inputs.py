@@ -43,7 +43,7 @@ class Inputs:
 
     def _size(self, name: str, array: NDArray[Any], axis: int, path: Path) -> Index:
         if not self.history.size_varies(path, array.shape, axis):
-            return array.shape[axis]
+            return int(array.shape[axis])
         size = self._symbol(f"{name}_size{axis}", array.shape[axis])
         self._dimensions += filter(None, [name_of(size)])
         return size
@@ -56,7 +56,7 @@ class Inputs:
             return dense_strides(shape, order)
 
         def stride(axis: int) -> Index:
-            step = array.strides[axis] // array.itemsize
+            step = array.strides[axis] // array.itemsize if array.shape[axis] > 1 else 1  # as a call will bind it
             varies = self.history.varies((path, "stride", array.ndim, axis), step)
             if not varies and (abs(step) <= 1 or all(isinstance(size, int) for size in shape)):
                 return step
@@ -65,6 +65,8 @@ class Inputs:
         return tuple(map(stride, range(array.ndim)))
 
     def _symbol(self, stem: str, value: int) -> Index:
+        if self.tracer.choices.fixed_sizes:
+            return value
         name = self.builder.names.fresh(stem)
         self.tracer.values[name] = value
         index: Index = symbol(name)
