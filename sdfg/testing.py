@@ -1,6 +1,7 @@
 """Property tests of an operator against its NumPy reference."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +58,7 @@ def check_operator(
     a shape, an `sdfg.Array`, an `Input`, or None if it is absent; by default each required one has the shape (M, N).
 
     For each dtype, one graph with symbolic sizes goes through JSON, as it is and expanded. It then runs on each target
-    (by default all), optimised and plain, with sizes drawn from `sizes`. What the operator declines is passed over.
+    (by default each that is available), optimised and plain, with sizes drawn from `sizes`. What the operator declines is passed over.
     The reference runs in float64, and `tolerance` is relative to the greatest element of its result.
     """
     instance = _instance(operator, attributes)
@@ -66,11 +67,22 @@ def check_operator(
     described = list(map(_described, inputs or [("M", "N")] * len(instance.input_connectors.required)))
     rng = np.random.default_rng(seed)
     refusals: list[library.DeclinedError | None] = []
-    for dtype, target in itertools.product(dtypes, targets or TARGETS):
+    for dtype, target in itertools.product(dtypes, targets or available_targets()):
         drawn = [each and replace(each, dtype=dtype if each.dtype is None else each.dtype) for each in described]
         case = _Case(instance, drawn, target)
         refusals += (case.check(rng, values, tolerance) for values in case.sizes(rng, sizes, examples))
     assert None in refusals, f"{instance.name} declined every example: {sorted(set(map(str, refusals)))}"
+
+
+@functools.cache
+def available_targets() -> tuple[str, ...]:
+    """Those on which a program runs here. Others lack their library or a device."""
+    found = []
+    for target in TARGETS:
+        with contextlib.suppress(sdfg.UnsupportedError):
+            sdfg.compile(sdfg.Builder().finish(), target)()
+            found.append(target)
+    return tuple(found)
 
 
 def _instance(operator: Any, attributes: Mapping[str, Any]) -> Operator:

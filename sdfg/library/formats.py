@@ -61,8 +61,10 @@ def conversions(
     formats: Sequence[Format], inputs: Mapping[str, Memlet], outputs: Mapping[str, Memlet]
 ) -> dict[str, Array] | None:
     """The transients, by connector, of the first format that needs fewest. None if no format takes the memlets."""
+    if not formats:
+        return {}
     memlets, candidates = {**inputs, **outputs}, []
-    for format in formats or ({},):
+    for format in formats:
         forms = {name: Form.of(format.get(name, format.get(f"*{name.rstrip('0123456789')}"))) for name in memlets}
         if all(forms[name].takes(memlet, name in inputs) for name, memlet in memlets.items()):
             needed = ((name, forms[name].conversion(memlet)) for name, memlet in memlets.items())

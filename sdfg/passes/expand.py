@@ -115,9 +115,8 @@ class _Expansion:
             if needed is None:
                 reasons.append(f"none of the formats {list(formats)} takes these types without narrowing")
                 continue
-            types = {name: needed.get(name) or type_of(memlet) for name, memlet in inputs.items()}
             tests = (test for test in (getattr(type(operator), "supports", None), implementation.supports) if test)
-            reason = next(filter(None, (self.objection(operator, test, types) for test in tests)), None)
+            reason = next(filter(None, (self.objection(operator, test, node, needed) for test in tests)), None)
             if reason is None:
                 return implementation, needed
             reasons.append(reason)
@@ -125,9 +124,12 @@ class _Expansion:
         why = "; ".join(dict.fromkeys(reasons))
         raise _declined(node, f"has no implementation for ({given}) on the target {self.target!r}: {why}")
 
-    def objection(self, operator: Operator, supports: Callable[..., Any], types: Mapping[str, Array]) -> str | None:
+    def objection(
+        self, operator: Operator, supports: Callable[..., Any], node: LibraryNode, converted: Mapping[str, Array]
+    ) -> str | None:
         from sdfg.library.tracing import placeholders
 
+        types = {name: converted.get(name) or type_of(memlet) for name, memlet in node.inputs}
         inputs = placeholders(operator.input_connectors.by_position(types), self.sizes)
         try:
             verdict = supports(operator, self.target, *inputs)

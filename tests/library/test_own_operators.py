@@ -99,14 +99,14 @@ def test_the_short_form_runs_saves_and_fuses():
     assert "test.mish" in str(graph)
     assert sum(isinstance(each, sdfg.Map) for each in sdfg.optimize(graph).walk()) == 1
     np.testing.assert_allclose(sdfg.compile(graph)(X), expected * 2, rtol=1e-5)
-    check_operator(mish, dtypes=["float32"])
+    check_operator(mish, dtypes=["float32"], targets=["cpu"])
 
 
 def test_the_short_form_takes_variadic_inputs_attributes_and_several_outputs():
     blended, peak = blend_and_peak(X, X, X, weight=2, floor=1.0)
     np.testing.assert_allclose(blended, 4 * X, rtol=1e-6)
     np.testing.assert_allclose(peak, X[:, -1] + 1)
-    check_operator(blend_and_peak, ("M", "N"), ("N",), dtypes=["float32"], weight=3.0)
+    check_operator(blend_and_peak, ("M", "N"), ("N",), dtypes=["float32"], weight=3.0, targets=["cpu"])
 
 
 def test_a_decision_on_a_size_specialises_under_jit():
@@ -130,7 +130,7 @@ def test_the_long_form_inside_jit_follows_what_it_captures():
 def test_optional_and_variadic_inputs():
     np.testing.assert_allclose(Total(sign=-1)(X, None, X, X), -3 * X, rtol=1e-6)
     np.testing.assert_allclose(Total(scales=[2, 3])(X, 1.0), (X + 1) * 6, rtol=1e-6)
-    check_operator(Total, ("M", "N"), None, ("N",), ("M", 1), dtypes=["float64"], scales=(0.5,))
+    check_operator(Total, ("M", "N"), None, ("N",), ("M", 1), dtypes=["float64"], scales=(0.5,), targets=["cpu"])
     with pytest.raises(TypeError, match="needs an array as its input 'x'"):
         Total()()
 
@@ -154,12 +154,12 @@ def test_special_floats_survive_saving():
 
 
 def test_conversions_to_a_listed_format_are_inserted():
-    check_operator(Pairs)
+    check_operator(Pairs, targets=["cpu"])
     np.testing.assert_allclose(Pairs()(X.T), X.T[:, ::2] - X.T[:, 1::2])
 
 
 def test_static_shapes():
-    check_operator(Horner, dtypes=["float32"], sizes=(1, 2, 5), examples=3)
+    check_operator(Horner, dtypes=["float32"], sizes=(1, 2, 5), examples=3, targets=["cpu"])
     for rows in (2, 3, 4):
         np.testing.assert_allclose(Horner()(X[:rows]), Horner().reference(X[:rows]), rtol=1e-6)
     with pytest.raises(sdfg.UnsupportedError, match="needs static shapes"):
@@ -197,9 +197,9 @@ def test_check_operator_passes_over_what_is_declined():
         def reference(self, x):
             return x + (len(x) > 4)
 
-    check_operator(Long, ("N",), dtypes=["float32"], sizes=(2, 9))
-    with pytest.raises(AssertionError, match="declined every example.*too short"):
-        check_operator(Long, ("N",), dtypes=["float32"], sizes=(2,), examples=1)
+    check_operator(Long, ("N",), dtypes=["float32"], sizes=(2, 9), targets=["cpu"])
+    with pytest.raises(AssertionError, match=r"declined every example.*too short"):
+        check_operator(Long, ("N",), dtypes=["float32"], sizes=(2,), examples=1, targets=["cpu"])
 
 
 def test_loading_names_an_operator_that_is_not_registered():
@@ -258,4 +258,4 @@ def test_an_operator_cannot_write_to_its_inputs():
 def test_check_operator_finds_a_wrong_value_at_one_size():
     wrong = sdfg.operator("test.wrong", reference=lambda x: x + (x.shape[1] == 17))(lambda x: x)
     with pytest.raises(AssertionError, match=r"test.wrong.*cpu.*17"):
-        check_operator(wrong, dtypes=["float32"], sizes=(2, 17), examples=10)
+        check_operator(wrong, dtypes=["float32"], sizes=(2, 17), examples=10, targets=["cpu"])

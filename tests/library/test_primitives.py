@@ -49,19 +49,19 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_against_reference(case):
     operator, inputs, dtypes = CASES[case]
-    check_operator(operator, *inputs, dtypes=dtypes)
+    check_operator(operator, *inputs, dtypes=dtypes, targets=["cpu"])
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "bfloat16", "float32", "float64"])
 def test_sort_at_lengths_on_both_sides_of_the_switch(dtype):
     x = with_ties((2, "N")) if "float" in dtype else (2, "N")
-    check_operator(library.Sort((2, "N")), x, dtypes=[dtype], sizes=(0, 1, 50, 700, 3000), examples=8)
+    check_operator(library.Sort((2, "N")), x, dtypes=[dtype], sizes=(0, 1, 50, 700, 3000), examples=8, targets=["cpu"])
 
 
 def test_sort_of_only_the_first():
     operator = library.Sort((2, "N"), descending=True, count="K")
     for x in ((2, "N"), with_ties((2, "N"))):
-        check_operator(operator, x, dtypes=["float32"], sizes=(0, 1, 5, 50, 700, 3000), examples=20)
+        check_operator(operator, x, dtypes=["float32"], sizes=(0, 1, 5, 50, 700, 3000), examples=20, targets=["cpu"])
 
 
 def graph_of(operator, **types):

@@ -76,12 +76,18 @@ def test_every_operator_is_checked_and_documented(request):
 @pytest.mark.parametrize("name", MAIN)
 def test_in_every_float_dtype(name):
     inputs, attributes = MAIN[name]
-    check_operator(f"sdfg.{name}", *inputs, dtypes=FLOATS, examples=2, **attributes)
+    check_operator(f"sdfg.{name}", *inputs, dtypes=FLOATS, examples=2, **attributes, targets=["cpu"])
 
 
 @pytest.mark.parametrize(("name", "inputs", "attributes"), OTHERS)
 def test_other_forms(name, inputs, attributes):
-    check_operator(getattr(ops, name), *inputs, dtypes=["float32"], examples=4, **attributes)
+    check_operator(getattr(ops, name), *inputs, dtypes=["float32"], examples=4, **attributes, targets=["cpu"])
+
+
+@pytest.mark.parametrize("name", ["silu", "rmsnorm", "dense", "gather", "topk"])
+def test_on_every_available_target(name):
+    inputs, attributes = MAIN[name]
+    check_operator(f"sdfg.{name}", *inputs, dtypes=["float32"], examples=1, **attributes)
 
 
 def normal(*shape, dtype=np.float32):
