@@ -80,6 +80,7 @@ def build(
     code.require([*call.sizes.guards, *executable.guards])
     writer.disjoint()
     code.fill(launch, map(code.evaluate, executable.words))
+    del writer.code  # a cycle through the writer would keep the arrays of this call alive
     owned = (executable, tuple(sources), held, finish, [type(value) for value in values.values()])
     return Route(code.finish(0 if finish is None else id(finish)), tuple(watches), owned)
 

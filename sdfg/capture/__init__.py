@@ -1,10 +1,12 @@
 """Captures a Python function as a graph, with guards on everything that it read from outside.
 
-source, syntax        find a function's syntax tree, and route it through the tracer
-calls, builtins       what each call does: traced, compiled, run at once or refused
+source, syntax, hooks find a function's syntax tree, and route it through the tracer
+calls, origins        what each call does: traced, compiled, run at once or refused
+functions, builtins   the traced twins of the user's functions, and of some of Python's
 outside, standins     what the function sees in place of the values that it did not make
-history               which sizes and numbers are symbols
+inputs, history       arrays and numbers as arguments, and which sizes are symbols
 control/, numbers     loops and branches, and the math module
-tracer, results       one run of the function, and what it returned
+tracer, builder       one run of the function
+results, structures   what it returned
 paths, wrapper        the guards, and the generated function that checks them
 """

@@ -26,13 +26,16 @@ def loops_at(place: Place) -> list[Scope]:
 
 
 class TracingBuilder(Builder):
-    """`unknown` is called when Python needs the number for an index that has none in this call."""
+    """`unknown` is called when Python needs the number for an index that has none in this call.
+
+    One that is `sparing` with guards keeps a `min` or `max` of sizes as it is, and so also serves tiny arrays.
+    """
 
     sizes: Sizes
 
-    def __init__(self, name: str, sizes: Sizes, unknown: Callable[[Index], NoReturn]) -> None:
+    def __init__(self, name: str, sizes: Sizes, unknown: Callable[[Index], NoReturn], sparing: bool) -> None:
         super().__init__(name, sizes)
-        self._unknown = unknown
+        self._unknown, self.sparing = unknown, sparing
         self._homes: dict[str, Scope] = {}  # the loops that containers are local to
         self._bound: dict[Expr, Scope] = {}
         self.errors: list[str] = []  # those of the checks so far
@@ -76,6 +79,11 @@ class TracingBuilder(Builder):
         facts = Facts(self.facts.known)
         facts.ranges = self.facts.ranges
         return facts.nonnegative(margin)
+
+    def settles(self, margin: Index) -> bool | None:
+        if self.sparing and self.sizes.knows(margin):
+            return True if self.proves(margin) else False if self.proves(-margin) else None
+        return self.holds(margin)
 
     def mark(self) -> int:
         """The position of the next statement among the items of the open scope."""

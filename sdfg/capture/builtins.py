@@ -80,7 +80,7 @@ def _replace(tracer: Tracer, value: Any, /, **changes: Any) -> Any:
 def _copy(tracer: Tracer, value: Any) -> Any:
     if not is_proxy(value):
         return copy.copy(value)
-    instance = object.__new__(python_type(value))
+    instance: Any = object.__new__(python_type(value))
     for name in subject_of(value).attributes():
         object.__setattr__(instance, name, getattr(value, name))
     return Subject(tracer, instance, None).proxy
@@ -108,5 +108,5 @@ def _as_text(function: Callable[..., Any]) -> None:
 
 for _function in (map, filter, functools.reduce, itertools.starmap):
     _with_callback(_function)
-for _function in (str, repr, format):
-    _as_text(_function)
+for _formatter in (str, repr, format):
+    _as_text(_formatter)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control.flow import Exit
 from sdfg.capture.control.folds import Generated
 from sdfg.capture.control.merging import is_number
+from sdfg.capture.control.ranges import with_arrays
 from sdfg.capture.functions import Functions, Globals
 from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
 from sdfg.capture.outside import LONG_SEQUENCE
@@ -48,8 +49,14 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def _is_table(items: Sequence[Any], key: Any) -> bool:
+    """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
+    is_data = isinstance(key, Tensor) or (isinstance(key, SymbolicInt) and len(items) > LONG_SEQUENCE)
+    return is_data and len(items) > 0 and all(map(is_number, items))
+
+
 class Calls:
-    Exit, Generated = Exit, Generated
+    Exit, Generated, key = Exit, Generated, staticmethod(with_arrays)
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.flow, self.loops = tracer, tracer.flow, tracer.loops
@@ -113,6 +120,7 @@ class Calls:
 
     def compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Add nodes for a call on symbolic values. Any other is worked out now."""
+        args = with_arrays(args) if package_of(function) == "numpy" else args
         if dispatch.supports(function):
             is_symbolic = any(isinstance(leaf, Symbolic) for leaf in leaves((args, tuple(kwargs.values()))))
             makers = _BUFFERS if self.tracer.choices.plain_tables else _BUFFERS + _TABLES
@@ -140,12 +148,10 @@ class Calls:
 
     def item(self, value: Any, key: Any) -> Any:
         if isinstance(value, Tensor):
-            return value[key]
-        if isinstance(value, list | tuple) and isinstance(key, Symbolic) and value:
-            # A short list with a loop's index is better unrolled, as its items then stay plain numbers.
-            if (isinstance(key, Tensor) or len(value) > LONG_SEQUENCE) and all(map(is_number, value)):
-                found = as_tensor(self.tracer.builder, value)[key]
-                return weakened(found) if found.scalar and all(map(is_weak, value)) else found
+            return value[with_arrays(key)]
+        if isinstance(value, list | tuple) and _is_table(value, key):
+            found = as_tensor(self.tracer.builder, value)[key]
+            return weakened(found) if found.scalar and all(map(is_weak, value)) else found
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
 
     def same(self, left: Any, right: Any) -> bool:

@@ -20,6 +20,12 @@ class History:
     changed: set[Hashable] = field(default_factory=set)
     resized: set[tuple[Path, int]] = field(default_factory=set)  # sizes that changed, with their axes
     widenings: int = 0
+    traces: int = 0
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Have guards on sizes failed before, or has the user said that they would?"""
+        return self.dynamic or self.traces >= WIDEN_ARGUMENTS
 
     def copy(self) -> History:
         return replace(self, first=dict(self.first), changed=set(self.changed), resized=set(self.resized))

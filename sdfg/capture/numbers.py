@@ -144,5 +144,5 @@ def _extreme(function: Callable[..., Any], /, *values: Any, **options: Any) -> A
     return _number(functools.reduce(better, (_read(value, dtype) for value in values)), function, values, weak)
 
 
-for _function in (min, max):
-    implements(_function)(functools.partial(_extreme, _function))
+implements(min)(functools.partial(_extreme, min))
+implements(max)(functools.partial(_extreme, max))

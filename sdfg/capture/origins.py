@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.capture.standins import Transparent
+from sdfg.ir.nodes import Operation
 
 
 class Origin(enum.Enum):
@@ -19,7 +20,7 @@ class Origin(enum.Enum):
 
 
 _PURE_MODULES = frozenset(
-    "abc bisect builtins cmath collections copy copyreg dataclasses decimal enum fractions functools heapq itertools "  # noqa: SIM905
+    "abc bisect builtins cmath collections copy copyreg dataclasses decimal enum fractions functools itertools "  # noqa: SIM905
     "math ml_dtypes numbers numpy operator re sdfg statistics string struct types typing".split()
 )
 _STANDARD_MODULES = sys.stdlib_module_names - {"contextlib"}  # which is traced, as it calls back into user code
@@ -36,6 +37,8 @@ LOOKED_THROUGH = (Transparent, type(functools.cache(abs)))
 
 
 def _module_of(value: Any) -> str:
+    if issubclass(value if isinstance(value, type) else type(value), Operation):
+        return Operation.__module__  # a user's operator too only adds a node
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, FunctionType):

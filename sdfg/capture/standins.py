@@ -66,7 +66,7 @@ def _read_only(base: type[Any], mutators: str) -> type[Any]:
     return type(base.__name__, (base,), methods)
 
 
-READ_ONLY = {
+READ_ONLY: dict[type, type[Any]] = {
     list: _read_only(list, "append extend insert remove reverse sort __delitem__ __iadd__ __imul__"),
     dict: _read_only(dict, "popitem setdefault update __delitem__ __ior__"),
     set: _read_only(
@@ -86,7 +86,8 @@ class Subject:
 
     def __init__(self, tracer: Tracer, target: Any, path: Path | None) -> None:
         self.tracer, self.target, self.path = tracer, target, path
-        self.proxy: Proxy = object.__new__(_proxy_type(type(target)))
+        cls: type = type(target)
+        self.proxy: Any = object.__new__(_proxy_type(cls))
         object.__setattr__(self.proxy, "_subject_", self)
 
     def get(self, name: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from sdfg.capture.standins import is_proxy, python_type, subject_of
+from sdfg.capture.standins import class_member, is_proxy, python_type, subject_of
 
 
 class Structure(NamedTuple):
@@ -37,7 +37,7 @@ def _instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
 
 def structure(value: Any) -> Structure | None:
     cls = python_type(value)
-    if cls is SimpleNamespace or (is_proxy(value) and cls.__new__ is object.__new__):
+    if cls is SimpleNamespace or (is_proxy(value) and class_member(cls, "__new__") is object.__new__):
         names = subject_of(value).attributes() if is_proxy(value) else tuple(vars(value))
         return Structure(_instance, (cls, names), tuple(getattr(value, name) for name in names))
     if is_proxy(value):

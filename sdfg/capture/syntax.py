@@ -51,7 +51,10 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
-        return hook("item", node.value, node.slice, at=node) if isinstance(node.ctx, ast.Load) else node
+        if isinstance(node.ctx, ast.Load):
+            return hook("item", node.value, node.slice, at=node)
+        node.slice = hook("key", node.slice, at=node)
+        return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
@@ -67,7 +70,7 @@ class _Expressions(ast.NodeTransformer):
                 return among if isinstance(operator, ast.In) else ast.copy_location(ast.UnaryOp(ast.Not(), among), node)
         return node
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         """A block may not annotate a variable of the function around it."""
         if self.in_class:
             return self.generic_visit(node)
@@ -140,7 +143,7 @@ def _named(code: CodeType, name: str) -> CodeType:
     return code.replace(co_name=name, co_consts=tuple(map(inner, code.co_consts)))
 
 
-def _bare(definition: Definition) -> Definition:
+def _bare(definition: Definition) -> Any:
     """A copy without what is evaluated when the function is defined."""
     definition = pickle.loads(pickle.dumps(definition))  # several times quicker than deepcopy
     definition.args.defaults, definition.args.kw_defaults = [], [None] * len(definition.args.kwonlyargs)

@@ -36,15 +36,17 @@ class Choices:
     plain_loops: bool = False  # loops that touch no data are left to Python
     plain_tables: bool = False  # arrays that depend on no argument stay NumPy's own, so Python can look into them
     fixed_scalars: tuple[type, ...] = ()  # arguments of these types are specialised on
+    fixed_sizes: bool = False
 
 
 # Tried in turn before a function is refused: each gives Python more plain values to work with.
 _CONCESSIONS: tuple[dict[str, Any], ...] = (
     {"plain_loops": True},
     {"plain_tables": True},
+    {"fixed_sizes": True},
     {"fixed_scalars": (np.integer, np.bool_)},
     {"fixed_scalars": (np.generic, float)},
-    {"fixed_scalars": (np.generic, float), "plain_tables": True, "plain_loops": True},
+    {"fixed_scalars": (np.generic, float), "plain_tables": True, "plain_loops": True, "fixed_sizes": True},
 )
 
 
@@ -79,7 +81,7 @@ class Tracer:
         self.values: dict[str, int] = {}
         self.sizes = Sizes(self.values)
         self.loops, self.aliases = Loops(self), Aliases()
-        self.builder = TracingBuilder(call.name, self.sizes, self.loops.unknown)
+        self.builder = TracingBuilder(call.name, self.sizes, self.loops.unknown, history.is_unsettled)
         self.flow = Flow(self)
         self.fixed_an_integer = False
         self.outside, self.inputs, self.calls = Outside(self), Inputs(self), Calls(self)
@@ -93,7 +95,7 @@ class Tracer:
     def run(self) -> Trace:
         arguments = self.call.bound.arguments
         adopted = {name: self.outside.adopt(value, Path.argument(name)) for name, value in arguments.items()}
-        bound = inspect.BoundArguments(self.call.bound.signature, adopted)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.call.bound.signature, adopted)
         function = self.outside.adopt(self.call.function, Path.held(self.call.function))
         returned = self.calls.callee(function)(*bound.args, **bound.kwargs)
         self.calls.functions.refuse_rebinding()
@@ -133,6 +135,7 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
             continue
         finally:
             active_builder.reset(token)
+            vars(tracer).clear()  # its cycles would keep the arguments alive until the next collection
         if history.widenings > widenings or len(history.resized) == resized:
             return traced
         history.widenings += 1
@@ -153,3 +156,8 @@ def trace(call: Call, history: History) -> Trace:
             except Exception:
                 continue
         raise
+    except (TypeError, AttributeError, ValueError, IndexError):
+        if not history.changed and not history.dynamic:
+            raise
+    # Python may have met a symbol where only an int will do. If not, the error comes again, with plain sizes.
+    return _settled(call, history, Choices(symbolic_integers=False, fixed_sizes=True))

@@ -122,6 +122,10 @@ class Draft:
             return True
         return False if self.facts.nonnegative(-margin - 1) else None
 
+    def settles(self, margin: Index) -> bool | None:
+        """As `holds`, for a caller that can do without an answer."""
+        return self.holds(margin)
+
     def pin(self, index: Index) -> int | None:
         """The value of a size in the call that is being traced, if there is one."""
         return self.sizes.pin(index) if self.sizes and self.sizes.knows(index) else None

@@ -179,7 +179,7 @@ def a_name_for_the_same_array(x):
 @case
 def folds(x):
     ends = min(x), max(value * i for i, value in enumerate(x) if i), max(x[0], x[1], x[2])
-    return ends, sum(x), any(x[i] > 1 for i in range(2)), all(x), sum(a * b for a, b in zip(x, x[1:], strict=False))
+    return ends, sum(x), any(x[i] > 1 for i in range(2)), all(x), sum(a * b for a, b in zip(x, x[2:], strict=False))
 
 
 @case
@@ -190,6 +190,12 @@ def lists_of_numbers_take_an_index_from_data(x):
 @case
 def a_view_from_data(x):
     return x[np.argmax(x) :]
+
+
+@case
+def slices_from_data(x):
+    start, stop = int(x[0] * 2), int(x[1] * 2)
+    return x[start:stop].sum(), x[start:stop:-1].sum(), x[:stop:2].sum(), len(x[start:])
 
 
 @pytest.mark.parametrize("function", CASES)
@@ -338,7 +344,14 @@ def catches(x):
         return 0.0
 
 
-@pytest.mark.parametrize(("function", "line"), [(shapes_differ, 1), (writes_to_either, 2), (grows, 2), (catches, 1)])
+def iterates_twice(x):
+    pairs = enumerate(x)
+    return sum(i for i, _ in pairs) + sum(value for _, value in pairs)
+
+
+@pytest.mark.parametrize(
+    ("function", "line"), [(shapes_differ, 1), (iterates_twice, 2), (writes_to_either, 2), (grows, 2), (catches, 1)]
+)
 def test_refused_with_the_line(function, line):
     with pytest.raises(sdfg.UnsupportedError, match=f"control.py:{function.__code__.co_firstlineno + line}:"):
         sdfg.jit(function)(floats(3))

@@ -35,7 +35,8 @@ def _lambda(body: ast.expr, *parameters: str) -> ast.expr:
 
 
 def _constant(value: Any) -> ast.Constant:
-    return ast.Constant(tuple(sorted(value)) if isinstance(value, frozenset) else value)
+    value = tuple(sorted(value)) if isinstance(value, frozenset) else value
+    return ast.Constant(value)
 
 
 def _can_wait(node: ast.AST) -> bool:
@@ -183,10 +184,8 @@ class _Statements(Conditions):
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         facts = self._loop_facts(node)
         test = self._block("test", [ast.copy_location(_Test(node.test), node.test)], node)
-        return [
-            test,
-            *self._construct("loops.while_", _load(test.name), self._block("body", node.body, node), node, *facts),
-        ]
+        body = self._block("body", node.body, node)
+        return [test, *self._construct("loops.while_", _load(test.name), body, node, *facts)]
 
     def visit__Test(self, node: ast.Expr) -> ast.AST:
         return ast.copy_location(ast.Return(self.test(node.value)), node)

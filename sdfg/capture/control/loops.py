@@ -22,6 +22,7 @@ from sdfg.capture.functions import contents
 from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.dispatch import at_user_line, unsupported
 from sdfg.frontend.integer import integer
+from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import constant
 from sdfg.ir.index import Index, Poly, ceildiv, symbol, symbols_of
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 MOST_UNROLLED = 2048  # iterations in one trace, of loops that should have stayed loops; each takes milliseconds
+MOST_EXITS = 64  # that depend on data, from an unrolled `while`
 MOST_ATTEMPTS = 8  # to find the types of a loop's variables
 LONGEST_PERIOD = 6
 SHORT_LOOP = 256  # one that is no longer and touches no data is left to Python, whose integers do not overflow
@@ -142,6 +144,9 @@ class _Loop:
     def _iterate(self) -> Exit | None:
         sequence = counted(self.items)
         if self.test is None and sequence is None:
+            is_named = any(contents(cell) is self.items for cell in self.flow.frame.cells.values())
+            if is_named and self.flow.undecided and isinstance(self.items, Iterator):
+                raise unsupported("using up an iterator in a loop, or in a branch on data,", "Make a list of it")
             # The iterator may hold the old values of variables, where no state can see them.
             with self.flow.within(Frame(self.flow.frame.cells)):
                 return self._unroll(self.items)
@@ -190,14 +195,12 @@ class _Loop:
             for item in itertools.repeat(None) if sequence is None else sequence:
                 yield item
                 self.loops.unrolled += 1
-                if max(self.loops.unrolled, 0 if sequence is None else len(sequence)) > MOST_UNROLLED:
+                is_endless = sequence is None and len(self.flow.labels[-1].edges) > MOST_EXITS
+                if is_endless or max(self.loops.unrolled, 0 if sequence is None else len(sequence)) > MOST_UNROLLED:
                     break
             else:
                 return
-        raise TooLong(
-            at_user_line(f"this loop would have to be unrolled, and may have more than {MOST_UNROLLED} iterations")
-            + f". The reason: {self.plan.reason}"
-        )
+        raise TooLong(f"{self.plan.reason}. Unrolling the loop at {user_source()} would make the program too long")
 
     def _roll(self, sequence: Counted | None, is_whole: bool) -> Exit | None:
         builder, flow = self.builder, self.flow

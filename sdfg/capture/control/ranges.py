@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfg.capture.builtins import overrides
-from sdfg.frontend.dispatch import Symbolic, active_builder
+from sdfg.frontend.dispatch import Symbolic, active_builder, call, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
 from sdfg.frontend.numpy.keys import bound
@@ -51,14 +51,27 @@ class Counted:
         return list(self)[key]
 
 
+class CountedRange(Counted):
+    def as_array(self) -> Any:
+        first, step = self.nth(0), self.nth(1) - self.nth(0)
+        return call(active_builder.get(), np.arange, _number(greatest(self.count, 0))) * step + first
+
+
 class CountedIterator(Counted):
     """One that Python would use up."""
+
+    is_taken = False  # by a loop, which leaves it at a place that only a run can tell
+
+    def rest(self) -> Counted:
+        if self.is_taken:
+            raise unsupported("using an iterator again after a loop over it", "Make it anew")
+        return self.after(0)
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        if not len(self):
+        if not len(self.rest()):
             raise StopIteration
         self.count, self.start = self.count - 1, self.start + 1
         return self.nth(-1)
@@ -66,8 +79,8 @@ class CountedIterator(Counted):
 
 def _range(start: Index, stop: Index, step: Index) -> Counted:
     if step == 1:
-        return Counted(stop - start, _number, start)
-    return Counted(-((start - stop) // step), lambda position: _number(start + position * step))
+        return CountedRange(stop - start, _number, start)
+    return CountedRange(-((start - stop) // step), lambda position: _number(start + position * step))
 
 
 def counted(items: Any) -> Counted | None:
@@ -77,15 +90,29 @@ def counted(items: Any) -> Counted | None:
             return _range(items.start, items.stop, items.step)
         case Tensor() if items.ndim:
             return Counted(items.view.shape[0], lambda position: items[_number(position)])
+        case CountedIterator():
+            rest, items.is_taken = items.rest(), True
+            return rest
         case Counted():
-            return items.after(0)
+            return items
     return None
 
 
+def with_arrays(value: Any) -> Any:
+    """A key or an argument for NumPy, with an array for each symbolic range."""
+    if type(value) is tuple:
+        return tuple(map(with_arrays, value))
+    return value.as_array() if isinstance(value, CountedRange) else value
+
+
 def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
-    found = [each for each in map(counted, sequences) if each is not None]
     iterators = [id(each) for each in sequences if isinstance(each, Iterator)]  # one that comes twice takes turns
-    return found if len(found) == len(sequences) and len(set(iterators)) == len(iterators) else []
+    is_counted = all(
+        isinstance(each, range | Counted) or (isinstance(each, Tensor) and each.ndim) for each in sequences
+    )
+    if not is_counted or len(set(iterators)) < len(iterators):
+        return []
+    return [each for each in map(counted, sequences) if each is not None]
 
 
 def _to_index(value: Any) -> Index:
@@ -107,7 +134,7 @@ def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
 
 @overrides(len)
 def _len(tracer: Tracer, value: Any) -> Any:
-    sequence = counted(value) if isinstance(value, Tensor | Counted) else None
+    sequence = counted(value) if isinstance(value, Tensor | CountedRange) else None
     if sequence is None:
         return len(value)
     return _number(sequence.count if isinstance(value, Tensor) else greatest(sequence.count, 0))

@@ -56,12 +56,12 @@ def equal(left: Index, right: Index) -> bool | None:
 
 
 def least(left: Index, right: Index) -> Index:
-    verdict = holds(right - left)
+    verdict = active_builder.get().settles(right - left)
     return algebra.minimum(left, right) if verdict is None else left if verdict else right
 
 
 def greatest(left: Index, right: Index) -> Index:
-    verdict = holds(left - right)
+    verdict = active_builder.get().settles(left - right)
     return algebra.maximum(left, right) if verdict is None else left if verdict else right
 
 

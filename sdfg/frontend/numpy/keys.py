@@ -76,7 +76,10 @@ def position(at: Index, size: Index) -> Index:
 def _end(value: Any, size: Index) -> tuple[Index, bool | None]:
     """One end of a slice counted from the start, and whether it was given so."""
     from_data = isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
-    at = bound(value) if from_data else to_size(value)
+    if from_data:  # counted from the start before it is bound, which keeps the index arithmetic small
+        given = expr.cast(value.expression, INT64)
+        return value.builder.bind(expr.select(given < 0, given + expr.index_value(size), given)), None
+    at = to_size(value)
     forwards = holds(at)
     if forwards is None and algebra.symbols_of(at).isdisjoint(active_builder.get().facts.ranges):
         # A bound made of sizes is taken to have the sign that it has when they are large.
