@@ -1,10 +1,22 @@
 """`sdfg.compile`, and the table of targets."""
 
+import functools
+from collections.abc import Callable
+
+from sdfg.codegen.instances import TemplateProgram
 from sdfg.codegen.llvm.program import CpuProgram
 from sdfg.codegen.program import Program
 from sdfg.ir.graph import Graph
+from sdfg.library.template import template_of
 
-TARGETS: dict[str, type[Program]] = {"cpu": CpuProgram}
+
+def _opencl_program(graph: Graph, optimize: bool) -> Program:
+    from sdfg.codegen.opencl.program import OpenclProgram  # needs PyOpenCL, which is optional
+
+    return OpenclProgram(graph, optimize)
+
+
+TARGETS: dict[str, Callable[[Graph, bool], Program]] = {"cpu": CpuProgram, "opencl": _opencl_program}
 
 
 def compile(graph: Graph, target: str = "cpu", optimize: bool = True) -> Program:
@@ -13,4 +25,6 @@ def compile(graph: Graph, target: str = "cpu", optimize: bool = True) -> Program
         raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(graph).__name__}")
     if target not in TARGETS:
         raise ValueError(f"unknown target {target!r}; expected one of {', '.join(TARGETS)}")
+    if template := template_of(graph):
+        return TemplateProgram(graph, template, functools.partial(compile, target=target, optimize=optimize), optimize)
     return TARGETS[target](graph, optimize)

@@ -4,8 +4,10 @@ import importlib
 from types import ModuleType
 
 from sdfg.codegen.llvm.runtime.process import get_num_threads, set_num_threads, set_pool_bytes
+from sdfg.codegen.opencl.transfers import device_zeros, to_device
 from sdfg.codegen.program import Program
 from sdfg.codegen.targets import compile
+from sdfg.device_array import DeviceArray
 from sdfg.errors import Error, GraphError, UnsupportedError
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.constant import constant
@@ -21,6 +23,7 @@ from sdfg.library.decorator import operator
 from sdfg.passes.expand import expand
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
+from sdfg.serializers.onnx import from_onnx
 
 __all__ = [
     "Array",
@@ -29,6 +32,7 @@ __all__ = [
     "Builder",
     "Check",
     "Container",
+    "DeviceArray",
     "Error",
     "For",
     "Graph",
@@ -49,8 +53,10 @@ __all__ = [
     "While",
     "compile",
     "constant",
+    "device_zeros",
     "dumps",
     "expand",
+    "from_onnx",
     "get_num_threads",
     "jit",
     "load",
@@ -62,11 +68,12 @@ __all__ = [
     "set_num_threads",
     "set_pool_bytes",
     "symbols",
+    "to_device",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
     """These are imported on first use, which keeps `import sdfg` quick."""
-    if name in ("ops", "testing"):
+    if name in ("ops", "testing", "transforms"):
         return importlib.import_module(f"sdfg.{name}")
     raise AttributeError(f"module 'sdfg' has no attribute {name!r}")

@@ -18,7 +18,10 @@ class _Owner:
 
 def constant(array: ArrayLike) -> NDArray[Any]:
     """A read-only copy of an array. Compiled code holds its values, and may fold or repack them."""
-    snapshot = Snapshot(np.asarray(array))
+    return array_of(Snapshot(np.asarray(array)))
+
+
+def array_of(snapshot: Snapshot) -> NDArray[Any]:
     return np.asarray(_Owner(snapshot)).view(snapshot.array.dtype)
 
 

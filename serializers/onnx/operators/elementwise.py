@@ -1,0 +1,214 @@
+"""Arithmetic, logic, comparisons, casts and activations."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sdfg import ops
+from sdfg.errors import UnsupportedError
+from sdfg.ir.types import FLOAT32, FLOAT64, kind
+from sdfg.serializers.onnx.files import to_dtype
+from sdfg.serializers.onnx.table import OPERATORS, Known, Moved, Traced, Value, Wide, cast, converts, wide
+from sdfg.serializers.onnx.values import Sizes, stretched, to_tensor
+
+# fmt: off
+UNARY: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs, "Neg": np.negative, "Sign": np.sign, "Reciprocal": np.reciprocal, "Sqrt": np.sqrt,
+    "Ceil": np.ceil, "Floor": np.floor, "Round": np.rint,
+    "Exp": np.exp, "Expm1": np.expm1, "Log": np.log, "Log1p": np.log1p,
+    "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan,
+    "Sinh": np.sinh, "Cosh": np.cosh, "Tanh": np.tanh, "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh,
+    "Not": np.logical_not, "BitwiseNot": np.invert, "IsNaN": np.isnan,
+}
+# These take two or more operands.
+BINARY: dict[str, Callable[..., Any]] = {
+    "Add": np.add, "Sum": np.add, "Sub": np.subtract, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum,
+    "Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal,
+    "Greater": np.greater, "GreaterOrEqual": np.greater_equal,
+    "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor,
+    "BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor,
+}
+# fmt: on
+FUSED: dict[str, Callable[..., Any]] = {"Relu": ops.relu, "Sigmoid": ops.sigmoid}
+
+
+def _unary(function: Callable[..., Any], x: Value) -> Any:
+    return function(x)
+
+
+def _chained(function: Callable[..., Any], *operands: Value) -> Any:
+    return functools.reduce(function, operands)
+
+
+def _traced(function: Callable[..., Any], x: Traced) -> Any:
+    return function(x)
+
+
+for _table, _form in ((UNARY, _unary), (BINARY, _chained), (FUSED, _traced)):
+    OPERATORS.update({name: functools.partial(_form, function) for name, function in _table.items()})
+
+
+@converts("Mean")
+def mean(*operands: Wide) -> Any:
+    return functools.reduce(np.add, operands) / len(operands)
+
+
+@converts("Div")
+def divide(a: Value, b: Value) -> Any:
+    """Integers round toward zero."""
+    return a / b if kind(a.dtype) == "f" else (a - np.fmod(a, b)) // b
+
+
+@converts("Mod")
+def modulo(a: Value, b: Value, *, fmod: int = 0) -> Any:
+    return np.fmod(a, b) if fmod else np.remainder(a, b)
+
+
+@converts("Pow")
+def power(base: Any, exponent: Any) -> Any:
+    """The exponent has a dtype of its own."""
+    base, exponent = (to_tensor(each) if isinstance(each, Sizes) else each for each in (base, exponent))
+    if isinstance(exponent, np.ndarray) and exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() == 2:
+        return base * base
+    if kind(base.dtype) == "f":
+        return np.power(wide(base), cast(exponent, wide(base).dtype))
+    if kind(exponent.dtype) == "f":
+        return np.power(cast(base, FLOAT64), cast(exponent, FLOAT64))
+    # NumPy refuses negative exponents. They give a fraction, which truncates to 0 unless the base is 1 or -1.
+    return np.where((exponent < 0) & (abs(base) != 1), 0, np.power(base, cast(abs(exponent), base.dtype)))
+
+
+@converts("BitShift")
+def shift(x: Value, by: Value, *, direction: str) -> Any:
+    return {"LEFT": np.left_shift, "RIGHT": np.right_shift}[direction](x, by)
+
+
+@converts("IsInf")
+def is_infinite(x: Wide, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    return ((x == -np.inf) & bool(detect_negative)) | ((x == np.inf) & bool(detect_positive))
+
+
+@converts("Where")
+def where(condition: Value, a: Moved, b: Moved) -> Any:
+    return np.where(condition, a, b)
+
+
+@converts("Clip")
+def clip(x: Value, min: Value = None, max: Value = None) -> Any:
+    x = x if min is None else np.maximum(x, min)
+    return x if max is None else np.minimum(x, max)
+
+
+def _converted(x: Any, dtype: Any) -> Any:
+    if not isinstance(x, Sizes):
+        return cast(x, dtype)
+    # Exporters pass sizes through int32, and take them to fit.
+    return replace(x, dtype=dtype) if dtype.kind == "i" and dtype.itemsize >= 4 else cast(to_tensor(x), dtype)
+
+
+@converts("Cast")
+def cast_to(x: Any, *, to: int, **for_8_bit_floats: Any) -> Any:
+    return _converted(x, to_dtype(to))
+
+
+@converts("CastLike")
+def cast_like(x: Any, model: Any, **for_8_bit_floats: Any) -> Any:
+    return _converted(x, model.dtype)
+
+
+@converts("Dropout")
+def dropout(x: Value, ratio: Any = None, training_mode: Known = None, *, seed: int = 0, outputs: int) -> Any:
+    if training_mode and not (isinstance(ratio, np.ndarray) and ratio == 0):
+        raise UnsupportedError("Dropout in training mode")
+    return x, *([stretched(np.array(True), x.shape)] if outputs > 1 else [])
+
+
+# Activations. onnx's bodies serve for the rest; these would overflow, lose digits or be slow.
+
+
+@converts("Erf")
+def erf(x: Traced) -> Any:
+    return ops.erf(x if kind(x.dtype) == "f" else cast(x, FLOAT32))
+
+
+@converts("Gelu")
+def gelu(x: Traced, *, approximate: str = "none") -> Any:
+    if approximate == "none":
+        return ops.gelu(x)
+    x = wide(x)
+    return x * ops.sigmoid(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
+
+
+@converts("Softplus")
+def softplus(x: Wide) -> Any:
+    return np.logaddexp(x, 0)
+
+
+@converts("Elu")
+def elu(x: Wide, *, alpha: float = 1.0) -> Any:
+    return np.where(x < 0, alpha * np.expm1(x), x)
+
+
+@converts("Selu")
+def selu(x: Wide, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Any:
+    return gamma * elu(x, alpha=alpha)
+
+
+@converts("Celu")
+def celu(x: Wide, *, alpha: float = 1.0) -> Any:
+    return np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0)
+
+
+# These have no body in the older opsets.
+
+
+@converts("LeakyRelu", "PRelu")
+def leaky_relu(x: Value, alpha: Value = 0.01) -> Any:
+    return np.where(x < 0, alpha * x, x)
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(x: Wide, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    return np.clip(alpha * x + beta, 0, 1)
+
+
+# Quantisation to whole bytes or more.
+
+
+def _spread(parameter: Any, x: Any, axis: int, block_size: int) -> Any:
+    """A scale or zero point, for the tensor, for each slice along an axis, or for each block, in the shape of x."""
+    if block_size:
+        return np.repeat(parameter, block_size, axis)[(slice(None),) * (axis % x.ndim) + (slice(x.shape[axis]),)]
+    return parameter.reshape(() if parameter.size == 1 else (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)))
+
+
+@converts("DequantizeLinear")
+def dequantize(
+    x: Value, scale: Value, zero: Value = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Any:
+    centred = x if zero is None else cast(x, np.int32) - _spread(zero, x, axis, block_size)
+    values = cast(centred, FLOAT32) * _spread(wide(scale), x, axis, block_size)
+    return cast(values, to_dtype(output_dtype) if output_dtype else scale.dtype)
+
+
+@converts("QuantizeLinear")
+def quantize(
+    x: Value,
+    scale: Value,
+    zero: Value = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Any:
+    dtype = zero.dtype if zero is not None else to_dtype(output_dtype) if output_dtype else np.dtype(np.uint8)
+    working = to_dtype(precision) if precision else scale.dtype
+    steps = wide(np.rint(cast(x, working) / _spread(cast(scale, working), x, axis, block_size)))
+    steps = steps if zero is None else steps + _spread(zero, x, axis, block_size)
+    return cast(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)

@@ -1,0 +1,120 @@
+"""What stands for an ONNX value during import: a NumPy array if it is known, `Sizes` if it is arithmetic on the
+model's named dimensions, and otherwise a tensor of the graph.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdfg.frontend.builder import Builder
+from sdfg.frontend.dispatch import active_builder, at_user_line
+from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy import primitives
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import Index, Poly, symbols_of
+from sdfg.ir.nodes import Source, Statement, walk
+from sdfg.ir.types import INT64, DType
+
+# Folding may make an array of this many elements from smaller ones. Larger ones are left for the program to compute.
+MOST_FOLDED = 1 << 16
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A small integer tensor with symbols among its elements."""
+
+    indices: NDArray[np.object_]
+    dtype: DType = INT64
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.indices.shape
+
+
+class Undecided(Exception):
+    """Import cannot go on without the values of these inputs and symbols."""
+
+    def __init__(self, inputs: Iterable[str], symbols: Iterable[str]) -> None:
+        self.inputs, self.symbols = frozenset(inputs), frozenset(symbols)
+
+
+class ModelBuilder(Builder):
+    """Its statements and messages name the model's nodes, and not the line that imports them."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.source, self.place = Source(name, 0), name
+        self._caller = at_user_line("")
+
+    def emit(self, statement: Statement) -> None:
+        super().emit(replace(statement, source=self.source))
+
+    def require(self, condition: Any, message: str) -> None:
+        super().require(condition, self.located(message))
+
+    def located(self, message: object) -> str:
+        return f"{self.place}: {self.plain(message)}"
+
+    def plain(self, message: object) -> str:
+        return str(message).removeprefix(self._caller)
+
+    def pin(self, index: Index) -> NoReturn:
+        raise Undecided((), symbols_of(index))
+
+    def origins(self, tensor: Tensor) -> Undecided:
+        """All that the values of a tensor depend on."""
+        containers, symbols = {tensor.container.name}, set(tensor.view.symbols)
+        for statement in reversed(list(walk(self._freeze().body))):
+            if not containers.isdisjoint(statement.writes):
+                containers |= statement.reads
+                symbols |= statement.symbols
+        return Undecided((name for name in containers if self.containers[name].role == "argument"), symbols)
+
+
+def from_indices(indices: Any, dtype: DType = INT64) -> Sizes | NDArray[Any]:
+    array = np.asarray(indices, object)
+    return Sizes(array, dtype) if any(isinstance(index, Poly) for index in array.flat) else array.astype(dtype)
+
+
+def to_indices(value: Sizes | NDArray[Any]) -> NDArray[np.object_]:
+    return value.indices if isinstance(value, Sizes) else value.astype(object)
+
+
+def to_tensor(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Sizes):
+        elements = [primitives.convert(primitives.operand(index), value.dtype) for index in value.indices.flat]
+        return np.stack(elements).reshape(value.shape) if value.shape else elements[0]  # type: ignore[arg-type]
+    if value.size == 1 or (value.size and not any(value.strides)):  # one number goes into the code
+        return primitives.stretched(primitives.convert(value.flat[0], value.dtype), value.shape)
+    return primitives.array(value)
+
+
+def known(value: Any) -> NDArray[Any]:
+    """The values of an attribute or input, on which the graph is specialised if they come from outside."""
+    if isinstance(value, Tensor):
+        assert isinstance(value.builder, ModelBuilder)
+        raise value.builder.origins(value)
+    if isinstance(value, Sizes):
+        raise Undecided((), symbols_of(*value.indices.flat))
+    return np.asarray(value)
+
+
+def extents(value: Any) -> list[Any]:
+    """The elements as integers, which may be symbolic."""
+    indices = value.indices.flat if isinstance(value, Sizes) else map(int, known(value).flat)
+    return [integer(active_builder.get(), index) for index in indices]
+
+
+def stretched(value: Any, shape: Iterable[Any]) -> Any:
+    """`np.broadcast_to`, which stays known only if it is small."""
+    sizes = tuple(shape)
+    small = all(isinstance(size, int) for size in sizes) and math.prod(sizes) <= MOST_FOLDED
+    if not small and value.dtype.kind == "O":
+        value = from_indices(value)
+    return np.broadcast_to(value if small else to_tensor(value), sizes)
