@@ -10,6 +10,7 @@ from sdfg.ir.expr import Apply
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, For, Map, Statement, Tasklet, walk
+from sdfg.ir.steering import proved
 from sdfg.passes.merge import Merger
 
 _REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
@@ -72,6 +73,8 @@ def _lines(statement: Statement) -> tuple[str, ...]:
 
 def _sequential_loops(body: Body, graph: Graph, facts: Facts) -> Iterator[str]:
     for statement in body:
+        if isinstance(statement, Map) and statement.steered:
+            yield from proved(statement, facts, graph.containers)[1]
         if isinstance(statement, For):
             (found,) = carried(statement, facts, graph.containers).values()
             names = ", ".join(map(repr, sorted(found.ordered | found.reduced)))

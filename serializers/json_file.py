@@ -90,7 +90,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
     """The graph in a file that `save` wrote."""
     try:
         _check_size(os.stat(path).st_size)
-        return _read(_parse(Path(path).read_bytes()))
+        return _read(parse(Path(path).read_bytes()))
     except GraphError as error:
         raise GraphError(f"{os.fspath(path)}: {error}") from error.__cause__
 
@@ -100,7 +100,7 @@ def loads(text: str | bytes) -> Graph:
     if not isinstance(text, str | bytes | bytearray):
         raise TypeError(f"expected JSON as str or bytes; got {type(text).__name__}. For a file, use sdfg.load")
     _check_size(len(text))
-    return _read(_parse(text.removeprefix("\N{BYTE ORDER MARK}") if isinstance(text, str) else text))
+    return _read(parse(text.removeprefix("\N{BYTE ORDER MARK}") if isinstance(text, str) else text))
 
 
 def _check_size(size: int) -> None:
@@ -110,7 +110,7 @@ def _check_size(size: int) -> None:
         )
 
 
-def _parse(text: str | bytes) -> Json:
+def parse(text: str | bytes) -> Json:
     try:
         return json.loads(text, object_pairs_hook=_object, parse_constant=_refuse)
     except json.JSONDecodeError as fault:

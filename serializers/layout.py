@@ -17,6 +17,7 @@ from sdfg.ir.nodes import (
     Let,
     LibraryNode,
     Map,
+    Schedule,
     Statement,
     Tasklet,
     While,
@@ -229,12 +230,19 @@ _LIBRARY_NODE = record(
 )
 _OUTPUT = record(_memlet, _memlet_parts, **_ELEMENT, combine=_COMBINE)
 _LOCALS = Optional(sequence(TEXT), ())
+_TILE = record(
+    lambda axis, size: (axis, size), lambda tile: {"axis": tile[0], "size": tile[1]}, axis=TEXT, size=INTEGER
+)
+_AXIS = Optional(TEXT, None)
+_SCHEDULE = Optional(record(Schedule, tiles=Optional(sequence(_TILE), ()), threads=_AXIS, lanes=_AXIS), None)
 
 STATEMENTS = {
     "block": _plain(Block, body=BODY),
     "library_node": (LibraryNode, _LIBRARY_NODE),
     "tasklet": _evaluating(Tasklet, value=EXPRESSION, output=_OUTPUT, inlined=Optional(sequence(SOURCE), ())),
-    "map": _plain(Map, axes=sequence(record(Axis, name=TEXT, extent=INDEX)), locals=_LOCALS, body=BODY),
+    "map": _plain(
+        Map, axes=sequence(record(Axis, name=TEXT, extent=INDEX)), locals=_LOCALS, schedule=_SCHEDULE, body=BODY
+    ),
     "for": _plain(For, name=TEXT, start=INDEX, stop=INDEX, step=INTEGER, locals=_LOCALS, body=BODY),
     "while": _evaluating(While, condition=EXPRESSION, locals=_LOCALS, body=BODY),
     "if": _evaluating(IfElse, condition=EXPRESSION, body=BODY, otherwise=Optional(BODY, ())),

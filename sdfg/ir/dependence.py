@@ -1,13 +1,14 @@
 """Whether the iterations of a loop may run in any order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varying
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index
-from sdfg.ir.nodes import Loop
+from sdfg.ir.index import Index, symbols_of
+from sdfg.ir.nodes import Break, Let, Loop, Map, walk
+from sdfg.ir.types import View, working_dtype
 
 
 class Carried(NamedTuple):
@@ -37,6 +38,23 @@ def carried(loop: Loop, facts: Facts, containers: Mapping[str, Container]) -> di
         result[name] = Carried(frozenset(reduced), frozenset(ordered))
         outside = outside.with_ranges({name: facts.within(loop).ranges[name]})
     return result
+
+
+def in_scalars(nest: Map, targets: Collection[str], containers: Mapping[str, Container]) -> bool:
+    """Are these containers scalars in which a reduction may be carried out as it stands?"""
+    stores = (memlet for inner in walk(nest.body) for memlet in inner.stores if memlet.container in targets)
+    return all(
+        memlet.view == containers[memlet.container].view == View() and memlet.dtype == working_dtype(memlet.dtype)
+        for memlet in stores
+    )
+
+
+def runs_in_step(nest: Map, name: str, containers: Mapping[str, Container]) -> bool:
+    """Do all iterations along an axis run the same loops, as vector lanes must?"""
+    for statement in walk(nest.body):
+        if isinstance(statement, Let | Break) or name in symbols_of(*statement.indices):
+            return False
+    return all(name not in symbols_of(*containers[local].view.shape) for local in nest.private)
 
 
 def _reduces(uses: Sequence[Access], name: str) -> bool:

@@ -18,7 +18,7 @@ describe, so they cannot go stale.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -100,6 +100,11 @@ class Statement:
     def has_loops(self) -> bool:
         """Is there a loop inside it?"""
         return any(isinstance(child, Loop) or child.has_loops for child in self.children)
+
+    @cached_property
+    def steered(self) -> bool:
+        """Is it or does it hold a map with a schedule? The passes then leave its own loops as they are."""
+        return (isinstance(self, Map) and self.schedule is not None) or any(child.steered for child in self.children)
 
     @cached_property
     def private(self) -> frozenset[str]:
@@ -238,12 +243,33 @@ class Axis(NamedTuple):
         return symbol(self.name)
 
 
+LARGEST_TILE = 2**31
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How a map that is steered by hand runs: with its axes in their order, and with only what is named here.
+
+    It never changes what the map means, and nothing in it is trusted: see `steering.py`.
+    """
+
+    tiles: tuple[tuple[str, int], ...] = ()  # axes, each with the size of its tiles
+    threads: str | None = None
+    lanes: str | None = None
+
+    def on(self, names: Collection[str]) -> Schedule:
+        """What it says of these axes."""
+        threads, lanes = (name if name in names else None for name in (self.threads, self.lanes))
+        return Schedule(tuple(tile for tile in self.tiles if tile[0] in names), threads, lanes)
+
+
 @dataclass(frozen=True)
 class Map(Loop):
     """Means what nested loops over its axes mean, the last axis innermost. No extent uses another of its axes."""
 
     axes: tuple[Axis, ...]
     body: Body
+    schedule: Schedule | None = field(default=None, kw_only=True)  # None leaves it to the compiler
 
     @property
     def indices(self) -> Shape:

@@ -27,6 +27,7 @@ from sdfg.ir.nodes import (
     Loop,
     Map,
     Operation,
+    Schedule,
     Statement,
     Tasklet,
     While,
@@ -153,6 +154,13 @@ def format_operator(operator: Operation) -> str:
     return f"{format_name(operator.name)}({attributes})"
 
 
+def format_schedule(schedule: Schedule) -> str:
+    parts = [f"tile {format_name(name)} by {size}" for name, size in schedule.tiles]
+    roles = (("threads", schedule.threads), ("lanes", schedule.lanes))
+    parts += (f"{role} {format_name(name)}" for role, name in roles if name is not None)
+    return "; ".join(parts) or "in order"
+
+
 def _assignment(output: Memlet) -> str:
     if output.combine is None:
         return "="
@@ -169,8 +177,9 @@ def _header(statement: Statement, texts: _Expressions) -> str:
                 for side in (inputs, outputs)
             )
             return f"{format_operator(operator)} {{{sources}}} -> {{{targets}}}"
-        case Map(axes):
-            return f"map {', '.join(f'{format_name(name)} in 0:{extent}' for name, extent in axes)}:"
+        case Map(axes, schedule=schedule):
+            steering = "" if schedule is None else f" [{format_schedule(schedule)}]"
+            return f"map {', '.join(f'{format_name(name)} in 0:{extent}' for name, extent in axes)}{steering}:"
         case For(name, start, stop, step):
             bounds = f"{start}:{stop}" if step == 1 else f"{start}:{stop}:{step}"
             return f"{type(statement).__name__.lower()} {format_name(name)} in {bounds}:"

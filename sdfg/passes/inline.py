@@ -57,7 +57,7 @@ def _define(statement: Statement, facts: Facts) -> _Definition | None:
     match statement:
         case Tasklet() as tasklet:
             axes: tuple[Axis, ...] = ()
-        case Map(axes, (Tasklet() as tasklet,)):
+        case Map(axes, (Tasklet() as tasklet,), schedule=None):
             pass
         case _:
             return None

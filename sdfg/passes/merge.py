@@ -8,15 +8,15 @@ map i, j: y[i, j] = x[i, j] - m[i]      =>            m[i] = max(x[i, :])
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sdfg.ir.access import accesses, exits
+from sdfg.ir.access import accesses
 from sdfg.ir.contraction import as_contraction
 from sdfg.ir.cost import arithmetic, footprint, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, stride_of
-from sdfg.ir.nodes import Body, Check, Map, Statement, walk
+from sdfg.ir.nodes import Body, Map, Statement, walk
 from sdfg.ir.rewrite import Names
-from sdfg.passes.pairing import conflicts, merged, paired_axes
+from sdfg.passes.pairing import UNPAIRED, conflicts, links_of, make_way, merged, paired_axes
 
 WINDOW = 24  # how many statements back a partner is sought, which keeps this pass linear
 MAX_ARITHMETIC = 400  # of one merged map; LLVM needs more than linear time for longer loop bodies
@@ -26,10 +26,6 @@ SHARE = 4  # a map gives up axes only for a link that is at least this fraction 
 
 def merge_maps(graph: Graph, facts: Facts) -> Graph:
     return replace(graph, body=Merger(graph).body(graph.body, facts, ()))
-
-
-def _depends(first: Statement, second: Statement) -> bool:
-    return bool(conflicts(first, second)) or any(isinstance(s, Check) or exits(s) for s in (first, second))
 
 
 class Merger:
@@ -54,12 +50,9 @@ class Merger:
             partner = done[position]
             if not isinstance(partner, Map) or partner.touches.isdisjoint(statement.touches):
                 continue
-            before: list[Statement] = []
-            after: list[Statement] = []
-            for between in done[position + 1 :]:
-                (after if any(_depends(s, between) for s in (partner, *after)) else before).append(between)
-            if any(_depends(between, statement) for between in after):
+            if (way := make_way(partner, done[position + 1 :], statement)) is None:
                 continue
+            before, after = way
             assert isinstance(statement, Map)
             both = self.merge(partner, statement, facts, outer)
             if isinstance(both, Map):
@@ -71,12 +64,13 @@ class Merger:
 
     def merge(self, first: Map, second: Map, facts: Facts, outer: tuple[Map, ...] = ()) -> Map | str:
         """The merged map, or the reason why there is none."""
+        if first.steered or second.steered:
+            return "one of them is steered by hand"
         ordering = conflicts(first, second)
         shared = first.touches & second.touches
-        links = ordering or sorted(shared, key=lambda name: (len(self.containers[name].view.shape), name))[-1:]
-        pairs = paired_axes(first, second, links, facts, self.containers)
+        pairs = paired_axes(first, second, links_of(first, second, self.containers), facts, self.containers)
         if not pairs:
-            return "it needs elements from more than one of the other's iterations"
+            return UNPAIRED
         if sum(arithmetic(e) + 1 for s in walk((first, second)) for e in s.expressions) > MAX_ARITHMETIC:
             return "one kernel would grow too long"
         both = merged(first, second, pairs, self.names)

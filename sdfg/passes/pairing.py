@@ -3,19 +3,40 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varying
+from sdfg.ir.access import Access, Coordinates, accesses, exits, frames, pinned, varying
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
+from sdfg.ir.nodes import Axis, Body, Check, Map, Statement, walk
 from sdfg.ir.rewrite import Names, Substitute
 
 Pairs = dict[str, str]  # an axis of the second map, to the axis of the first that it becomes
+
+UNPAIRED = "it needs elements from more than one of the other's iterations"
 
 
 def conflicts(first: Statement, second: Statement) -> frozenset[str]:
     """The containers that fix the order of two statements."""
     return (first.writes & second.touches) | (first.reads & second.writes)
+
+
+def links_of(first: Map, second: Map, containers: Mapping[str, Container]) -> list[str]:
+    """The containers by which to pair two maps: those that order them, or else the largest that both read."""
+    shared = sorted(first.touches & second.touches, key=lambda name: (len(containers[name].view.shape), name))
+    return sorted(conflicts(first, second)) or shared[-1:]
+
+
+def make_way(first: Statement, between: Iterable[Statement], second: Statement) -> tuple[Body, Body] | None:
+    """The statements between two others, as those that may go before both and those after. None if one must stay."""
+    before: list[Statement] = []
+    after: list[Statement] = []
+    for statement in between:
+        (after if any(_depends(earlier, statement) for earlier in (first, *after)) else before).append(statement)
+    return None if any(_depends(statement, second) for statement in after) else (tuple(before), tuple(after))
+
+
+def _depends(first: Statement, second: Statement) -> bool:
+    return bool(conflicts(first, second)) or any(isinstance(s, Check) or exits(s) for s in (first, second))
 
 
 def paired_axes(

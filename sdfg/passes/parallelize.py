@@ -2,21 +2,22 @@
 
     for k: for i: y[i] = y[i] + a[k, i]      =>      map i: s = 0; map k: s += a[k, i]; y[i] += s
 
-Afterwards a map shares nothing between its iterations except scalars that it only combines into.
+Afterwards a map shares nothing between its iterations except scalars that it only combines into. Maps that
+are steered by hand are the exception: they stay as they are, and their scheduler proves what it needs.
 """
 
 from dataclasses import replace
 
 from sdfg.ir.access import accesses, exits
-from sdfg.ir.dependence import carried
+from sdfg.ir.dependence import carried, in_scalars
 from sdfg.ir.expr import Apply, Read, cast, identity, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import ceildiv, symbol, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Substitute, splice
-from sdfg.ir.types import Scalar, View, working_dtype
+from sdfg.ir.types import Scalar, working_dtype
 from sdfg.passes.scope import Declarations
 
 
@@ -77,7 +78,9 @@ class _Parallelizer:
         return tuple(new for old in body for new in self.statement(old, facts))
 
     def statement(self, statement: Statement, facts: Facts) -> Body:
-        nest = as_map(statement)
+        if statement.steered and isinstance(statement, Map):  # one around a steered map is steered from now on too
+            statement = replace(statement, schedule=statement.schedule or Schedule())
+        nest = None if statement.steered else as_map(statement)
         if nest is None:
             return (facts.descend(statement, self.body),)
         return self.nest(nest, facts)
@@ -87,7 +90,7 @@ class _Parallelizer:
         if not any(ordered for _, ordered in found.values()):
             reducing = tuple(axis for axis in nest.axes if found[axis.name].reduced)
             targets = frozenset().union(*(reduced for reduced, _ in found.values()))
-            if self.in_scalars(nest, targets):
+            if in_scalars(nest, targets, self.declarations.containers):
                 return (facts.descend(nest, self.body),)
             if (result := self.reduction(nest, reducing, targets, facts)) is not None:
                 return result
@@ -96,16 +99,7 @@ class _Parallelizer:
         body = self.nest(replace(nest, axes=tuple(rest)), within) if rest else self.body(nest.body, within)
         outer = Map((first,), body, locals=() if rest else nest.locals, source=nest.source)
         reduced, ordered = found[first.name]
-        return (outer,) if not ordered and self.in_scalars(outer, reduced) else in_order(outer)
-
-    def in_scalars(self, nest: Map, targets: frozenset[str]) -> bool:
-        """Are these containers scalars in which a reduction may be carried out as it stands?"""
-        stores = (memlet for inner in walk(nest.body) for memlet in inner.stores if memlet.container in targets)
-        return all(
-            memlet.view == self.declarations[memlet.container].view == View()
-            and memlet.dtype == working_dtype(memlet.dtype)
-            for memlet in stores
-        )
+        return (outer,) if not ordered and in_scalars(outer, reduced, self.declarations.containers) else in_order(outer)
 
     def reduction(self, nest: Map, reducing: tuple[Axis, ...], targets: frozenset[str], facts: Facts) -> Body | None:
         """Move the reducing axes inward and let them combine into scalars, if each target stays put under them."""

@@ -36,7 +36,8 @@ def _statement(statement: Statement, facts: Facts) -> Body:
         case Map(axes, body) if any(axis.extent == 1 for axis in axes):
             kept = tuple(axis for axis in axes if axis.extent != 1)
             body = Substitute({axis.name: 0 for axis in axes if axis.extent == 1}).body(body)
-            return _body((replace(statement, axes=kept, body=body),) if kept else body, facts)
+            schedule = statement.schedule and statement.schedule.on([axis.name for axis in kept])
+            return _body((replace(statement, axes=kept, body=body, schedule=schedule),) if kept else body, facts)
         case IfElse(Constant() as condition, body, otherwise):
             return _body(body if condition.value else otherwise, facts)
         case Check(Constant() as condition) if condition.value:
@@ -60,7 +61,9 @@ class _Simplifier(MapIndices):
         return body
 
     def memlet(self, memlet: Memlet) -> Memlet:
-        index = zip(memlet.index or (), memlet.view.shape, strict=True)
+        if memlet.index is None:  # of a node that the target keeps
+            return memlet
+        index = zip(memlet.index, memlet.view.shape, strict=True)
         direct = tuple(self._direct(at, size) if isinstance(at, Expr) else at for at, size in index)
         if direct != memlet.index:
             memlet = replace(memlet, index=direct)

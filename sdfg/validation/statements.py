@@ -11,6 +11,7 @@ from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Poly, product, symbols_of
 from sdfg.ir.nodes import (
     ERRORS,
+    LARGEST_TILE,
     Block,
     Break,
     Check,
@@ -20,6 +21,7 @@ from sdfg.ir.nodes import (
     LibraryNode,
     Loop,
     Map,
+    Schedule,
     Source,
     Statement,
     Tasklet,
@@ -130,6 +132,8 @@ class _Checker:
                 raise GraphError(f"a loop's step must be an integer other than 0; got {step}")
             case Block(body) if not all(isinstance(node, Tasklet | LibraryNode) for node in body):
                 raise GraphError("a block holds only tasklets and library nodes")
+            case Map(schedule=Schedule() as schedule):
+                _check_schedule(schedule, statement.bound)
             case Break() if not place.loops or isinstance(place.loops[-1], Map):
                 raise GraphError("break_ must stand in a loop or while_, and cannot leave a map")
         if isinstance(statement, Check) and statement.error not in ERRORS:
@@ -273,6 +277,14 @@ def _quote(statement: Statement) -> str:
         return format_header(statement)
     except (ValueError, TypeError, OverflowError, IndexError):  # the fault may be one that printing relies on too
         return f"a {type(statement).__name__}"
+
+
+def _check_schedule(schedule: Schedule, axes: tuple[str, ...]) -> None:
+    """Only its form. Whether it is safe is proved when the map is compiled."""
+    if schedule.on(axes) != schedule or len(dict(schedule.tiles)) < len(schedule.tiles):
+        raise GraphError("a schedule may name only the axes of its map, and tile each once")
+    if not all(1 <= size <= LARGEST_TILE for _, size in schedule.tiles):
+        raise GraphError(f"a tile's size must be from 1 to {LARGEST_TILE}")
 
 
 def _describe_race(loop: Map, *touches: Touch) -> str:

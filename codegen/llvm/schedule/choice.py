@@ -9,10 +9,11 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import reduced_scalars
 from sdfg.ir.access import exits
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
+from sdfg.ir.dependence import runs_in_step
 from sdfg.ir.expr import Constant, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import product, stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, Break, For, IfElse, Let, Map, Statement, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement, walk
 from sdfg.ir.types import BOOL
 from sdfg.passes.scope import Declarations
 
@@ -38,11 +39,28 @@ def native_lanes(body: Body, cpu: Cpu) -> int:
     return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))
 
 
+def per_lane(nest: Map, lane: str) -> frozenset[str]:
+    """The containers and the symbols, other than the lanes' own, of which each lane has its own."""
+    names = set(nest.private)
+    for statement in walk(nest.body):
+        match statement:
+            case Let(name, value) if not {lane, *names}.isdisjoint(
+                (*value.symbols, *(m.container for m in value.memlets))
+            ):
+                names.add(name)
+            case For(name, start) if not {lane, *names}.isdisjoint(symbols_of(start)):
+                names.add(name)
+    return frozenset(names)
+
+
 def lane_stride(memlet: Memlet, lane: str, private: frozenset[str]) -> int | None:
     """The distance between the elements of neighbouring lanes, if it is a fixed number."""
-    moves = any(lane in at.symbols or any(m.container in private for m in at.memlets) for at in memlet.indirections)
+    moves = any(
+        not at.symbols.isdisjoint((lane, *private)) or any(m.container in private for m in at.memlets)
+        for at in memlet.indirections
+    )
     stride = stride_of(memlet.linear, lane)
-    return stride if isinstance(stride, int) and not moves else None
+    return stride if isinstance(stride, int) and not moves and symbols_of(memlet.linear).isdisjoint(private) else None
 
 
 class Chooser:
@@ -56,7 +74,7 @@ class Chooser:
         across = tuning.ACROSS_LANES * len(reduced_scalars(nest, self.declarations))
         options = []
         for axis in reversed(nest.axes):
-            if self.can_take_lanes(nest, axis, within):
+            if runs_in_step(nest, axis.name, self.declarations.containers):
                 count = counts[axis]
                 width = min(native, 1 << (count - 1).bit_length()) if isinstance(axis.extent, int) else native
                 vector = self.in_lanes(nest.body, axis.name, width, nest.private, within, {})
@@ -65,14 +83,6 @@ class Chooser:
                 options.append(Choice(total / count * (row + 1), axis))
         options.append(Choice(total * (1 + self.in_order(nest.body, within)), None))
         return min(options, key=lambda choice: choice.cycles)
-
-    def can_take_lanes(self, nest: Map, axis: Axis, facts: Facts) -> bool:
-        """Do all iterations along the axis run the same loops?"""
-        for statement in walk(nest.body):
-            if isinstance(statement, Let | Break) or axis.name in symbols_of(*statement.indices):
-                return False
-        shapes = (self.declarations[name].view.shape for name in nest.private)
-        return all(axis.name not in symbols_of(*shape) for shape in shapes)
 
     def in_order(self, body: Body, facts: Facts) -> float:
         cycles = 0.0

@@ -8,6 +8,7 @@ from sdfg.codegen.llvm.schedule.choice import Chooser, native_lanes
 from sdfg.codegen.llvm.schedule.lanes import Vectorizer
 from sdfg.codegen.llvm.schedule.matmul import multiply
 from sdfg.codegen.llvm.schedule.product import Product
+from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
@@ -33,6 +34,8 @@ class Scheduler:
         return tuple(new for old in body for new in self.statement(old, facts, threads))
 
     def statement(self, statement: Statement, facts: Facts, threads: bool) -> Body:
+        if isinstance(statement, Map) and statement.steered:
+            return steer(self, statement, facts, threads)
         if isinstance(statement, Map):
             statement = arrange(statement, facts, self.in_memory)
             if statement.axes:
