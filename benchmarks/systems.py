@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.cases import with_namespace
 
 _THREAD_SETTINGS = ("SDFG_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # would hold NumPy to an older CPU's kernels
+# These would hold NumPy to an older CPU's kernels, and have a checkout's Python parsed again at every import.
+_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from pathlib import Path
 
 import numpy as np
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from safetensors.numpy import load_file
+from safetensors import safe_open
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 import sdfg
 from sdfg import ops
+
+CACHE_LINE = 64
 
 
 @sdfg.jit(dynamic=True)
@@ -125,10 +127,17 @@ def locate(model):
 
 
 def load(folder):
-    """The configuration and the weights. Reading, unlike mapping, does not hold a file in memory a second time."""
-    files = [load_file(path, backend="pread") for path in sorted(folder.glob("model*.safetensors"))]
-    config = json.loads((folder / "config.json").read_bytes())
-    return config, {name: array for file in files for name, array in file.items()}
+    """The configuration and the weights. These share one array, since NumPy gives huge pages only to large ones."""
+    paths = sorted(folder.glob("model*.safetensors"))
+    free = np.empty(sum(path.stat().st_size for path in paths) + CACHE_LINE, np.uint8)  # headers make room to align
+    weights = {}
+    for path in paths:
+        with safe_open(path, "numpy", backend="pread") as file:  # mapping would hold the file in memory as well
+            for name in file.offset_keys():
+                tensor, free = file.get_tensor(name), free[-free.ctypes.data % CACHE_LINE :]
+                weights[name], free = np.ndarray(tensor.shape, tensor.dtype, free), free[tensor.nbytes :]
+                weights[name][...] = tensor
+    return json.loads((folder / "config.json").read_bytes()), weights
 
 
 def encode_chat(folder, tokenizer, prompt):

@@ -43,8 +43,8 @@ def with_transformers(dtype, folder):
     @torch.inference_mode()
     def logits(tokens, start):
         nonlocal cache
-        output = model(torch.tensor([tokens]), past_key_values=cache if start else None, logits_to_keep=1)
-        cache = output.past_key_values
+        output = model(torch.tensor([tokens]), cache=cache if start else None, logits_to_keep=1)
+        cache = output.cache
         return output.logits[0, -1].float().numpy()
 
     return logits
