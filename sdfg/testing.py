@@ -58,8 +58,8 @@ def check_operator(
     a shape, an `sdfg.Array`, an `Input`, or None if it is absent; by default each required one has the shape (M, N).
 
     For each dtype, one graph with symbolic sizes goes through JSON, as it is and expanded. It then runs on each target
-    (by default each that is available), optimised and plain, with sizes drawn from `sizes`. What the operator declines is passed over.
-    The reference runs in float64, and `tolerance` is relative to the greatest element of its result.
+    (by default each that is available), optimised and plain, with sizes drawn from `sizes`. What the operator declines
+    is passed over. The reference runs in float64, and `tolerance` is relative to the greatest element of its result.
     """
     instance = _instance(operator, attributes)
     if not hasattr(instance, "reference"):

@@ -1,5 +1,9 @@
 """Every operator of `sdfg.ops`: against its reference, called directly, and given bad operands."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -217,6 +221,18 @@ def test_the_builder_takes_operators_by_call_and_by_name():
     called, named = sdfg.compile(builder.finish())(normal(3, 5))
     np.testing.assert_array_equal(called, named)
     np.testing.assert_allclose(called.sum(axis=1), 1, rtol=1e-6)
+
+
+def test_a_new_process_loads_built_ins_and_runs_them_with_jit_disabled(tmp_path):
+    sdfg.save(ops.relu.graph(normal(2)), tmp_path / "relu.json")
+    script = (
+        "import sdfg, numpy as np; x = np.float32([-1, 2]);"
+        "print(sdfg.compile(sdfg.load('relu.json'))(x), sdfg.jit(lambda x: sdfg.ops.relu(x))(x))"
+    )
+    environment = {**os.environ, "SDFG_DISABLE_JIT": "1"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment) == b"[0. 2.] [0. 2.]\n"
+    )
 
 
 X = normal(2, 4)
