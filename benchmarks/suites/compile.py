@@ -6,7 +6,10 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+
 from benchmarks import processes, suites, worker
+from benchmarks.cases import Case, data
 from benchmarks.report import duration, markdown
 from benchmarks.systems import SYSTEMS
 
@@ -75,29 +78,19 @@ def growth(names, threads):
     return markdown(["first call", *environments], rows)
 
 
+def chain(x, w, biases):
+    """Ten nodes for each bias: a matmul, a reduction and eight elementwise ones. A loop over a list is unrolled."""
+    for bias in biases:
+        y = x + np.tanh(x @ w + bias) * 0.5
+        x = y / np.sqrt((y * y).sum(axis=-1, keepdims=True) + 1)
+    return x
+
+
 def time_chain(system, nodes):
-    """Layers of ten nodes: a matmul, a reduction and eight elementwise ones."""
-    import numpy
-
-    library = importlib.import_module(system)
-    np = library.numpy if system == "jax" else numpy
-
-    def chain(x, w, layers):
-        for layer in range(layers):
-            y = np.tanh(x @ w + layer / layers)
-            y = x + y * 0.5
-            x = y / np.sqrt((y * y).sum(axis=-1, keepdims=True) + 1)
-        return x
-
-    x, w = numpy.random.default_rng(0).standard_normal((2, 64, 64), numpy.float32) / 64
-    library.jit(lambda x: x + 1)(x)  # what a process does only once is in the table of start-up times
-    layers = nodes // 10
-    begun = time.perf_counter()
-    result = numpy.asarray(library.jit(lambda x, w: chain(x, w, layers))(x, w))
-    seconds = time.perf_counter() - begun
-    np = numpy
-    numpy.testing.assert_allclose(result, chain(x.astype(float), w, layers), atol=1e-3)
-    yield seconds
+    biases = np.linspace(0, 1, nodes // 10).tolist()
+    case = Case(f"{nodes} nodes", lambda x, w: chain(x, w, biases), (data(64, 64), data(64, 64, scale=1 / 64)))
+    first = Case("first", lambda x: x + 1, (data(64),))  # what a process does only once is in the table of start-up
+    yield [worker.measure(each, SYSTEMS[system], 0, False) for each in (first, case)][1]["first_call"]
 
 
 def memory(names, threads):

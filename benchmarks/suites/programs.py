@@ -9,8 +9,8 @@ from benchmarks.systems import PEERS
 SYSTEMS = ("sdfg", "dynamic", "no-pool", *PEERS)
 
 # What PyTorch's users would call in place of the formula.
-_SOFTMAX = {"torch": lambda torch: lambda x: torch.softmax(x, -1)}
-_ATTENTION = {"torch": lambda torch: lambda *qkv: _nn(torch).scaled_dot_product_attention(*(x[None] for x in qkv))[0]}
+SOFTMAX = {"torch": lambda torch: lambda x: torch.softmax(x, -1)}
+ATTENTION = {"torch": lambda torch: lambda *qkv: _nn(torch).scaled_dot_product_attention(*(x[None] for x in qkv))[0]}
 _LAYERNORM = {"torch": lambda torch: lambda x, gain, bias: _nn(torch).layer_norm(x, gain.shape, gain, bias)}
 _CROSS_ENTROPY = {"torch": lambda torch: lambda logits, labels: _nn(torch).cross_entropy(logits, labels[:, 0])}
 
@@ -39,8 +39,8 @@ _WEIGHTS = data(1 << 21)
 CASES = [
     case("gelu_bias 512x3072", formulas.biased_gelu, data(512, 3072), data(3072)),
     case("swiglu 4096x4096", formulas.swiglu, data(4096, 4096), data(4096, 4096)),
-    case("softmax 1024x1000", formulas.softmax, data(1024, 1000), idioms=_SOFTMAX),
-    case("softmax 4096x4096", formulas.softmax, data(4096, 4096), idioms=_SOFTMAX),
+    case("softmax 1024x1000", formulas.softmax, data(1024, 1000), idioms=SOFTMAX),
+    case("softmax 4096x4096", formulas.softmax, data(4096, 4096), idioms=SOFTMAX),
     case("add_rmsnorm 512x2048", formulas.residual_rmsnorm, data(512, 2048), data(512, 2048), data(2048)),
     case("column_variance 8192x1024", formulas.column_variance, data(8192, 1024)),
     case("haversine f64 1M", formulas.haversine, _ANGLES, _ANGLES, _ANGLES, _ANGLES),
@@ -50,7 +50,7 @@ CASES = [
     case("matmul 1024", formulas.product, data(1024, 1024), data(1024, 1024), flops=2 * 1024**3),
     case("bmm 4096x16x16", formulas.product, data(4096, 16, 16), data(4096, 16, 16), flops=2 * 4096 * 16**3),
     case("attention 8x1024x64", formulas.attention, _HEADS, _HEADS, _HEADS,
-         idioms=_ATTENTION, flops=4 * 8 * 1024**2 * 64),
+         idioms=ATTENTION, flops=4 * 8 * 1024**2 * 64),
     case("mlp 64x576x1536", formulas.perceptron,
          data(64, 576), data(576, 1536, scale=1 / 24), data(1536), data(1536, 576, scale=1 / 39),
          flops=4 * 64 * 576 * 1536),
@@ -59,8 +59,8 @@ CASES = [
     case("batchnorm_relu 16x64x56x56", formulas.batchnorm_relu, data(16, 64, 56, 56), data(64, 1, 1), data(64, 1, 1)),
     case("cross_entropy 128x32000", formulas.cross_entropy, data(128, 32000), indices(128, 1, below=32000),
          idioms=_CROSS_ENTROPY),
-    case("softmax 100000x10", formulas.softmax, data(100_000, 10), idioms=_SOFTMAX),
-    case("softmax f64 Fortran 700x900", formulas.softmax, double(900, 700, view=np.transpose), idioms=_SOFTMAX),
+    case("softmax 100000x10", formulas.softmax, data(100_000, 10), idioms=SOFTMAX),
+    case("softmax f64 Fortran 700x900", formulas.softmax, double(900, 700, view=np.transpose), idioms=SOFTMAX),
     case("swiglu f16 512x1536", formulas.swiglu, data(512, 1536, dtype="float16"), data(512, 1536, dtype="float16")),
     case("rotary 512x32x64", formulas.rotary, data(512, 32, 64), data(512, 1, 32), data(512, 1, 32)),
     case("lstm_cell 64x4x512", formulas.lstm_cell, data(64, 4, 512), data(64, 512)),
