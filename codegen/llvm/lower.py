@@ -7,6 +7,7 @@ from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.emit.function import Module
 from sdfg.codegen.llvm.emit.statements import Emitter
+from sdfg.codegen.llvm.emit.tasks import NAME
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.loops import Threads
@@ -37,7 +38,7 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
     module = Module(cpu, declarations.containers)
     emitter = Emitter(module, facts, fuse=optimize, is_task=False)
     run = _run_function(emitter, graph, [_as_task(kernel, declarations) for kernel in kernels], profile)
-    tasks = (text.replace("\0", name) for text, name in module.tasks.items())
+    tasks = (text.replace(NAME, name) for text, name in module.tasks.items())
     source = "\n".join((*sorted(module.declarations), "", *tasks, run))
     debug("emit", started, source)
 

@@ -10,7 +10,7 @@ from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.writer import Value, Writer
 from sdfg.ir.expr import Memlet
-from sdfg.ir.index import Index, constant_term, stride_of
+from sdfg.ir.index import Index, constant_term
 
 SHUFFLE_BYTES = 16  # shuffles within this many bytes are the cheap ones
 
@@ -23,12 +23,12 @@ def find_blocks(function: Function, memlets: Iterable[Memlet]) -> Iterator[Block
         return
     runs: dict[tuple[str, Index], dict[int, list[Memlet]]] = {}
     for memlet in memlets:
-        strided = stride_of(memlet.linear, vector.name) not in (None, -1, 0, 1)
+        strided = function.lane_stride(memlet.linear) not in (None, -1, 0, 1)
         if strided and not memlet.indirections and function.place(memlet.container).lanes == 1:
             offset = constant_term(memlet.linear)
             runs.setdefault((memlet.container, memlet.linear - offset), {}).setdefault(offset, []).append(memlet)
     for (_, linear), run in runs.items():
-        stride = stride_of(linear, vector.name)
+        stride = function.lane_stride(linear)
         while run:
             first = min(run)
             most = min(SHUFFLE_BYTES // run[first][0].dtype.itemsize, vector.width)

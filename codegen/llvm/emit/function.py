@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
@@ -14,7 +14,7 @@ from sdfg.codegen.llvm.writer import Value, Writer
 from sdfg.codegen.lowered import FIRST_ERROR
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Atom, Index, Poly, constant_term, from_terms, symbol
+from sdfg.ir.index import Atom, Index, Poly, constant_term, from_terms, stride_of, symbol, symbols_of
 from sdfg.ir.types import BOOL, INT64, DType
 
 UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -47,6 +47,7 @@ class Vector:
     width: int
     mask: Value | None = None
     divergent: bool = False  # a branch made the mask, so the idle lanes' locals still matter
+    symbols: tuple[str, ...] = ()  # the others that have a value for each lane
 
 
 class Function:
@@ -60,7 +61,8 @@ class Function:
         self.pointers: dict[str, str] = {}  # parameters, by container
         self.symbols: dict[str, Value] = {}  # parameters, by symbol
         self.scratch: list[Index] = []  # the bytes behind each of the parameters %scratchN
-        self.can_fail = False
+        self.context = ("", 0)  # the array through which it passes words to tasks, and its length
+        self.can_fail = self.streams = False
         self._indices: ChainMap[Index, Value] = ChainMap()
 
     def place(self, name: str) -> Place:
@@ -76,7 +78,27 @@ class Function:
         yield
         self._indices, self.facts, self.vector = outer
 
+    @property
+    def width(self) -> int:
+        return self.vector.width if self.vector else 1
+
+    def differs(self, index: Index) -> bool:
+        """May the lanes disagree on it?"""
+        return (
+            self.vector is not None
+            and self.width > 1
+            and not symbols_of(index).isdisjoint((self.vector.name, *self.vector.symbols))
+        )
+
+    def lane_stride(self, index: Index) -> Index | None:
+        """What it grows by from each lane to the next, if that is the same for all."""
+        if self.vector is None or not self.differs(index):
+            return 0
+        return stride_of(index, self.vector.name) if symbols_of(index).isdisjoint(self.vector.symbols) else None
+
     def bind(self, name: str, value: Value) -> None:
+        if self.vector and value.lanes > 1:
+            self.vector = replace(self.vector, symbols=(*self.vector.symbols, name))
         self._indices[symbol(name)] = value
 
     def index(self, index: Index) -> Value:
@@ -90,17 +112,18 @@ class Function:
     def lane_index(self, index: Index) -> Value:
         """An int64 for each lane, or one for all if it does not depend on them."""
         vector = self.vector
-        if vector is None or vector.width == 1 or isinstance(index, int) or vector.name not in index.symbols:
+        if vector is None or isinstance(index, int) or not self.differs(index):
             return self.index(index)
 
         def atom(atom: Atom) -> Value:
             if atom.function:
                 return self._function(atom, *map(self.lane_index, atom.operands))
-            return self.operate("add", self.index(atom.poly), steps(vector.width, INT64))
+            value = self.index(atom.poly)
+            return self.operate("add", value, steps(vector.width, INT64)) if atom.name == vector.name else value
 
         return self._polynomial(index, self.lane_index, atom)
 
-    def _polynomial(self, index: Poly, part, atom) -> Value:  # type: ignore[no-untyped-def]
+    def _polynomial(self, index: Poly, part: Callable[[Index], Value], atom: Callable[[Atom], Value]) -> Value:
         """Splits off one term or factor at a time, the constant first, so that neighbouring accesses share the rest."""
         if offset := constant_term(index):
             return self.operate("add", part(index - offset), integer(offset))
@@ -111,8 +134,7 @@ class Function:
             return self.operate("mul", part(from_terms({monomial: 1})), integer(coefficient))
         if len(monomial) > 1:
             return self.operate("mul", part(from_terms({monomial[:-1]: 1})), part(monomial[-1].poly))
-        value: Value = atom(monomial[0])
-        return value
+        return atom(monomial[0])
 
     def _scalar_atom(self, atom: Atom) -> Value:
         if atom.function:

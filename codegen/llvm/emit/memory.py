@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.emit.function import Function, integer, steps
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index, stride_of
+from sdfg.ir.index import Index
 from sdfg.ir.nodes import Source
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType
 
@@ -28,15 +28,17 @@ def stored_dtype(dtype: DType) -> DType:
 
 def address(function: Function, memlet: Memlet, indirect: Sequence[Value], source: Source | None) -> Address:
     """`indirect` holds the values of the memlet's indirections, which are checked here."""
-    writer, place, vector = function.writer, function.place(memlet.container), function.vector
-    width = vector.width if vector else 1
-    stride = stride_of(memlet.linear, vector.name) if vector and width > 1 else 0
-    scattered = stride is None or (place.lanes > 1 and stride != 0) or any(value.lanes > 1 for value in indirect)
+    writer, place, width = function.writer, function.place(memlet.container), function.width
+    stride = function.lane_stride(memlet.linear)
+    moving = any(value.lanes > 1 for value in indirect) or (
+        indirect and any(map(function.differs, memlet.view.strides))
+    )
+    scattered = stride is None or (place.lanes > 1 and stride != 0) or moving
     offset = function.lane_index(memlet.linear) if scattered else function.index(memlet.linear)
 
     axes = [axis for axis, at in enumerate(memlet.index or ()) if isinstance(at, Expr)]
     for axis, value in zip(axes, indirect, strict=True):
-        size = function.index(memlet.view.shape[axis])
+        size = function.lane_index(memlet.view.shape[axis])
         outside = function.operate(
             "or", function.operate("icmp sge", value, size), function.operate("icmp slt", value, integer(0))
         )
@@ -47,7 +49,6 @@ def address(function: Function, memlet: Memlet, indirect: Sequence[Value], sourc
         offset = function.operate(
             "add", offset, function.operate("mul", value, function.lane_index(memlet.view.strides[axis]))
         )
-        scattered = scattered or offset.lanes > 1
 
     if place.lanes > 1:
         offset = offset if offset.text == "0" else function.operate("mul", offset, integer(width))
@@ -154,7 +155,14 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
     elif at.lanes == 1 or (at.stride == 1 and mask is None):
         plain_store(function, at.pointer, value)
     elif at.stride == 1:
-        writer.call("void", f"llvm.masked.store.{suffix}.p0", [str(value), f"ptr {at.pointer}", align, str(mask)])
+        assert mask is not None
+        partial = "true"
+        if vector and vector.divergent and not writer.cpu.avx512:  # where a masked store is slow, even with a full mask
+            partial = writer.any(function.operate("xor", mask, _all_lanes(at.lanes)))
+            with function.when(writer.assign(f"xor i1 {partial}, true")):
+                plain_store(function, at.pointer, value)
+        with function.when(partial):
+            writer.call("void", f"llvm.masked.store.{suffix}.p0", [str(value), f"ptr {at.pointer}", align, str(mask)])
     elif at.stride is not None and mask is None:
         for lane, pointer in enumerate(lane_pointers(function, at, dtype)):
             plain_store(function, pointer, writer.shuffle(value, None, (lane,)))

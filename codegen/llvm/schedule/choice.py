@@ -7,9 +7,7 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import reduced_scalars
-from sdfg.ir.access import exits
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
-from sdfg.ir.dependence import runs_in_step
 from sdfg.ir.expr import Constant, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import product, stride_of, symbols_of
@@ -72,12 +70,14 @@ class Chooser:
         within, total = facts.within(nest), math.prod(counts.values())
         native = native_lanes(nest.body, self.cpu)
         across = tuning.ACROSS_LANES * len(reduced_scalars(nest, self.declarations))
+        sizes = symbols_of(*(size for name in nest.private for size in self.declarations[name].view.shape))
         options = []
         for axis in reversed(nest.axes):
-            if runs_in_step(nest, axis.name, self.declarations.containers):
+            own = per_lane(nest, axis.name)
+            if sizes.isdisjoint((axis.name, *own)):  # the locals of all lanes are equally long
                 count = counts[axis]
                 width = min(native, 1 << (count - 1).bit_length()) if isinstance(axis.extent, int) else native
-                vector = self.in_lanes(nest.body, axis.name, width, nest.private, within, {})
+                vector = self.in_lanes(nest.body, axis.name, width, own, within, {})
                 ragged = count % width if isinstance(axis.extent, int) else count <= SHORT
                 row = math.ceil(count / width) * vector + across + (tuning.MASKED_TAIL if ragged else 0)
                 options.append(Choice(total / count * (row + 1), axis))
@@ -91,7 +91,7 @@ class Chooser:
                 cycles += self.choose(statement, facts).cycles
                 continue
             inner = sum(self.in_order(children, within) for children, within in facts.scopes(statement))
-            if isinstance(statement, For) and not any(child.children or exits(child) for child in statement.body):
+            if isinstance(statement, For) and not any(child.children for child in statement.body):
                 inner /= 2  # it may be a scan, which takes lanes of its own
             cycles += _own_cycles(statement) + inner * estimate(trips(statement), facts)
         return cycles
@@ -108,20 +108,22 @@ class Chooser:
                     if memlet.container in private:
                         size = product(self.declarations[memlet.container].view.shape)
                         cycles += 0 if likely(tuning.PRIVATE_ELEMENTS, size, facts) else repeats
-                        strided = bool(memlet.indirections) or lane in memlet.symbols
+                        strided = bool(memlet.indirections) or not memlet.symbols.isdisjoint((lane, *private))
                     else:
                         strided = lane_stride(memlet, lane, private) not in (-1, 0, 1)
                     if strided:  # an element that is read again and again is fetched only once
-                        moving = (
-                            n for name, n in loops.items() if memlet.indirections or name in symbols_of(memlet.linear)
-                        )
+                        fixed = not memlet.indirections and symbols_of(memlet.linear).isdisjoint(private)
+                        moving = (n for name, n in loops.items() if not fixed or name in symbols_of(memlet.linear))
                         cycles += each * width * math.prod(moving)
             if isinstance(statement, Map):
                 inner = {name: estimate(extent, facts) for name, extent in statement.axes}
             else:
                 inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
+            uneven = not symbols_of(*statement.indices).isdisjoint((lane, *private))
             for children, within in facts.scopes(statement):
-                cycles += self.in_lanes(children, lane, width, private, within, {**loops, **inner})
+                cycles += (tuning.UNEVEN if uneven else 1) * self.in_lanes(
+                    children, lane, width, private, within, {**loops, **inner}
+                )
         return cycles
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
-from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes
+from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes, per_lane
 from sdfg.codegen.loops import Lanes, scope
 from sdfg.codegen.reductions import in_blocks, pairwise
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, memlets, reduced_scalars, tile, unroll
 from sdfg.ir.access import accesses, varying
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic, footprint, likely, trips
-from sdfg.ir.dependence import carried
+from sdfg.ir.dependence import carried, runs_in_step
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, product, stride_of, symbols_of
@@ -46,16 +46,17 @@ class Vectorizer:
 
     def widths(self, row: Map, extent: Index, facts: Facts, widest: int | None = None) -> tuple[int, ...]:
         native, lane = native_lanes(row.body, self.cpu), row.bound[0]
-        in_memory = [
-            m for m in memlets(row.body) if m.container not in row.private and lane_stride(m, lane, row.private) != 0
-        ]
+        own = per_lane(row, lane)
+        in_memory = [m for m in memlets(row.body) if m.container not in row.private and lane_stride(m, lane, own) != 0]
         cost = sum(arithmetic(value) for statement in walk(row.body) for value in statement.expressions)
         vectors = next((count for limit, count in tuning.UNROLL if cost <= limit), 1)
         if not row.has_loops:
             # Lanes that are fetched one by one make a long body by themselves.
-            vectors = vectors if all(lane_stride(m, lane, row.private) in (-1, 1, 2) for m in in_memory) else 1
-        elif any(lane_stride(memlet, lane, row.private) != 1 for memlet in in_memory):
+            vectors = vectors if all(lane_stride(m, lane, own) in (-1, 1, 2) for m in in_memory) else 1
+        elif any(lane_stride(memlet, lane, own) != 1 for memlet in in_memory):
             vectors = min(vectors, 2)
+        while vectors > 1 and vectors * len(reduced_scalars(row, self.declarations)) > tuning.ACCUMULATORS:
+            vectors //= 2
         if not likely(extent, SHORT + 1, facts):
             vectors = 1
         # LLVM takes a longer vector of bools apart lane by lane.
@@ -86,9 +87,12 @@ class Vectorizer:
             result.append(facts.descend(statement, self.inner_loops))
         return tuple(result)
 
+    def has_even_loops(self, nest: Map, lane: str) -> bool:
+        return nest.has_loops and runs_in_step(nest, lane, self.declarations.containers)
+
     def walks_columns(self, nest: Map, lane: Axis, facts: Facts) -> bool:
         """Would each vector of lanes run a long way through memory, skipping what the next one needs?"""
-        if not nest.has_loops or not can_distribute(nest, self.declarations):
+        if not self.has_even_loops(nest, lane.name) or not can_distribute(nest, self.declarations):
             return False
         within = facts.within(nest)
         for use in accesses(nest.body, within, nest.touches - nest.private):
@@ -141,6 +145,8 @@ class Vectorizer:
 
     def staged(self, row: Map, facts: Facts) -> Map:
         """Fetch once what is strided across the lanes and that inner loops read many times."""
+        if not self.has_even_loops(row, row.bound[0]):
+            return row
         within, lane = facts.within(row), row.bound[0]
         copies: list[Statement] = []
         moves: dict[Memlet, Memlet] = {}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser, native_lanes
+from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import Vectorizer
 from sdfg.codegen.llvm.schedule.matmul import multiply
 from sdfg.codegen.llvm.schedule.product import Product
@@ -55,6 +56,8 @@ class Scheduler:
         if not contraction and any(contractions(nest)):
             return self.around_products(nest, facts, threads)
         lane = self.chooser.choose(nest, facts).axis
+        if lane is None:
+            nest = jam(nest, self.declarations, facts) or nest
         if not threads:
             return self.on_one_thread(nest, lane, facts)
         if reduced_scalars(nest, self.declarations):

@@ -14,14 +14,17 @@ LEAST_CHUNK = 32  # iterations
 
 # Lanes.
 UNROLL = ((24, 4), (120, 2))  # a body with at most this much arithmetic takes this many vectors at once
+ACCUMULATORS = 8  # vectors, over all the reductions of one loop
 UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this
 PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
 GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
+UNEVEN = 4  # how much dearer a loop is whose length differs between the lanes
 MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 
 # Reductions.
 SEARCH_BLOCK = 1024  # elements between two looks at whether `any` or `all` is decided
+JAMMED_ROWS = 4  # of a matrix-vector product
 STRIP_BYTES = 4096  # of the columns that are reduced together
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 

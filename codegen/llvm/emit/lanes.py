@@ -1,0 +1,103 @@
+"""The loop that gives its iterations to vector lanes: wide vectors, then narrower ones, then a masked tail."""
+
+from collections.abc import Callable
+
+from sdfg.codegen.llvm.arithmetic import emit_apply
+from sdfg.codegen.llvm.emit import memory
+from sdfg.codegen.llvm.emit.function import Vector, integer, steps
+from sdfg.codegen.llvm.emit.storage import ALIGNMENT
+from sdfg.codegen.llvm.emit.tasklets import Tasklets
+from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.codegen.loops import Lanes
+from sdfg.ir.expr import Memlet, neutral
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import walk
+from sdfg.ir.types import INT32, INT64
+
+
+class LaneLoop:
+    def __init__(self, loop: Lanes, tasklets: Tasklets, iteration: Callable[[], None]) -> None:
+        self.loop, self.tasklets, self.iteration = loop, tasklets, iteration
+        self.function, self.writer = tasklets.function, tasklets.writer
+        inner, containers = list(walk(loop.body)), self.function.module.containers
+        outside = (m for statement in inner for m in statement.stores if m.combine and m.container not in loop.private)
+        reduced = {memlet.container: memlet for memlet in outside if not containers[memlet.container].view.shape}
+        self.scanned = frozenset(m.container for statement in inner for m in statement.loads if m.container in reduced)
+        # What the stages so far have made of each outer scalar.
+        self.partials = {
+            memlet: self._scalar(memlet)
+            if name in self.scanned
+            else self.writer.constant(neutral(memlet.combine or "", memlet.dtype))
+            for name, memlet in reduced.items()
+        }
+
+    def emit(self) -> None:
+        loop, function, writer = self.loop, self.function, self.writer
+        start, stop, last = function.index(loop.start), function.index(loop.stop), loop.widths[-1]
+        left: Index | None = loop.stop - loop.start
+        if loop.streamed:
+            aligned = emit_apply(writer, "min", INT64, (self._first_aligned(start), stop))
+            self._stage(start, aligned, last, masked=last > 1)
+            start, left, function.streams = aligned, None, True
+        for width in loop.widths:
+            if isinstance(left, int) and left < width:
+                continue
+            # One loop, masked throughout, takes what is left after wide vectors: that is half the code.
+            if width == last > 1 and width != loop.widths[0] and (not isinstance(left, int) or left % width):
+                break
+            whole = function.operate("and", function.operate("sub", stop, start), integer(-width))
+            end = emit_apply(writer, "max", INT64, (function.operate("add", start, whole), start))
+            self._stage(start, end, width, streamed=loop.streamed if width == loop.widths[0] else None)
+            start, left = end, left % width if isinstance(left, int) else None
+        if last > 1 and left != 0:
+            self._stage(start, stop, last, masked=True)
+
+        for memlet, value in self.partials.items():
+            total = self._resized(memlet, value, 1)
+            if memlet.container not in self.scanned:
+                total = emit_apply(writer, memlet.combine or "", memlet.dtype, (self._scalar(memlet), total))
+            memory.store(function, memlet, memory.address(function, memlet, (), None), total)
+
+    def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streamed: str | None = None) -> None:
+        function, writer, tasklets = self.function, self.writer, self.tasklets
+        tasklets.scanned, tasklets.streamed = self.scanned, streamed
+        for memlet, value in self.partials.items():
+            tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
+            writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
+        with function.loop(start, stop, width) as (counter, _):
+            function.bind(self.loop.name, counter)
+            function.facts = function.facts.within(self.loop)
+            function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)
+            self.iteration()
+        self.partials = {memlet: tasklets.partial(memlet, width) for memlet in self.partials}
+        tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), None
+
+    def _scalar(self, memlet: Memlet) -> Value:
+        return memory.load(self.function, memlet, memory.address(self.function, memlet, (), None))
+
+    def _resized(self, memlet: Memlet, partial: Value, width: int) -> Value:
+        """The partial results of a reduction in another number of lanes. A scan's carry is the same in all."""
+        writer = self.writer
+        if memlet.container in self.scanned or partial in writer.literals:
+            return writer.splat(writer.shuffle(partial, None, (0,)), width)
+        while partial.lanes > width:
+            half = partial.lanes // 2
+            halves = [writer.shuffle(partial, None, range(start, start + half)) for start in (0, half)]
+            partial = emit_apply(writer, memlet.combine or "", memlet.dtype, halves)
+        return partial
+
+    def _tail_mask(self, counter: Value, stop: Value, width: int) -> Value:
+        left = emit_apply(self.writer, "min", INT64, (self.function.operate("sub", stop, counter), integer(width)))
+        count = self.writer.value(f"trunc {left} to i32", INT32, 1)
+        return self.function.operate("icmp slt", steps(width, INT32), count)
+
+    def _first_aligned(self, start: Value) -> Value:
+        """The first iteration whose streamed store starts a cache line."""
+        loop, function = self.loop, self.function
+        (memlet,) = (m for statement in loop.body for m in statement.stores if m.container == loop.streamed)
+        with function.region(function.facts.within(loop)):
+            function.bind(loop.name, start)
+            pointer = memory.address(function, memlet, (), None).pointer
+        at = self.writer.value(f"ptrtoint ptr {pointer} to i64", INT64, 1)
+        gap = function.operate("and", function.operate("sub", integer(0), at), integer(ALIGNMENT - 1))
+        return function.operate("add", start, function.operate("udiv", gap, integer(memlet.dtype.itemsize)))
