@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sdfg.codegen.arguments import AnyArray
+from sdfg.device_array import DeviceArray
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, Poly, maximum, minimum, product, symbol, total
 from sdfg.ir.sizes import Sizes
@@ -39,7 +40,7 @@ class Operand:
     """An argument. The guards take its dtype, its rank and whether it is C-contiguous as given."""
 
     container: Container
-    array: AnyArray
+    array: AnyArray | DeviceArray
     written: bool
     number: bool  # the caller passed a number, which `array` holds
 
@@ -75,7 +76,8 @@ class Operand:
         return Span(first, last + itemsize, self.written)
 
     def measurements(self) -> dict[str, int]:
-        values = {hidden(self.name, "address"): self.array.ctypes.data}
+        address = self.array.address if isinstance(self.array, DeviceArray) else self.array.ctypes.data
+        values = {hidden(self.name, "address"): address}
         for axis, (size, stride) in enumerate(zip(self.array.shape, self.array.strides, strict=True)):
             values |= {hidden(self.name, f"size {axis}"): size, hidden(self.name, f"stride {axis}"): stride}
         return values

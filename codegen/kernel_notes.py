@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from sdfg.codegen.counts import bytes_moved, flops
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import KernelReport
 from sdfg.ir.contraction import contractions
@@ -38,8 +39,9 @@ def report_kernels(
             notes.append(f"not fused with kernel {earlier + 1}: {reason}")
         notes += _sequential_loops((statement,), graph, facts)
         writers.update(dict.fromkeys(statement.writes, number))
+        counts = bytes_moved(statement, graph), flops((statement,))
         reports.append(
-            KernelReport((describe or _schedule)(body), _operations(statement), _lines(statement), tuple(notes))
+            KernelReport((describe or _schedule)(body), _operations(statement), _lines(statement), tuple(notes), counts)
         )
     return tuple(reports)
 

@@ -20,6 +20,7 @@ class KernelReport:
     operations: tuple[str, ...]
     lines: tuple[str, ...]  # the user's source lines that were fused into it
     notes: tuple[str, ...]  # what was not fused into it, and why
+    counts: tuple[Index, Index]  # its bytes and its floating-point operations: see `counts.py`
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,4 @@ class Lowered:
     errors: tuple[tuple[str, str], ...]  # a key of `nodes.ERRORS` and a message
     work: Index | None  # rough cycles on one core; None if that depends on data
     kernels: tuple[KernelReport, ...]
+    host: str = ""  # on OpenCL, in place of `run`: the Python function that launches the kernels of `source`

@@ -15,8 +15,9 @@ from sdfg.codegen.layout import Placement, placements
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.relocate import relocate
-from sdfg.codegen.reports import Profile, explanation
+from sdfg.codegen.reports import KernelTime, Profile, Timings, explanation
 from sdfg.codegen.signature import bind, by_name
+from sdfg.device_array import DeviceArray
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import name_of
 from sdfg.ir.sizes import Sizes
@@ -24,6 +25,8 @@ from sdfg.ir.sizes import Sizes
 # What `source()` and `explain()` assume when they have no call to go by.
 _TYPICAL_SIZE = 256
 _TYPICAL_LENGTH = 2**56
+
+REMEMBERED = 16  # how many unpickled programs a process keeps, and how many jitted functions
 
 
 class Program(ABC):
@@ -34,10 +37,12 @@ class Program(ABC):
     """
 
     __call__: Callable[..., Any]
+    on_device = False  # it takes device arrays
 
     def __init__(self, graph: Graph, optimize: bool) -> None:
         self.graph = graph
         self.optimize = optimize
+        self._identity = os.urandom(16)  # by which another process knows it again
         self._relocated = functools.lru_cache(functools.partial(relocate, graph))
         self._latest: tuple[tuple[Placement, ...], Mapping[str, int]] | None = None
 
@@ -45,7 +50,7 @@ class Program(ABC):
         return f"<sdfg.Program {self.graph.name}({', '.join(self.graph.arguments)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.graph, self.optimize)
+        return _received, (self._identity, type(self), self.graph, self.optimize)
 
     def accepts(self, /, *arguments: Any, **named: Any) -> bool:
         """Do these arguments have the graph's dtypes and shapes, and meet its requirements?"""
@@ -67,7 +72,10 @@ class Program(ABC):
     def profile(self, /, *arguments: Any, **named: Any) -> Profile:
         """Run one call, and time each of its kernels."""
         with made_plain(by_name(self.graph, arguments, named), self.graph.writes) as values:
-            return self._profile(values)
+            timed = self._profile(values)
+            with COMPILING:
+                call, _ = self.prepare(values)
+        return Profile(KernelTime.of(kernel, seconds, call.sizes) for kernel, seconds in timed)
 
     def submit(self, /, *arguments: Any, **named: Any) -> Future[Any]:
         """Start a call and return at once. Submitted calls run one after another."""
@@ -75,6 +83,12 @@ class Program(ABC):
 
     def prepare(self, values: Mapping[str, Any]) -> tuple[Call, tuple[Placement, ...]]:
         """Check plain arguments, and find how they lie in memory. The caller holds `COMPILING`."""
+        for name, value in values.items():
+            if isinstance(value, DeviceArray) and not self.on_device:
+                raise TypeError(
+                    f"the argument {name!r} is on the device, and the program is for the CPU. Compile it with "
+                    "target='opencl', or pass np.asarray of it"
+                )
         call = bind(self.graph, values)
         layout = placements(self.graph, call)
         self._latest = (layout, call.values)
@@ -84,7 +98,7 @@ class Program(ABC):
     def _lower(self, graph: Graph, sizes: Sizes) -> Lowered: ...
 
     @abstractmethod
-    def _profile(self, values: Mapping[str, Any]) -> Profile: ...
+    def _profile(self, values: Mapping[str, Any]) -> Timings: ...
 
     def _lower_for(self, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Lowered:
         with COMPILING:
@@ -100,6 +114,20 @@ class Program(ABC):
         if any(Sizes(values).peek(margin) < 0 for margin, _ in self.graph.requirements):
             raise ValueError(f"the code of {self.graph.name} depends on its sizes; pass the arguments of a call")
         return values
+
+
+def _received(identity: bytes, cls: type[Program], graph: Graph, optimize: bool) -> Program:
+    """A program that is sent with every task of a worker is made there once, and keeps its code."""
+    with COMPILING:
+        known = _place_of(identity)
+        if not known:
+            known.append(cls(graph, optimize))
+        return known[0]
+
+
+@functools.lru_cache(REMEMBERED)
+def _place_of(identity: bytes) -> list[Program]:
+    return []
 
 
 def submit(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.codegen.call import Call, Operand
+from sdfg.device_array import DeviceArray
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Atom, Index, factor_out, name_of, product, symbols_of
 from sdfg.ir.types import Array, Pointer, Scalar, View, kind
@@ -32,13 +33,7 @@ def bind(graph: Graph, values: Mapping[str, Any]) -> Call:
         raise TypeError(f"{_describe(graph)} has no argument or symbol {name!r}")
     if missing := [name for name in graph.arguments if name not in values]:
         raise TypeError(f"{_describe(graph)} is missing the arguments {', '.join(map(repr, missing))}")
-    operands = (_operand(graph.containers[name], values[name], name in graph.writes) for name in graph.arguments)
-    call = Call(operands, {name: _symbol(name, values[name]) for name in graph.symbol_names if name in values})
-
-    for operand in call.operands.values():
-        if isinstance(operand.container.type, Pointer):
-            call.define(str(name_of(operand.container.length)), product(operand.shape))
-    _solve(call)
+    call = measure(graph, values)
     if unknown := [name for name in graph.symbol_names if name not in call.values]:
         raise TypeError(
             f"{_describe(graph)} cannot read {', '.join(map(repr, unknown))} off its arguments' shapes; "
@@ -52,6 +47,18 @@ def bind(graph: Graph, values: Mapping[str, Any]) -> Call:
             raise ValueError(message + _where(call, margin))
     for name in graph.results:
         _check_result(call, graph.containers[name])
+    return call
+
+
+def measure(graph: Graph, values: Mapping[str, Any]) -> Call:
+    """The arguments among the values, with as many symbols as the values tell."""
+    given = (graph.containers[name] for name in graph.arguments if name in values)
+    operands = (_operand(each, values[each.name], each.name in graph.writes) for each in given)
+    call = Call(operands, {name: _symbol(name, values[name]) for name in graph.symbol_names if name in values})
+    for operand in call.operands.values():
+        if isinstance(operand.container.type, Pointer):
+            call.define(str(name_of(operand.container.length)), product(operand.shape))
+    _solve(call)
     return call
 
 
@@ -79,7 +86,7 @@ def _symbol(name: str, value: Any) -> int:
 
 def _operand(container: Container, value: Any, written: bool) -> Operand:
     name, dtype = container.name, container.dtype
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray | DeviceArray):
         return Operand(container, _number(container, value, written), written, number=True)
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"the argument {name!r} is a masked array, whose mask would be lost; pass its .filled()")

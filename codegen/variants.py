@@ -17,7 +17,7 @@ from sdfg.ir.nodes import LibraryNode, Statement, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.library.operator import Operator
 from sdfg.library.registry import BUILT_IN
-from sdfg.passes.pipeline import debug, debugging, expand_all, graph_facts
+from sdfg.passes.pipeline import Pass, debug, debugging, expand_all, graph_facts
 
 MOST_VARIANTS = 64  # of one graph; the oldest are forgotten
 
@@ -47,8 +47,9 @@ class Variants(Generic[Loaded]):
         lower: Callable[[Graph, Sizes], Lowered],
         assemble: Callable[[str], bytes],
         load: Callable[[Graph, Variant], Loaded],
+        expand: Pass = expand_all,
     ) -> None:
-        self._graph, self._options = graph, options
+        self._graph, self._options, self._expand = graph, options, expand
         self._lower, self._assemble, self._load = lower, assemble, load
         self._loaded: list[tuple[Variant, Loaded]] = []
 
@@ -60,7 +61,7 @@ class Variants(Generic[Loaded]):
         graph, sizes = self._graph, Sizes(values)
         if any(map(_is_users, walk(graph.body))):
             # Its code may have been edited since the cache last saw it, and may bring constants of its own.
-            graph = expand_all(graph, graph_facts(graph, sizes))
+            graph = self._expand(graph, graph_facts(graph, sizes))
         variant = self._stored_or_compiled(graph, sizes, values)
         loaded = self._load(graph, variant)
         self._loaded = [(variant, loaded), *self._loaded][:MOST_VARIANTS]
@@ -91,7 +92,7 @@ def _encode(variant: Variant) -> dict[str, Any]:
         "guards": [terms_of(guard) for guard in variant.guards],
         "code": base64.b64encode(variant.code).decode(),
         "work": None if lowered.work is None else terms_of(lowered.work),
-        "kernels": [dataclasses.astuple(kernel) for kernel in lowered.kernels],
+        "kernels": [vars(kernel) | {"counts": list(map(terms_of, kernel.counts))} for kernel in lowered.kernels],
         "rest": {name: value for name, value in vars(lowered).items() if name not in ("work", "kernels")},
     }
 
@@ -99,10 +100,15 @@ def _encode(variant: Variant) -> dict[str, Any]:
 def _decode(entry: dict[str, Any]) -> Variant:
     lowered = Lowered(
         work=None if entry["work"] is None else _index(entry["work"]),
-        kernels=tuple(KernelReport(*_tuples(kernel)) for kernel in entry["kernels"]),
+        kernels=tuple(map(_kernel, entry["kernels"])),
         **{name: _tuples(value) for name, value in entry["rest"].items()},
     )
     return Variant(tuple(map(_index, entry["guards"])), lowered, base64.b64decode(entry["code"]))
+
+
+def _kernel(entry: dict[str, Any]) -> KernelReport:
+    fields = {name: _tuples(value) for name, value in entry.items()}
+    return KernelReport(**fields | {"counts": tuple(map(_index, entry["counts"]))})
 
 
 def _tuples(value: Any) -> Any:

@@ -23,6 +23,7 @@ from sdfg.library.decorator import operator
 from sdfg.passes.expand import expand
 from sdfg.passes.pipeline import optimize
 from sdfg.serializers import dumps, load, loads, save
+from sdfg.serializers.dot import draw, to_dot
 from sdfg.serializers.onnx import from_onnx
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "compile",
     "constant",
     "device_zeros",
+    "draw",
     "dumps",
     "expand",
     "from_onnx",
@@ -69,6 +71,7 @@ __all__ = [
     "set_pool_bytes",
     "symbols",
     "to_device",
+    "to_dot",
 ]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from types import FunctionType
@@ -21,6 +20,7 @@ from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.program import submit
 from sdfg.codegen.reports import Profile
 from sdfg.codegen.targets import compile
+from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
 from sdfg.ir.graph import Graph
 from sdfg.versions import Version, Versions, keywords
@@ -31,14 +31,14 @@ _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, target: str = "cpu", dynamic: bool = False) -> Jitted: ...
+def jit(function: Callable[..., Any], /, *, target: str | None = None, dynamic: bool = False) -> Jitted: ...
 @overload
-def jit(*, target: str = "cpu", dynamic: bool = False) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu", dynamic: bool = False) -> Any:
+def jit(*, target: str | None = None, dynamic: bool = False) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, target: str | None = None, dynamic: bool = False) -> Any:
     """Compile a NumPy function when it is called.
 
     The first call specialises on sizes and integer arguments, and those that change become symbols. With `dynamic`
-    they are symbols from the start.
+    they are symbols from the start. Without a `target` it runs where its arrays live.
     """
     if function is None:
         return functools.partial(jit, target=target, dynamic=dynamic)
@@ -54,7 +54,7 @@ class Jitted(Transparent):
 
     runs_uncompiled = True  # the function works on plain arrays, so SDFG_DISABLE_JIT applies to it
 
-    def __init__(self, function: Callable[..., Any], target: str, dynamic: bool) -> None:
+    def __init__(self, function: Callable[..., Any], target: str | None, dynamic: bool) -> None:
         self.__name__ = type(function).__name__
         functools.update_wrapper(self, function, updated=())
         self.target, self.dynamic = target, dynamic
@@ -70,12 +70,9 @@ class Jitted(Transparent):
         return self if instance is None else Method(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """As a decorator it has taken its function's name, under which pickle then finds it."""
-        name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is self:
-            return name
-        return Jitted, (self.__wrapped__, self.target, self.dynamic)
+        from sdfg.pickling import reduced
+
+        return reduced(self)
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph for these arguments. It stands alone: captured arrays and defaults are constants in it."""
@@ -155,7 +152,11 @@ class Jitted(Transparent):
         traced = trace(self._bind(args, kwargs), history)
         made = wrapper(traced, self._signature)
         versions = next((known for known in self._versions if known.wrapper == made), None) or Versions(made, traced)
-        program, names = compile(traced.graph, self.target), [feed.name for feed in traced.feeds]
+        on_device = any(guard.operand is DeviceArray for guard in traced.guards)
+        program = compile(traced.graph, self.target or ("opencl" if on_device else "cpu"))
+        if program.on_device:
+            versions.attempts = 0  # shortcuts lead to native code
+        names = [feed.name for feed in traced.feeds]
         versions.programs = [(program, names), *versions.programs]
         version = versions.find(args, kwargs)
         if version is None:
@@ -167,6 +168,7 @@ class Jitted(Transparent):
             )
         others = (known for known in self._versions if known is not versions)
         self._versions = [versions, *others][:MOST_WRAPPERS]
+        history.traces += 1
         self._history = history
         self.compilations += 1
         return version

@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfg.capture.inputs import has_whole_strides
-from sdfg.capture.paths import Guard, Path
+from sdfg.capture.paths import Feed, Guard, Path
 from sdfg.capture.results import Built, Result
 from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
 from sdfg.capture.wrapper import MISS, Wrapper
 from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch
+from sdfg.device_array import DeviceArray
 from sdfg.ir.types import View
 
 # How often a wrapper tries to teach a shortcut. Calls that keep missing it have arguments that it cannot take.
@@ -63,8 +64,13 @@ class Versions:
         return None
 
     def _learn(self, *fed: Any) -> Any:
+        for program, names in self.programs:
+            if program.on_device and (call := program.recall(tuple(names), fed)):
+                return call()
         version = self._accepting(fed)
-        return MISS if version is None else self._dispatcher.learn(*version, list(version.values))
+        if version is None or version.program.on_device:
+            return MISS if version is None else version.program(**version.values)
+        return self._dispatcher.learn(*version, list(version.values))
 
     def shortcut(self, dispatcher: Dispatcher, bound: inspect.BoundArguments) -> Any:
         """Run the call and teach it to the function's own dispatcher, or else return MISS."""
@@ -76,8 +82,7 @@ class Versions:
         passed = dict(_positions(bound))
         sources = [ABSENT if value is ABSENT else names.get(path, Same(value)) for path, value in passed.items()]
         checks = _NativeChecks(passed, bound)
-        is_fed = all(not feed.negated and checks.reach(feed.path) for feed in self.traced.feeds)
-        if not is_fed or not all(map(checks.cover, self.traced.guards)):
+        if not all(map(checks.can_feed, self.traced.feeds)) or not all(map(checks.cover, self.traced.guards)):
             self.attempts = 0
             return MISS
         return dispatcher.learn(*version, sources, list(checks.watches.values()))
@@ -85,7 +90,7 @@ class Versions:
 
 def _lies_as_traced(program: Any, name: str, value: Any) -> bool:
     """A program takes any layout for a row-major array, but which of NumPy's results are views depends on it."""
-    if not isinstance(value, np.ndarray) or value.flags.c_contiguous or not has_whole_strides(value):
+    if not isinstance(value, np.ndarray | DeviceArray) or value.flags.c_contiguous or not has_whole_strides(value):
         return True
     view: View = program.graph.containers[name].view
     return view != View.dense(view.shape)
@@ -127,6 +132,7 @@ class _NativeChecks:
     def __init__(self, passed: dict[Path, Any], bound: inspect.BoundArguments) -> None:
         self.watches: dict[Path, Watch] = {}
         self._values = {path: value for path, value in passed.items() if value is not ABSENT}
+        self._passed = frozenset(self._values)
         self._counted: set[Path] = set()  # *args and **kwargs, whose lengths the count of arguments settles
         for name, parameter in bound.signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
@@ -135,6 +141,13 @@ class _NativeChecks:
                 self._values[Path.argument(name)] = parameter.default
                 if parameter.kind is parameter.VAR_KEYWORD:
                     self._counted.add(Path.argument(name))
+
+    def can_feed(self, feed: Feed) -> bool:
+        """Not from inside an argument, which a route would have to keep alive in order to know it again."""
+        path = feed.path
+        while path.parent is not None and path.parent not in self._passed:
+            path = path.parent
+        return path.parent is None and not feed.negated and self.reach(feed.path)
 
     def cover(self, guard: Guard) -> bool:
         path, test, operand = guard

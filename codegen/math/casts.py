@@ -2,15 +2,24 @@
 
 import numpy as np
 
-from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.math.primitives import bitcast, convert, fence, integer_dtype, left, right, sign_bit, unsigned
+from sdfg.codegen.math.primitives import (
+    Processor,
+    bitcast,
+    convert,
+    fence,
+    integer_dtype,
+    left,
+    right,
+    sign_bit,
+    unsigned,
+)
 from sdfg.ir.expr import Apply, Constant, Expr, apply, cast, constant, select
 from sdfg.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, kind
 
 UINT16, UINT32 = np.dtype(np.uint16), np.dtype(np.uint32)
 
 
-def define_cast(x: Expr, dtype: DType, cpu: Cpu) -> Expr:
+def define_cast(x: Expr, dtype: DType, cpu: Processor) -> Expr:
     if x.dtype == dtype:
         return x
     if x.dtype == BFLOAT16:

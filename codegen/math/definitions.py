@@ -7,9 +7,8 @@ import functools
 import math
 from collections.abc import Callable
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math import casts, elementary, exponentials, integers, logarithms, special, trigonometry
-from sdfg.codegen.math.primitives import bitcast, primitive, sign_bit, signed, unsigned
+from sdfg.codegen.math.primitives import Processor, bitcast, primitive, sign_bit, signed, unsigned
 from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.types import BFLOAT16, BOOL, FLOAT32, kind, working_dtype
@@ -98,20 +97,21 @@ _TO_BFLOAT16 = {
 
 
 @functools.lru_cache(maxsize=4096)
-def lower(expr: Expr, cpu: Cpu) -> Expr:
+def lower(expr: Expr, cpu: Processor) -> Expr:
     """The same value, from primitives and single instructions alone."""
 
     @functools.cache
     def visit(node: Expr) -> Expr:
         if not isinstance(node, Apply):
             return node
-        definition = _define(node, cpu)
+        definition = define(node, cpu)
         return node.with_children(tuple(map(visit, node.operands))) if definition is None else visit(definition)
 
     return visit(expr)
 
 
-def _define(node: Apply, cpu: Cpu) -> Expr | None:
+def define(node: Apply, cpu: Processor) -> Expr | None:
+    """One step of `lower`, or None for a node that is an instruction."""
     function, operands = node.function, node.operands
     dtype = operands[0].dtype
     if function == "cast":

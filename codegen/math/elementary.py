@@ -2,9 +2,20 @@
 
 import math
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.floats import format_of, smallest_normal
-from sdfg.codegen.math.primitives import above, below, bitcast, convert, fence, libm, muladd, rarely, sign_bit, unsigned
+from sdfg.codegen.math.primitives import (
+    Processor,
+    above,
+    below,
+    bitcast,
+    convert,
+    fence,
+    libm,
+    muladd,
+    rarely,
+    sign_bit,
+    unsigned,
+)
 from sdfg.ir.expr import Constant, Expr, apply, select
 
 
@@ -36,7 +47,7 @@ def _keeping_nan(a: Expr, extreme: Expr) -> Expr:
     return bitcast(bits | -convert(apply("isnan", a), bits.dtype), a.dtype)
 
 
-def fmod(a: Expr, b: Expr, cpu: Cpu) -> Expr:
+def fmod(a: Expr, b: Expr, cpu: Processor) -> Expr:
     if not cpu.fma:
         return libm("fmod", a, b)
     # The quotient may be one too large. The fused remainder is exact either way.

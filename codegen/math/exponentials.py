@@ -2,9 +2,9 @@
 
 import math
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.floats import as_exponent, flip_sign, format_of, polynomial, rounder, subtract_multiple, table
 from sdfg.codegen.math.primitives import (
+    Processor,
     above,
     below,
     bitcast,
@@ -36,7 +36,7 @@ def widest_exponent(x: Expr) -> int:
     return 2 * format_of(x).bias
 
 
-def _scale(x: Expr, rounded: Expr, cpu: Cpu) -> Expr:
+def _scale(x: Expr, rounded: Expr, cpu: Processor) -> Expr:
     """x * 2**n, where `rounded` is n + rounder(x, widest_exponent(x)). It overflows and underflows as it should."""
     if cpu.avx512:
         count = signed(rounded) - signed(constant(rounder(x, widest_exponent(x)), x.dtype))
@@ -56,20 +56,20 @@ def _small_expm1(r: Expr) -> Expr:
     return muladd(r * r, polynomial(r, table("expm1", r)), r)
 
 
-def exp(x: Expr, cpu: Cpu) -> Expr:
+def exp(x: Expr, cpu: Processor) -> Expr:
     widest = widest_exponent(x)
     rounded, r = _reduce(_clamp(x, -widest * LN2, widest * LN2), widest)
     return _scale(polynomial(r, (1, *table("exp", x))), rounded, cpu)
 
 
-def exp2(x: Expr, cpu: Cpu) -> Expr:
+def exp2(x: Expr, cpu: Processor) -> Expr:
     widest = widest_exponent(x)
     x = _clamp(x, -widest, widest)
     rounded = x + rounder(x, widest)
     return _scale(polynomial(x - (rounded - rounder(x, widest)), (1, *table("exp2", x))), rounded, cpu)
 
 
-def exp_of_sum(high: Expr, low: Expr, cpu: Cpu) -> Expr:
+def exp_of_sum(high: Expr, low: Expr, cpu: Processor) -> Expr:
     """For a tiny `low`, and |high| up to widest_exponent * ln2."""
     rounded, r = _reduce(high, widest_exponent(high))
     return _scale(1 + _small_expm1(r + low), rounded, cpu)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.coefficients import COEFFICIENTS
-from sdfg.codegen.math.primitives import bitcast, left, muladd, sign_bit, unsigned
+from sdfg.codegen.math.primitives import Processor, bitcast, left, muladd, sign_bit, unsigned
 from sdfg.ir.expr import Expr, Operand, constant
 from sdfg.ir.types import FLOAT32, FLOAT64
 
@@ -76,7 +75,7 @@ def exact_sum(larger: Expr, smaller: Expr) -> tuple[Expr, Expr]:
     return total, (larger - total) + smaller
 
 
-def exact_product(a: Expr, b: Operand, cpu: Cpu) -> tuple[Expr, Expr]:
+def exact_product(a: Expr, b: Operand, cpu: Processor) -> tuple[Expr, Expr]:
     """The rounded product and what it lost."""
     product = a * b
     if cpu.fma:

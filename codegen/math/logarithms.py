@@ -7,11 +7,10 @@ import functools
 import math
 from collections.abc import Callable
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.exponentials import LN2, exp_of_sum, widest_exponent
 from sdfg.codegen.math.floats import exact_product, exact_sum, flip_sign, format_of, polynomial, smallest_normal, table
 from sdfg.codegen.math.integers import repeated_product
-from sdfg.codegen.math.primitives import bitcast, convert, libm, muladd, rarely, right, signed, unsigned
+from sdfg.codegen.math.primitives import Processor, bitcast, convert, libm, muladd, rarely, right, signed, unsigned
 from sdfg.ir.expr import Constant, Expr, apply, constant, select
 from sdfg.ir.types import FLOAT32
 
@@ -58,7 +57,7 @@ def _normal_log(x: Expr) -> Expr:
     return muladd(n, LN2, _log_near_one(m))
 
 
-def _long_log(x: Expr, cpu: Cpu) -> tuple[Expr, Expr]:
+def _long_log(x: Expr, cpu: Processor) -> tuple[Expr, Expr]:
     """Half the logarithm of a positive normal x, as a sum of two floats that is good to about ten more bits."""
     n, m = _split(x)
     half, inverse = muladd(m, 0.5, -0.5), 2 / (m + 1)
@@ -89,7 +88,7 @@ def log2(x: Expr) -> Expr:
     return _with_edges("log2", x, muladd(_log_near_one(m), 1 / LN2, n))
 
 
-def log10(x: Expr, cpu: Cpu) -> Expr:
+def log10(x: Expr, cpu: Processor) -> Expr:
     """Carried further than 3.5 ULP need, so that powers of ten give integers."""
     (high, low), (factor, factor_low) = _long_log(x, cpu), table("log10(e)", x)
     product, lost = exact_product(high, factor, cpu)
@@ -146,7 +145,12 @@ _KNOWN_POWERS: dict[float, Callable[[Expr], Expr]] = {
 }
 
 
-def power(x: Expr, y: Expr, cpu: Cpu) -> Expr:
+def is_known_power(y: Expr) -> bool:
+    """Is it an exponent that needs no logarithm?"""
+    return isinstance(y, Constant) and float(y.value) in _KNOWN_POWERS
+
+
+def power(x: Expr, y: Expr, cpu: Processor) -> Expr:
     if isinstance(y, Constant) and float(y.value) in _KNOWN_POWERS:
         return _KNOWN_POWERS[float(y.value)](x)
     high, low = _long_log(abs(x), cpu)

@@ -4,11 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from sdfg.ir.expr import Apply, Constant, Expr, Operand, constant
 from sdfg.ir.types import DType
+
+
+class Processor(Protocol):
+    """What the definitions ask about the CPU or GPU that they are for."""
+
+    @property
+    def fma(self) -> bool: ...
+    @property
+    def half(self) -> bool: ...
+    @property
+    def x86(self) -> bool: ...
+    @property
+    def avx512(self) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,8 @@
 
 import math
 
-from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.floats import flip_sign, format_of, polynomial, rounder, subtract_multiple, table
-from sdfg.codegen.math.primitives import above, below, convert, left, libm, muladd, rarely, signed, unsigned
+from sdfg.codegen.math.primitives import Processor, above, below, convert, left, libm, muladd, rarely, signed, unsigned
 from sdfg.ir.expr import Expr, apply, constant, select
 from sdfg.ir.types import FLOAT32, FLOAT64
 
@@ -12,7 +11,7 @@ from sdfg.ir.types import FLOAT32, FLOAT64
 _LARGEST_ANGLE = {FLOAT32: 2.0**17, FLOAT64: 2.0**20}
 
 
-def _reduce(x: Expr, cpu: Cpu) -> tuple[Expr, Expr]:
+def _reduce(x: Expr, cpu: Processor) -> tuple[Expr, Expr]:
     """x as n*pi/2 + r: an integer with the low bits of n, and r."""
     rounded = muladd(x, 2 / math.pi, rounder(x))
     n = rounded - rounder(x)
@@ -36,16 +35,16 @@ def _with_large_angles(name: str, x: Expr, usual: Expr) -> Expr:
     return rarely(abs(x) > _LARGEST_ANGLE[x.dtype], libm(name, x), usual)
 
 
-def sin(x: Expr, cpu: Cpu) -> Expr:
+def sin(x: Expr, cpu: Processor) -> Expr:
     return _with_large_angles("sin", x, _sine(*_reduce(x, cpu)))
 
 
-def cos(x: Expr, cpu: Cpu) -> Expr:
+def cos(x: Expr, cpu: Processor) -> Expr:
     quadrant, r = _reduce(x, cpu)
     return _with_large_angles("cos", x, _sine(quadrant + 1, r))
 
 
-def tan(x: Expr, cpu: Cpu) -> Expr:
+def tan(x: Expr, cpu: Processor) -> Expr:
     quadrant, r = _reduce(x, cpu)
     odd, even = _is_odd(quadrant), polynomial(r * r, (1, *table("tan", r)))  # r*cot(r)
     return _with_large_angles("tan", x, select(odd, -even, r) / select(odd, r, even))

@@ -19,9 +19,11 @@ from sdfg.arrays import as_array
 from sdfg.capture.origins import Origin, origin, package_of
 from sdfg.capture.paths import Guard, Held, Path, Test
 from sdfg.capture.standins import READ_ONLY, Bound, Subject, Transparent
+from sdfg.device_array import DeviceArray
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.numpy.primitives import as_tensor
+from sdfg.ir.nodes import Operation
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
@@ -31,6 +33,7 @@ LONG_SEQUENCE = 64  # a longer list of plain values has one guard, and not one f
 _PLAIN = (NoneType, bool, int, float, complex, str, bytes)
 _IMMUTABLE = (
     *_PLAIN, EllipsisType, UnionType, numbers.Number, range, slice, frozenset, enum.Enum, pathlib.PurePath, np.generic,
+    Operation,
 )  # fmt: skip
 _IMMUTABLE_PACKAGES = frozenset(("numpy", "ml_dtypes", "typing", "dataclasses", "re"))
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
@@ -96,6 +99,10 @@ class Outside:
             return self.tracer.inputs.scalar(value, path)
         if isinstance(value, Symbolic):
             raise AlreadySymbolic
+        if cls is DeviceArray:
+            self.guard(path, "type", cls)
+            is_held = self.tracer.call.standalone and not self.tracer.is_given(path)
+            return self.tracer.builder.capture(np.asarray(value)) if is_held else self.tracer.inputs.array(value, path)
         if hasattr(cls, "__dlpack__"):
             return self._array(value, path)
         if cls in (list, tuple) or (isinstance(value, tuple) and hasattr(cls, "_fields")):

@@ -17,6 +17,7 @@ from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Path
 from sdfg.capture.standins import is_proxy
 from sdfg.capture.structures import structure
+from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic
 from sdfg.frontend.integer import integer
@@ -47,10 +48,17 @@ class Built:
 Recipe: TypeAlias = Result | Built | Path
 
 
-def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> NDArray[Any]:
+def _item(scalar: Any) -> Any:
+    return scalar.item()
+
+
+def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
     """A view, with strides and offset in elements from the base's first."""
     if not has_whole_strides(base):
         raise UnsupportedError("a view of an array whose strides are not whole elements cannot be returned. Copy it")
+    if isinstance(base, DeviceArray):
+        steps = tuple(stride * base.itemsize for stride in strides)
+        return base.window(tuple(shape), steps, offset * base.itemsize, writeable and base.flags.writeable)
     address, read_only = base.__array_interface__["data"]
     interface = base.__array_interface__ | {
         "data": (address + offset * base.itemsize, read_only or not writeable),
@@ -117,7 +125,7 @@ class Results:
         container, view = tensor.container, tensor.view
         if tensor.scalar:
             result = self._copy(tensor, Scalar(tensor.dtype))
-            return Built(np.generic.item, (result,)) if tensor.weak else result
+            return Built(_item, (result,)) if tensor.weak else result
         is_alone = self._windows[container.name] == 1
         if container.role == "argument" and isinstance(container.type, Array) and not self.tracer.call.standalone:
             return self._view(self.tracer.inputs.arrays[container.name][0], tensor)

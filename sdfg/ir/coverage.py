@@ -33,6 +33,8 @@ def written(statement: Statement, container: Container, facts: Facts) -> list[Bo
 
 
 def _box(store: Access, container: Container, outside: Facts) -> Box | None:
+    if store.memlet.index is None:  # a library node's
+        return whole(container) if store.memlet.view == container.view and not varying(store, outside) else None
     names = [name for name in varying(store, outside) if len(set(store.facts.ranges[name])) > 1]
     if not symbols_of(store.memlet.linear).isdisjoint(set(varying(store, outside)).difference(names)):
         return None

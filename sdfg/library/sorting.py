@@ -66,7 +66,7 @@ class Sort(Primitive):
         with emit.map(*without(self.shape, self.axis)) as others:
             row = _Row(emit, _signed(x.dtype), length)
             with emit.map(length) as (at,):
-                key = _key(x[inserted(others, self.axis, at)])
+                key = sort_key(x[inserted(others, self.axis, at)])
                 row.keys[0, at] = ~key if self.descending else key
             if self.count is None:
                 row.sort_all()
@@ -84,7 +84,7 @@ def _signed(dtype: DType) -> DType:
     return np.dtype(f"i{dtype.itemsize}")
 
 
-def _key(value: Expr) -> Expr:
+def sort_key(value: Expr) -> Expr:
     """A signed integer of the same order. Both zeros have one key, and so have all NaNs."""
     dtype = _signed(value.dtype)
     limits = np.iinfo(dtype)

@@ -4,10 +4,12 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import replace
 
 from sdfg.ir.facts import Facts
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, Requirement
+from sdfg.ir.index import symbol
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.bounds import check_bounds
@@ -20,10 +22,14 @@ from sdfg.passes.merge import merge_maps
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize
 from sdfg.passes.redundancy import forward_results, merge_duplicates
+from sdfg.passes.scope import without_unused
 from sdfg.passes.shrink import shrink_transients
 from sdfg.passes.simplify import simplify
 
 Pass = Callable[[Graph, Facts], Graph]
+
+# Is told the name of each stage of a compilation, for a progress bar.
+stage_finished: ContextVar[Callable[[str], None] | None] = ContextVar("stage_finished", default=None)
 
 
 def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type, ...] = ()) -> Graph:
@@ -31,7 +37,7 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
     for margin, message in expanded.requirements[len(graph.requirements) :]:
         if facts.sizes is not None and not facts.sizes.at_least(margin, 0):
             raise ValueError(message)
-    return replace(expanded, body=without_blocks(expanded.body))
+    return without_unused(replace(expanded, body=without_blocks(expanded.body)))
 
 
 # After these a graph is safe to run as it stands.
@@ -55,7 +61,11 @@ FUSION: tuple[Pass, ...] = (
 
 def optimize(graph: Graph) -> Graph:
     """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
-    return run_passes(graph, (expand_all, initialize, *FUSION))
+    fused = run_passes(graph, (expand_all, initialize, *FUSION))
+    # A call still passes the symbols that only dead code used.
+    unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
+    kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)
+    return replace(fused, requirements=(*fused.requirements, *kept))
 
 
 def run_passes(graph: Graph, passes: Iterable[Pass], sizes: Sizes | None = None) -> Graph:
@@ -75,6 +85,8 @@ def debugging() -> bool:
 
 
 def debug(stage: str, started: float, result: object) -> None:
+    if listener := stage_finished.get():
+        listener(stage)
     if debugging():
         print(f"sdfg: {stage} took {1000 * (time.perf_counter() - started):.2f} ms", file=sys.stderr)
         if os.environ["SDFG_DEBUG"] != "time":

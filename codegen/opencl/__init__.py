@@ -1,0 +1,1 @@
+"""The OpenCL target: graphs as kernels in OpenCL C, and a host plan that launches them."""

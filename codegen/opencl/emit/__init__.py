@@ -1,0 +1,1 @@
+"""Prints the loop IR: kernels as OpenCL C, and what is around them as Python."""

@@ -1,0 +1,157 @@
+"""One kernel as an OpenCL C function."""
+
+from sdfg.codegen.opencl.emit import tensor_cores
+from sdfg.codegen.opencl.emit.arithmetic import stored_type
+from sdfg.codegen.opencl.emit.indices import Reaches
+from sdfg.codegen.opencl.emit.memory import Memory
+from sdfg.codegen.opencl.emit.writer import Module, Writer
+from sdfg.codegen.opencl.loops import (
+    AsyncMove,
+    AwaitMoves,
+    Barrier,
+    Bind,
+    Kernel,
+    LoadFragments,
+    Move,
+    TileMultiply,
+    Unrolled,
+    has_barriers,
+)
+from sdfg.ir.expr import Expr
+from sdfg.ir.facts import as_index
+from sdfg.ir.index import symbol
+from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
+
+PLACEHOLDER = "\0"  # for the function's name
+
+
+class KernelEmitter:
+    """The function takes `containers`, then `symbols`, and then the status word if it `has_status`."""
+
+    def __init__(self, module: Module, reaches: Reaches, kernel: Kernel, after_failures: bool) -> None:
+        self.module, self.reaches, self.kernel = module, reaches, kernel
+        self.writer = Writer(module, reaches, self.symbol)
+        self.memory = Memory(self.writer, may_return=not has_barriers(kernel.body))
+        self.containers = self.memory.parameters
+        self.symbols: dict[str, str] = {}  # the C types of the parameters
+        self._names: dict[str, str] = {}
+
+        for name in kernel.shared:
+            self.memory.declare(name, "local")
+        for axis, call in ((kernel.groups, "get_group_id"), (kernel.threads, "get_local_id")):
+            reaches.count(axis.name, axis.extent)
+            self.define(axis.name, f"{call}(0)")
+        self.iteration(kernel)
+
+        # After a failure no argument may change, and no loop may wait for data that was never computed. But threads
+        # with barriers must agree on whether to run, which they cannot on a word that they write themselves.
+        matters = any(module.containers[name].role == "argument" for name in kernel.writes)
+        matters |= any(type(statement) in (While, Let) for statement in walk(kernel.body))
+        stops = after_failures and matters and (self.memory.may_return or not self.memory.can_fail)
+        if stops:
+            self.writer.lines.insert(len(kernel.shared), "    if (status[slot]) return;")
+        self.has_status = stops or self.memory.can_fail
+
+    def text(self) -> str:
+        parameters = []
+        for name in self.containers:
+            (identifier, space), type = self.memory.places[name], stored_type(self.module.containers[name].dtype)
+            constant = "" if name in self.kernel.writes else "const "
+            parameters.append(
+                f"{type} {identifier}" if space == "value" else f"global {constant}{type} *restrict {identifier}"
+            )
+        parameters += (f"{type} {self._names[name]}" for name, type in self.symbols.items())
+        parameters += ["global int *status", "int slot"] * self.has_status
+        return "\n".join(
+            (
+                f"// {self.kernel.description}",
+                f"kernel __attribute__((reqd_work_group_size({self.kernel.threads.extent}, 1, 1)))",
+                f"void {PLACEHOLDER}({', '.join(parameters)}) {{",
+                *self.writer.lines,
+                "}",
+            )
+        )
+
+    def symbol(self, name: str) -> str:
+        if name not in self._names:
+            self._names[name], self.symbols[name] = self.writer.name(name), self.reaches.type(symbol(name))
+        return self._names[name]
+
+    def define(self, name: str, value: str) -> None:
+        self._names[name] = self.writer.name(name)
+        self.writer.line(f"const {self.reaches.type(symbol(name))} {self._names[name]} = {value};")
+
+    def evaluate(self, value: Expr, statement: Statement) -> str:
+        return self.memory.evaluate((value,), statement.source)[0]
+
+    def iteration(self, loop: Loop) -> None:
+        for name in loop.locals:
+            self.memory.declare(name, "private")
+        self.body(loop.children)
+
+    def body(self, body: Body) -> None:
+        for statement in body:
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        writer = self.writer
+        match statement:
+            case AsyncMove() | AwaitMoves() | LoadFragments() | TileMultiply():
+                writer.line(tensor_cores.instruction(statement, self.memory))
+            case Move():
+                self.memory.move(statement)
+            case Tasklet():
+                self.memory.assign(statement)
+            case Barrier(everything):
+                writer.line(f"barrier(CLK_LOCAL_MEM_FENCE{' | CLK_GLOBAL_MEM_FENCE' * everything});")
+            case For():
+                self.for_loop(statement)
+            case Map(()):
+                with writer.block():
+                    self.iteration(statement)
+            case Map(((name, extent), *others), body):
+                self.for_loop(For(name, 0, extent, 1, (Map(tuple(others), body, locals=statement.locals),)))
+            case While(condition):
+                with writer.block("for (;;)"):
+                    writer.line(f"if (!{self.evaluate(condition, statement)}) break;")
+                    self.iteration(statement)
+            case IfElse(condition, body, otherwise):
+                with writer.block(f"if ({self.evaluate(condition, statement)})"):
+                    self.body(body)
+                if otherwise:
+                    with writer.block("else"):
+                        self.body(otherwise)
+            case Let():
+                self.let(statement)
+            case Check(condition, error, message):
+                self.memory.fail(f"!{self.evaluate(condition, statement)}", error, message, statement.source)
+            case Break():
+                writer.line("break;")
+            case _:
+                raise AssertionError(f"{type(statement).__name__} is not part of a kernel")
+
+    def let(self, let: Let) -> None:
+        index = as_index(let.value)
+        value = self.evaluate(let.value, let) if index is None else self.writer.indices.text(index)
+        if isinstance(let, Bind):
+            self.reaches.count(let.name, let.extent)
+        else:
+            self.reaches.enter(let)
+        self.define(let.name, value)
+        self.body(let.body)
+
+    def for_loop(self, loop: For) -> None:
+        writer = self.writer
+        start, stop = map(writer.indices.text, loop.indices)
+        self.reaches.enter(loop)
+        if (loop.start, loop.stop, loop.step) == (0, 1, 1) and isinstance(loop, Unrolled):
+            self._names[loop.name] = "0"
+            self.iteration(loop)
+            return
+        name = self._names[loop.name] = writer.name(loop.name)
+        if isinstance(loop, Unrolled):
+            writer.line("#pragma nounroll" if self.module.gpu.is_cpu else "#pragma unroll")
+        first = f"{self.reaches.type(symbol(loop.name))} {name} = {start}"
+        step = f"{name}++" if loop.step == 1 else f"{name} += {loop.step}"
+        with writer.block(f"for ({first}; {name} {'<' if loop.step > 0 else '>'} {stop}; {step})"):
+            self.iteration(loop)

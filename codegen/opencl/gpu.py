@@ -1,0 +1,32 @@
+"""What the scheduler and the emitter need to know about the device that code is compiled for."""
+
+from dataclasses import dataclass
+
+WARP = 32  # threads that run in step, on a device with `ptx`
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    units: int  # compute units
+    threads: int  # the most in one work-group; a power of two
+    local_bytes: int
+    float64: bool
+    atomics64: bool
+    exact_division: bool  # can round float32 quotients and square roots correctly
+    is_cpu: bool  # its work-items are turns of a loop, so writing loops out only slows its compiler
+    ptx: int = 0  # NVIDIA's compute capability, such as 90; 0 on a device that takes no inline PTX
+
+    # What `codegen.math` asks of a processor.
+    fma = True
+    half = True
+    x86 = False
+    avx512 = False
+
+    @property
+    def shuffles(self) -> bool:
+        return self.ptx >= 70
+
+    @property
+    def tensor_cores(self) -> bool:
+        return self.ptx >= 80

@@ -1,0 +1,127 @@
+"""The loop IR's statements for kernels. A kernel's body is what one thread does; all outside kernels runs on the host.
+
+Expressions gain the primitives `shuffle_xor` and `shuffle_up`, which all threads of a warp must reach together.
+"""
+
+from dataclasses import dataclass, field
+
+from sdfg.ir.expr import Expr, Memlet, index_value
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Statement, Tasklet, walk
+from sdfg.ir.types import Shape
+
+
+@dataclass(frozen=True)
+class Kernel(Loop):
+    """Each thread has its own `locals`, and each group its own `shared`. Both have constant sizes."""
+
+    groups: Axis
+    threads: Axis  # of one group; a constant number
+    body: Body
+    shared: tuple[str, ...] = field(default=(), kw_only=True)
+    description: str = field(kw_only=True, compare=False)
+
+    @property
+    def indices(self) -> Shape:
+        return (self.groups.extent,)
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        return (self.groups.name, self.threads.name)
+
+
+@dataclass(frozen=True)
+class Barrier(Statement):
+    """All threads of a group wait here, and then see what the others wrote: to shared memory, or to `everything`."""
+
+    everything: bool = False
+
+
+@dataclass(frozen=True)
+class Unrolled(For):
+    """A short loop that is written out, so that arrays which it indexes can be registers."""
+
+
+@dataclass(frozen=True)
+class Bind(Let):
+    """Names an index that is known to lie in `range(extent)`."""
+
+    extent: Index = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Move(Tasklet):
+    """Copies `width` neighbouring elements at once, to or from a thread's own array. The other side is aligned."""
+
+    width: int = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Atomic(Tasklet):
+    """Combines into an element of 4 or 8 bytes that other threads combine into too."""
+
+
+@dataclass(frozen=True)
+class AsyncMove(Tasklet):
+    """Starts to copy 16 aligned bytes from global to shared memory."""
+
+
+@dataclass(frozen=True)
+class AwaitMoves(Statement):
+    """Ends a batch of `AsyncMove`s, and waits until at most `pending` of this thread's batches are under way."""
+
+    pending: int
+
+
+@dataclass(frozen=True)
+class LoadFragments(Tasklet):
+    """A warp loads four 8 x 8 matrices of 16-bit values from shared memory, into four words of each thread.
+
+    Thread t reads at the start of row t % 8 of matrix t // 8.
+    """
+
+    transposed: bool = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class TileMultiply(Statement):
+    """A warp adds a 16 x 16 by 16 x 8 product on the tensor cores. Each memlet is the first of a thread's words."""
+
+    total: Memlet
+    left: Memlet
+    right: Memlet
+    element: str  # the name of the factors' dtype
+
+    @property
+    def loads(self) -> tuple[Memlet, ...]:
+        return (self.total, self.left, self.right)
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return (self.total,)
+
+
+def unrolled(axis: Axis, body: Body) -> Body:
+    return (Unrolled(axis.name, 0, axis.extent, 1, body),) if body else ()
+
+
+def bound(axis: Axis, value: Index, body: Body) -> Body:
+    return (Bind(axis.name, index_value(value), body, extent=axis.extent),)
+
+
+def when(conditions: list[Expr], body: Body, otherwise: Body = ()) -> Body:
+    """The body under all of the conditions."""
+    if not conditions or not body:
+        return body
+    condition, *others = conditions
+    for other in others:
+        condition &= other
+    return (IfElse(condition, body, otherwise),)
+
+
+def below(index: Index, limit: Index) -> Expr:
+    return index_value(index) < index_value(limit)
+
+
+def has_barriers(body: Body) -> bool:
+    return any(isinstance(statement, Barrier) for statement in walk(body))

@@ -1,0 +1,71 @@
+"""From a graph to OpenCL C and its host plan, for the calls that are like the one at hand."""
+
+import functools
+import time
+from dataclasses import replace
+
+from sdfg.codegen.call import hidden
+from sdfg.codegen.kernel_notes import report_kernels
+from sdfg.codegen.lowered import Lowered
+from sdfg.codegen.opencl.emit.host import HostEmitter
+from sdfg.codegen.opencl.emit.writer import Module
+from sdfg.codegen.opencl.gpu import Gpu
+from sdfg.codegen.opencl.loops import Kernel
+from sdfg.codegen.opencl.schedule.context import Context
+from sdfg.codegen.opencl.schedule.nests import Scheduler
+from sdfg.codegen.specialize import specialize
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, symbol
+from sdfg.ir.nodes import Block, Body, Map, walk
+from sdfg.ir.sizes import Sizes
+from sdfg.ir.steering import unsteered
+from sdfg.library.sorting import Sort
+from sdfg.passes.pipeline import FUSION, PLAIN, Pass, debug, expand_all, graph_facts, run_passes
+from sdfg.passes.scope import Declarations
+
+
+def expansion(optimize: bool) -> Pass:
+    """Sorts stay whole until they are scheduled."""
+    keep = (Sort,) if optimize else ()
+    return functools.update_wrapper(functools.partial(expand_all, target="opencl", keep=keep), expand_all)
+
+
+def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
+    """`numbers` are the arguments that are passed by value."""
+    plain = tuple(expansion(optimize) if step is expand_all else step for step in PLAIN)
+    graph = run_passes(unsteered(graph), (*plain, specialize, *FUSION) if optimize else plain, sizes)
+    facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
+
+    started = time.perf_counter()
+    scheduler = Scheduler(Context(declarations, gpu, starts), optimize)
+    units = tuple(unit if unit.children else Map((), (unit,)) for unit in scheduler.units(graph.body, facts))
+    parts = [scheduler.unit(unit, facts) for unit in units]
+    debug("schedule", started, Block(sum(parts, ())))
+
+    started = time.perf_counter()
+    module = Module(gpu, declarations.containers, starts, numbers, fuse=optimize)
+    emitter = HostEmitter(module, sizes)
+    private = Map((), graph.body).private
+    transients = (name for name in graph.containers if declarations.is_transient(name) and name not in private)
+    emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
+    source, host = emitter.source(), emitter.host()
+    debug("emit", started, f"{source}\n{host}")
+    return Lowered(
+        source=source,
+        containers=tuple(emitter.containers),
+        symbols=tuple(emitter.symbols),
+        errors=tuple(module.errors),
+        work=None,
+        kernels=report_kernels(replace(graph, body=units), parts, facts, _describe),
+        host=host,
+    )
+
+
+def _starts(graph: Graph, sizes: Sizes) -> dict[str, Index]:
+    """Where in their buffers the arguments begin, for those that do not begin at the start."""
+    starts = {name: symbol(hidden(name, "start")) for name in graph.arguments}
+    return {name: start for name, start in starts.items() if sizes.knows(start) and sizes.at_least(start, 1)}
+
+
+def _describe(part: Body) -> str:
+    return ", then ".join(s.description for s in walk(part) if isinstance(s, Kernel)) or "on the host"

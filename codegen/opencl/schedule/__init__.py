@@ -1,0 +1,1 @@
+"""Turns maps into kernels: which thread does what, and where its data is held."""

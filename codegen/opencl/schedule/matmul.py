@@ -1,0 +1,148 @@
+"""Matrix products: each work-group computes a tile of the result from tiles of the operands in shared memory.
+
+The operands are any expressions, so their producers and a convolution's windows are computed while tiles are filled.
+The sums stay in registers until the statements after the product have used them.
+"""
+
+from sdfg.codegen.loops import scope
+from sdfg.codegen.opencl.loops import Barrier, Kernel, Move, below, unrolled, when
+from sdfg.codegen.opencl.schedule import tuning
+from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
+from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
+from sdfg.codegen.opencl.schedule.tensor_cores import TensorProduct, tensor_tile
+from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, oriented
+from sdfg.ir.contraction import Contraction, volume
+from sdfg.ir.expr import constant, read
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Container
+from sdfg.ir.index import Index, ceildiv
+from sdfg.ir.nodes import Body, For, Map, Tasklet
+from sdfg.ir.types import BOOL
+
+PADDING = 4  # elements after each row of a tile, against bank conflicts
+
+
+def is_tiled(context: Context, product: Contraction, facts: Facts) -> bool:
+    """Is it large enough on every side for tiles to pay?"""
+    sides = (product.rows, product.columns, product.depth)
+    whole = volume(product.batch + product.rows + product.columns + product.depth)
+    return (
+        product.total.dtype != BOOL
+        and all(exceeds(volume(side), tuning.THINNEST - 1, facts) for side in sides)
+        and exceeds(whole, tuning.DETAILED // 4, facts)
+    )
+
+
+def _tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> Index:
+    across = ceildiv(count_of(product.rows, facts), rows) * ceildiv(count_of(product.columns, facts), columns)
+    return count_of(product.batch, facts) * across
+
+
+def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, int]:
+    """The largest tile that is not mostly empty, and that leaves no unit idle."""
+    largest = 128 if product.total.dtype.itemsize <= 4 else 64
+    sides = [
+        side for side, (threads, _) in tuning.TILE_SIDES.items() if side <= largest and threads**2 <= context.group
+    ]
+    rows, columns = (
+        next((side for side in sides if not exceeds(volume(axes), side, facts)), sides[-1])
+        for axes in (product.rows, product.columns)
+    )
+    if not exceeds(_tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts):
+        return min(rows, 64), min(columns, 64)
+    return rows, columns
+
+
+def split_depth(context: Context, product: Contraction, facts: Facts) -> Index | None:
+    """The depth of one piece, if tiles are so few that several work-groups should share each."""
+    depth, tiles = product.depth[0].extent, _tile_count(product, *_sides(context, product, facts), facts)
+    if len(product.depth) > 1 or not context.detailed or exceeds(tiles, context.gpu.units // 2, facts):
+        return None
+    for pieces in (256, 64, 32, 16, 12, 8, 6, 4, 3, 2):
+        wanted = not exceeds(tiles * pieces, 2 * context.gpu.units, facts)
+        if wanted and isinstance(depth, int) and depth % (pieces * tuning.TILE_DEPTH) == 0:
+            if depth >= pieces * tuning.SPLIT_DEPTH:
+                return depth // pieces
+    return None
+
+
+def product_kernel(context: Context, product: Contraction, facts: Facts) -> Body:
+    product = oriented(product)
+    if shape := tensor_tile(context, product, facts):
+        return (TensorProduct(context, product, facts, shape).kernel(),)
+    return (_Product(context, product, facts).kernel(),)
+
+
+class _Product:
+    """While one pair of tiles is multiplied, the next is on its way from memory into registers."""
+
+    def __init__(self, context: Context, product: Contraction, facts: Facts) -> None:
+        self.context, self.facts, self.dtype = context, facts, product.total.dtype
+        self.sides = _sides(context, product, facts)
+        self.depth = tuning.TILE_DEPTH
+        self.tiling = Tiling(context, product, facts, *self.sides, self.depth)
+        (high, self.rows), (wide, self.columns) = (tuning.TILE_SIDES[side] for side in self.sides)
+        self.threads = context.axis("thread", high * wide)
+        # A warp covers 4 by 8 threads, so that it reads few distinct vectors of either tile.
+        thread, warps = self.threads.at, wide // 8
+        self.places = (thread // 8 % 4 + thread // (32 * warps) * 4, thread % 8 + thread // 32 % warps * 8)
+        self.sums = context.array("sums", self.dtype, self.rows * self.columns)
+
+    def kernel(self) -> Kernel:
+        tiling, turn = self.tiling, self.tiling.turn
+        tiles = [self.context.array("tile", self.dtype, 2 * self.depth * (side + PADDING)) for side in self.sides]
+        fetches, fills, copies = zip(*map(self.filling, tiling.operands, tiles), strict=True)
+        more = [below(turn.at, turn.extent)]
+        body = (
+            *when(more, sum(fetches, ())),
+            *when([below(0, turn.at)], self.multiply(tiles)),
+            *when(more, sum(fills, ())),
+            Barrier(),
+        )
+        loop = For(turn.name, 0, turn.extent + 1, 1, body, locals=sum(copies, ()))
+        what = f"matrix product in tiles of {self.sides[0]} x {self.sides[1]}"
+        return tiling.kernel(self.threads, self.sums, (loop, *self.finish()), tiles, what)
+
+    def filling(self, operand: Operand, tile: Container) -> tuple[Body, Body, tuple[str, ...]]:
+        """The loads of the current turn, the stores that put them in a tile, and the registers between the two."""
+        assert isinstance(self.threads.extent, int)
+        row = self.tiling.turn.at % 2 * self.depth + operand.depth.at
+        place = tile.at(row * (operand.size + PADDING) + operand.side.at)
+        axes, capacity = operand.in_memory_order(self.depth)
+        nest, zeros = (Map(axes, (Tasklet(place, value),)) for value in (operand.value, constant(0, self.dtype)))
+        width = min(vector_width(self.context, nest, self.facts, (tile.name,)), 4)
+        steps = operand.size * self.depth
+        spread = Spread(
+            self.context, nest.indices, self.facts, self.threads.at, self.threads.extent, width, steps, capacity
+        )
+        staged = spread.stage(spread.enter(nest), ())
+        within = [below(at, size) for at, size in zip(spread.starts[:1], capacity, strict=False)]
+        padding = when(within, spread.vector(spread.enter(zeros), ()))
+        return spread.fetch(staged), spread.compute(staged, (), padding), staged.copies
+
+    def position(self, side: int, part: Index) -> Index:
+        """Where in the tile one of this thread's vectors starts, along the rows (0) or the columns (1)."""
+        threads, each = tuning.TILE_SIDES[self.sides[side]]
+        return (part * threads + self.places[side]) * min(each, 4)
+
+    def multiply(self, tiles: list[Container]) -> Body:
+        context = self.context
+        k, i, j = context.axis("k", self.depth), context.axis("i", self.rows), context.axis("j", self.columns)
+        factors = [context.array("factors", self.dtype, each) for each in (self.rows, self.columns)]
+        body: Body = ()
+        for side, each in enumerate((self.rows, self.columns)):
+            width, row = min(each, 4), (self.tiling.turn.at + 1) % 2 * self.depth + k.at
+            part = context.axis("part", each // width)
+            source = tiles[side].at(row * (self.sides[side] + PADDING) + self.position(side, part.at))
+            body += unrolled(part, (Move(factors[side].at(part.at * width), read(source), width=width),))
+        total = self.sums.at(i.at * self.columns + j.at, combine="add")
+        body += unrolled(i, unrolled(j, (Tasklet(total, read(factors[0].at(i.at)) * read(factors[1].at(j.at))),)))
+        return unrolled(k, scope(body, tuple(factor.name for factor in factors)))
+
+    def finish(self) -> Body:
+        high, wide = min(self.rows, 4), min(self.columns, 4)
+        band, line = self.context.axis("band", self.rows // high), self.context.axis("line", high)
+        part = self.context.axis("part", self.columns // wide)
+        first = self.sums.at((band.at * high + line.at) * self.columns + part.at * wide)
+        body = self.tiling.finish(self.position(0, band.at) + line.at, self.position(1, part.at), first, wide)
+        return unrolled(band, unrolled(line, unrolled(part, body)))

@@ -1,0 +1,178 @@
+"""A stable merge sort. One work-group sorts a tile in shared memory, and longer rows are then merged tile by tile.
+
+What is sorted are integer keys with their places. The values are fetched by place in the end, so they keep their bits.
+"""
+
+from collections.abc import Callable
+
+from sdfg.codegen.loops import scope
+from sdfg.codegen.math.primitives import left
+from sdfg.codegen.opencl.loops import Barrier, Kernel, below, bound, unrolled, when
+from sdfg.codegen.opencl.schedule import tuning
+from sdfg.codegen.opencl.schedule.context import Context, clamped, count_of, power_of_two
+from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search, trusted
+from sdfg.codegen.restructure import unflatten
+from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
+from sdfg.ir.facts import Facts
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, total
+from sdfg.ir.nodes import Axis, Body, For, Let, LibraryNode, Map, Tasklet
+from sdfg.ir.types import INT32, INT64, Array
+from sdfg.library.primitive import inserted, without
+from sdfg.library.sorting import Sort, sort_key
+
+SMALLEST_TILE = 512
+MOST_LEVELS = 30  # of merges between tiles
+
+
+def sort_kernels(context: Context, node: LibraryNode, facts: Facts, schedule: Callable[[Body], Body]) -> Body:
+    """`schedule` makes kernels of plain maps."""
+    context.detailed = True
+    return _Sort(context, node, facts).kernels(schedule)
+
+
+def _key(value: Expr, descending: bool) -> Expr:
+    key = sort_key(value)
+    key = cast(key, INT64 if key.dtype == INT64 else INT32)
+    return ~key if descending else key
+
+
+def _small(index: Index) -> Expr:
+    return cast(index_value(index), INT32)
+
+
+class _Sort:
+    def __init__(self, context: Context, node: LibraryNode, facts: Facts) -> None:
+        assert isinstance(node.operator, Sort)
+        self.context, self.facts, self.sort, self.memlets = context, facts, node.operator, node.memlets
+        self.length = clamped(self.sort.shape[self.sort.axis], facts)
+        self.others = tuple(context.axis("row", size) for size in without(self.sort.shape, self.sort.axis))
+        self.rows = count_of(self.others, facts)
+        self.key = INT64 if self.memlets["X"].dtype.itemsize == 8 else INT32
+        self.place = INT32 if facts.nonnegative(2**31 - 1 - self.length) else INT64
+        self.largest = min(tuning.SORTED_BY_GROUP, context.gpu.threads * EACH)
+        while (self.largest + 8 * EACH) * (self.key.itemsize + self.place.itemsize) > context.gpu.local_bytes:
+            self.largest //= 2
+
+    def element(self, connector: str, row: Index, at: Index) -> Memlet:
+        memlet, index = self.memlets[connector], unflatten(row, self.others)
+        others = tuple(index[axis.name] for axis in self.others)
+        return Memlet(memlet.container, memlet.dtype, memlet.view, inserted(others, self.sort.axis, at))
+
+    def results(self, row: Index, at: Index, place: Expr) -> Body:
+        def stores(source: Index) -> Body:
+            values = {"Y0": read(self.element("X", row, source)), "Y1": index_value(source)}
+            wanted = (name for name in values if name in self.memlets)
+            return tuple(Tasklet(self.element(name, row, at), values[name]) for name in wanted)
+
+        return trusted(self.context, place, self.length, stores)
+
+    def kernels(self, schedule: Callable[[Body], Body]) -> Body:
+        context, kept = self.context, self.sort.shape_of("Y0")[self.sort.axis]
+        capacity = context.capacity(self.length, self.facts)
+        if capacity is not None and capacity <= self.largest:
+
+            def finish(row: Index, at: Index, _: Expr, place: Expr) -> Body:
+                return when([below(at, kept)], self.results(row, at, place))
+
+            return (self.in_tiles(max(power_of_two(capacity), EACH), 1, finish),)
+
+        # Each level of merges goes from one side of these to the other.
+        shape, tiles = (2, self.rows, self.length), ceildiv(self.length, self.largest)
+        self.arrays = [context.declarations.add("runs", Array(dtype, shape)) for dtype in (self.key, self.place)]
+        levels, level = context.axis("levels", 0), context.axis("level", 0)
+        needed = total(minimum(maximum(tiles - 1, 0) // 2**power, 1) for power in range(MOST_LEVELS))
+        row, at = context.axis("row", self.rows), context.axis("i", kept)
+        final = self.results(row.at, at.at, read(self.arrays[1].at(levels.at % 2, row.at, at.at)))
+        merges = For(level.name, 0, levels.at, 1, self.merges(level.at, tiles, schedule))
+        body = (
+            self.in_tiles(self.largest, tiles, lambda row, at, *pair: self.keep(0, row, at, *pair)),
+            Let(levels.name, index_value(needed), (merges, *schedule((Map((row, at), final),)))),
+        )
+        return scope(body, tuple(array.name for array in self.arrays))
+
+    def keep(self, side: Index, row: Index, at: Index, *pair: Expr) -> Body:
+        return tuple(Tasklet(array.at(side, row, at), value) for array, value in zip(self.arrays, pair, strict=True))
+
+    def across(self, tile: Tile, body: Callable[[Index], Body]) -> Body:
+        """Statements for each position in a tile, with neighbouring threads on neighbouring positions."""
+        step = self.context.axis("step", EACH)
+        return unrolled(step, body(step.at * tile.threads.extent + tile.threads.at))
+
+    def kernel(self, tile: Tile, groups: Axis, body: Body, description: str) -> Kernel:
+        held, shared = (tuple(array.name for array in arrays) for arrays in (tile.held, tile.shared))
+        return Kernel(groups, tile.threads, body, locals=held, shared=shared, description=description)
+
+    def in_tiles(self, run: int, pieces: Index, finish: Callable[..., Body]) -> Kernel:
+        """Sort each of the pieces of every row, filled up to `run` elements with the greatest key."""
+        context = self.context
+        tile = Tile(context, max(run, min(SMALLEST_TILE, self.largest)), self.key, self.place)
+        groups = context.axis("group", ceildiv(self.rows * pieces, tile.size // run))
+
+        def located(position: Index) -> tuple[Index, Index, list[Expr]]:
+            piece = groups.at * (tile.size // run) + (position // run if tile.size > run else 0)
+            row, at = piece // pieces, piece % pieces * run + position % run
+            return row, at, [below(row, self.rows), below(at, self.length)]
+
+        def load(position: Index) -> Body:
+            (row, at, inside), key = located(position), tile.shared[0].at(position)
+            present = Tasklet(key, _key(read(self.element("X", row, at)), self.sort.descending))
+            place = Tasklet(tile.shared[1].at(position), cast(index_value(at), self.place))
+            return (*when(inside, (present,), (Tasklet(key, identity("min", self.key)),)), place)
+
+        def store(position: Index) -> Body:
+            row, at, inside = located(position)
+            return when(inside, finish(row, at, *(read(array.at(position)) for array in tile.shared)))
+
+        level = context.axis("level", (run // EACH).bit_length() - 1)
+        width, start = left(constant(EACH, INT32), _small(level.at)), _small(tile.start)
+        first = start & -(width + width)
+        merge = tile.merge(Runs(first, first + width, first + width, first + width + width), start - first)
+        levels = For(level.name, 0, level.extent, 1, merge + tile.put())
+        body = (*self.across(tile, load), Barrier(), *tile.take(), *tile.sort_held(), *tile.put(), levels)
+        return self.kernel(tile, groups, body + self.across(tile, store), f"sort in tiles of {tile.size}")
+
+    def merges(self, level: Index, tiles: Index, schedule: Callable[[Body], Body]) -> Body:
+        """Join pairs of runs: one kernel finds which part of the first run each tile takes, and the next merges."""
+        context, size, length = self.context, self.largest, index_value(self.length)
+        row, piece, end = context.axis("row", self.rows), context.axis("piece", tiles), context.axis("end", 2)
+        width, start = left(constant(size, INT64), index_value(level)), index_value(piece.at * size)
+        first = start & -(width + width)
+        middle, stop = (apply("min", limit, length) for limit in (first + width, first + width + width))
+        splits = context.declarations.add("splits", Array(INT64, (self.rows, tiles, 2)))
+        low = context.scalar("low", INT64)
+        rank = apply("min", index_value((piece.at + end.at) * size), length) - first
+
+        def key(at: Index) -> Memlet:
+            return self.arrays[0].at(level % 2, row.at, at)
+
+        found = search(context, key, self.length, Runs(first, middle, middle, stop), rank, low)
+        partition = Map(
+            (row, piece, end),
+            (*found, Tasklet(splits.at(row.at, piece.at, end.at), read(low))),
+            locals=(low.container,),
+        )
+
+        tile, count = Tile(context, size, self.key, self.place), minimum(size, self.length - piece.at * size)
+        before, after = (read(splits.at(row.at, piece.at, side)) for side in (0, 1))
+        taken = after - before
+
+        def load(position: Index) -> Body:
+            own = index_value(position)
+            source = select(own < taken, first + before, middle + (start - first - before) - taken) + own
+
+            def copies(at: Index) -> Body:
+                pairs = zip(tile.shared, self.arrays, strict=True)
+                return tuple(Tasklet(near.at(position), read(far.at(level % 2, row.at, at))) for near, far in pairs)
+
+            return when([below(position, count)], trusted(context, source, self.length, copies))
+
+        def store(position: Index) -> Body:
+            pair = (read(array.at(position)) for array in tile.shared)
+            return when([below(position, count)], self.keep((level + 1) % 2, row.at, piece.at * size + position, *pair))
+
+        runs = Runs(constant(0, INT32), cast(taken, INT32), cast(taken, INT32), _small(count))
+        merged = tile.merge(runs, _small(minimum(tile.start, count)))
+        body = (*self.across(tile, load), Barrier(), *merged, *tile.put(), *self.across(tile, store))
+        groups = context.axis("group", self.rows * tiles)
+        body = bound(row, groups.at // tiles, bound(piece, groups.at % tiles, body))
+        return scope((*schedule((partition,)), self.kernel(tile, groups, body, "merges of tiles")), (splits.name,))

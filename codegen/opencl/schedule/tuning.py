@@ -1,0 +1,38 @@
+"""The constants of the OpenCL schedule. They were chosen on an NVIDIA H100."""
+
+GROUP = 256  # threads in a work-group, unless one row needs more
+THREADS_PER_UNIT = 2048  # that one compute unit holds at once
+VECTOR_BYTES = 16  # the widest access
+WIDEST = 8  # elements in a vector
+STEPS = 4  # vectors that a thread loads before it uses the first
+HELD = 32  # elements of a row that one thread may keep in registers
+PRIVATE_ELEMENTS = 64  # a thread's larger arrays go to global memory
+SHORT = 16  # a loop below this length is not worth sharing among threads
+
+# Symbolic lengths are rounded up to one of these. A job below DETAILED operations is not worth that many variants.
+LENGTHS = (16, 32, 64, 256, 1024, 2048, 4096, 8192, 16384, 32768)
+FEW_LENGTHS = (256,)
+DETAILED = 1 << 18
+DATA_LENGTH = 1 << 22  # assumed of a length that comes from data
+
+ONE_GROUP = 1 << 17  # operations that one work-group does in about the time of a launch
+SERIAL = 256  # operations that one thread does in that time
+CHUNK = 8192  # elements of a long row that go to one work-group
+LONG_ROW = 1 << 17  # is cut into chunks however many rows there are
+COLUMNS = 32  # that one work-group walks down side by side
+COLUMN_STEPS = 32  # elements of a long column that go to one thread
+SUM_BLOCK = 1024  # terms that one thread may add one after another
+
+TRANSPOSED_TILE = 64
+
+# A matrix product's tile, by the length of one side: the threads along that side, and the elements for each.
+TILE_SIDES = {16: (8, 2), 32: (8, 4), 64: (16, 4), 128: (16, 8)}
+TILE_DEPTH = 16
+THINNEST = 4  # a product with fewer rows or columns is a set of dot products
+SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
+
+# On tensor cores: the rows and columns of a tile, those of one warp's part, its depth and the tiles under way.
+TENSOR_TILES = ((128, 128, 64, 64, 32, 2), (64, 64, 32, 32, 32, 4))
+
+SORTED_BY_THREAD = 8  # elements; a power of two
+SORTED_BY_GROUP = 4096

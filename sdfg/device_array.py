@@ -1,0 +1,177 @@
+"""Arrays that live on an OpenCL device. `sdfg.to_device` and `sdfg.device_zeros` make them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from types import EllipsisType
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from sdfg.ir.types import DType
+
+_NOWHERE = np.empty(1, np.uint64)
+
+
+class Memory(Protocol):
+    """A buffer on the device. Waiting or reading raises the error of any call that its contents depend on."""
+
+    address: int  # made up, so that overlaps are found as they are on the host
+
+    def wait(self) -> None: ...
+
+    def read(self, start: int, target: NDArray[np.uint8]) -> None: ...
+
+
+class Flags(NamedTuple):
+    c_contiguous: bool
+    writeable: bool
+
+
+class Layout:
+    """Where an array lies in its buffer, in bytes. Equal layouts are one object while they are in recent use."""
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], offset: int, writeable: bool):
+        self.dtype, self.shape, self.strides, self.offset = dtype, shape, strides, offset
+        self.flags = Flags(self.outline().flags.c_contiguous, writeable)
+
+    def outline(self) -> NDArray[Any]:
+        """A NumPy array with this layout and no memory behind it, for NumPy to derive views. It must never be read."""
+        return as_strided(_NOWHERE.view(f"u{self.dtype.itemsize}"), self.shape, self.strides)
+
+
+layout = functools.lru_cache(4096)(Layout)
+
+
+def dense_layout(dtype: DType, shape: tuple[int, ...]) -> Layout:
+    strides = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return layout(dtype, shape, strides, 0, True)
+
+
+class DeviceArray:
+    """A strided window on device memory. Slices and transposes are views; `np.asarray` waits and copies."""
+
+    __slots__ = ("__weakref__", "layout", "memory")
+
+    def __init__(self, memory: Memory, layout: Layout) -> None:
+        self.memory, self.layout = memory, layout
+
+    @property
+    def dtype(self) -> DType:
+        return self.layout.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.layout.strides
+
+    @property
+    def flags(self) -> Flags:
+        return self.layout.flags
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def address(self) -> int:
+        return self.memory.address + self.layout.offset
+
+    @property
+    def T(self) -> DeviceArray:
+        return self.transpose()
+
+    def __repr__(self) -> str:
+        return f"<sdfg.DeviceArray {self.dtype.name}{list(self.shape)}>"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[DeviceArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        items = key if isinstance(key, tuple) else (key,)
+        for item in items:
+            if isinstance(item, bool) or not isinstance(item, int | np.integer | slice | EllipsisType | None):
+                raise IndexError(
+                    f"a device array takes integers, slices, ... and None as indices; got {type(item).__name__}. "
+                    "Index with arrays inside a jitted function"
+                )
+        whole = items if any(item is ... for item in items) else (*items, ...)  # so that no element is read
+        return self._derived("__getitem__", whole)
+
+    def transpose(self, *axes: Any) -> DeviceArray:
+        return self._derived("transpose", *axes)
+
+    def reshape(self, *shape: Any) -> DeviceArray:
+        """A view. Raises ValueError where NumPy would have to copy."""
+        return self._derived("reshape", *shape, copy=False)
+
+    def _derived(self, method: str, *arguments: Any, **options: Any) -> DeviceArray:
+        view = getattr(self.layout.outline(), method)(*arguments, **options)
+        shift = view.ctypes.data - _NOWHERE.ctypes.data if view.size else 0
+        return self.window(view.shape, view.strides, shift, self.flags.writeable)
+
+    def window(self, shape: tuple[int, ...], strides: tuple[int, ...], shift: int, writeable: bool) -> DeviceArray:
+        """A view that starts `shift` bytes on. The caller keeps it inside the memory."""
+        return DeviceArray(self.memory, layout(self.dtype, shape, strides, self.layout.offset + shift, writeable))
+
+    def wait(self) -> DeviceArray:
+        """Block until the array has been computed, and raise if that failed."""
+        self.memory.wait()
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device array cannot become a NumPy array without a copy")
+        if self.size == 0:
+            return np.empty(self.wait().shape, dtype or self.dtype)
+        first, end = span(self.layout)
+        raw = np.empty(end - first, np.uint8)
+        self.memory.read(self.layout.offset + first, raw)
+        array: NDArray[Any] = np.ndarray(self.shape, self.dtype, raw, -first, self.strides)
+        return np.array(array, dtype, copy=None if raw.size == self.nbytes else True)
+
+    def item(self) -> Any:
+        return np.asarray(self).item()
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __index__(self) -> int:
+        return np.asarray(self).__index__()
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+
+def span(of: Layout) -> tuple[int, int]:
+    """The first byte of an array that is not empty and the one past its last, counted from its first element."""
+    first, end = byte_bounds(of.outline())
+    return first - _NOWHERE.ctypes.data, end - _NOWHERE.ctypes.data
