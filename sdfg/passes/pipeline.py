@@ -1,5 +1,6 @@
 """The passes, in order. `SDFG_DEBUG=1` prints the graph and the time after each; `SDFG_DEBUG=time` just the time."""
 
+import functools
 import os
 import sys
 import time
@@ -13,8 +14,10 @@ from sdfg.ir.index import symbol
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.bounds import check_bounds
+from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.expand import expand
+from sdfg.passes.fences import place_fences
 from sdfg.passes.initialize import initialize
 from sdfg.passes.inline import inline
 from sdfg.passes.local_sizes import fix_local_sizes
@@ -41,10 +44,11 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
 
 
 # After these a graph is safe to run as it stands.
-PLAIN: tuple[Pass, ...] = (expand_all, initialize, check_bounds, check_overflow)
+PLAIN: tuple[Pass, ...] = (expand_all, initialize, place_fences, check_bounds, check_overflow)
 
 FUSION: tuple[Pass, ...] = (
     fix_local_sizes,
+    follow_counters,
     simplify,
     merge_duplicates,
     inline,
@@ -61,7 +65,7 @@ FUSION: tuple[Pass, ...] = (
 
 def optimize(graph: Graph) -> Graph:
     """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
-    fused = run_passes(graph, (expand_all, initialize, *FUSION))
+    fused = run_passes(graph, (expand_all, initialize, place_fences, *FUSION))
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
     kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)
@@ -69,9 +73,10 @@ def optimize(graph: Graph) -> Graph:
 
 
 def run_passes(graph: Graph, passes: Iterable[Pass], sizes: Sizes | None = None) -> Graph:
+    facts = functools.cache(lambda requirements: graph_facts(graph, sizes))  # passes share what they have proved
     for step in passes:
         started = time.perf_counter()
-        graph = step(graph, graph_facts(graph, sizes))
+        graph = step(graph, facts(graph.requirements))
         debug(step.__name__, started, graph)
     return graph
 

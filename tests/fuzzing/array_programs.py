@@ -6,6 +6,7 @@ two sets of sizes, which is also how shapes are tracked.
 
 import dataclasses
 import linecache
+import math
 import re
 import textwrap
 from typing import NamedTuple
@@ -31,6 +32,8 @@ class Input(NamedTuple):
 
     def values(self, sizes, random):
         shape = [sizes.get(size, size) for size in self.shape]
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise Discard
         if self.limit is None:
             return small_values(random, shape, self.dtype)
         limit = max(sizes.get(self.limit, self.limit), 1)

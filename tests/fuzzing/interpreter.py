@@ -92,7 +92,7 @@ class _Interpreter:
 
     def iterate(self, loop, ranges):
         if not ranges:
-            self.allocate(loop.locals)
+            self.allocate(self.starts.keys() & loop.locals)
             self.run(loop.body)
             return
         (name, values), *inner = ranges

@@ -125,6 +125,8 @@ WRITES = _lines("""
     {x}[{same} > 0] = 2
     np.cumsum({x}, {axis}, {x}.dtype, out={x})
     np.add.at({x}, {first_index}, 1)
+    {x}[{first_index}] = {same}[{first_index}] * 2
+    {x}[{first_index}[0]] = {same}[-1]
     np.put_along_axis({x}, {indices}, 3, {axis})
 """)
 
@@ -140,6 +142,9 @@ CONTROL = _lines("""
     for t in range({x}.shape[0]):;     for u in range(t):;         {x}[t] += {same}[u]
     for t in range({x}.shape[0]):;     if {same}[t].sum() > 2:;         break;     {x}[t] = {same}[t]
     for t in range({x}.shape[0]):;     if {same}[t].sum() > 0:;         {x}[t] += {same}[0]
+    for t in range({x}.shape[0]):;     {x}[:t] = np.minimum({same}[:t] @ ({same}[:t].mT @ {same}[:t]), 2)
+    for t in range({x}.shape[0]):;     {x}[t] = {same}[: abs(int({same}[t].sum()))].sum(0)
+    for t in range({x}.shape[0]):;     while {x}[t].max() > 0:;         {x}[t] = np.maximum({x}[t], 1) - 1
     for t in range(3):;     {x}[1:-1] = {x}[2:] - {x}[:-2]
     if {same}.sum() > 0:;     {x}[...] += {same}; else:;     {x}[...] = {same}
 """)

@@ -5,15 +5,17 @@ import dataclasses
 import functools
 import math
 import random as randomness
+from unittest import mock
 
 import sdfg
-from sdfg.codegen.llvm import engine
+from sdfg.codegen.llvm import engine, program
 
 from .array_programs import array_program
 from .loop_programs import loop_program
 from .machines import CPUS, FOREIGN, machine
 from .outcomes import SYMBOLS, Discard, assert_same
 
+MOST_COMPILATIONS = 3  # for one trial: new programs find more than new variants do
 TINY = (0, 1, 1, 2, 2, 3, 4, 5)
 USUAL = (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 18, 23, 24, 31, 32, 33, 40, 48, 63, 64, 65, 67, 96, 130)
 LARGE = (1, 2, 3, 8, 17, 33, 64, 100, 128, 129, 257, 384, 513, 700, 1024, 1100, 4099)
@@ -47,10 +49,10 @@ class Trial:
     def run(self):
         """Gives the number of calls that were compared."""
         compared, compiled = 0, {}
-        with machine(self.cpu, self.small):
+        with machine(self.cpu, self.small), _rationed(MOST_COMPILATIONS):
             for sizes, seed in self.calls:
-                arguments = self.program.arguments(sizes, seed)
                 try:
+                    arguments = self.program.arguments(sizes, seed)
                     expected = self.program.expected(arguments)
                 except (Discard, MemoryError):
                     continue
@@ -62,7 +64,7 @@ class Trial:
                         return compiled[key](**given)
 
                     compared += self.compare(call, self.program.arguments(sizes, seed), arguments, expected, way)
-                if self.foreign and not expected.error:
+                if self.foreign and not expected.error and sizes is self.calls[0][0]:
                     self.emit_foreign(sizes, arguments)
         return compared
 
@@ -72,6 +74,8 @@ class Trial:
     def compare(self, call, given, written, expected, way):
         try:
             results = call(given)
+        except Discard:
+            return False
         except (IndexError, ValueError) as error:
             if isinstance(error, sdfg.Error) or not (expected.error or self.may_refuse(error)):
                 raise
@@ -92,8 +96,22 @@ class Trial:
         return self.program.front == "symbolic" and "must be equal" in str(error)
 
     def emit_foreign(self, sizes, arguments):
-        with machine(self.foreign, self.small) as cpu, contextlib.suppress(ValueError):
+        with machine(self.foreign, self.small) as cpu, contextlib.suppress(ValueError, Discard):
             assert engine.object_code(self.compile("optimised", sizes).source(**arguments), cpu)
+
+
+@contextlib.contextmanager
+def _rationed(count):
+    """Once so many variants are compiled, only the calls that pass their guards still run."""
+    lower, tickets = program.lower, iter(range(count))
+
+    def rationed(*arguments):
+        if next(tickets, None) is None:
+            raise Discard
+        return lower(*arguments)
+
+    with mock.patch.object(program, "lower", rationed):
+        yield
 
 
 def _sizes(random, choices, most):
@@ -106,14 +124,15 @@ def _sizes(random, choices, most):
 def trial(seed):
     """A third of the seeds give loops, and the others NumPy code."""
     random = randomness.Random(seed)
-    program = array_program(random) if seed % 3 else loop_program(random)
+    made = array_program(random) if seed % 3 else loop_program(random)
     small = not seed % 3 or random.random() < 0.7
-    kinds = [(USUAL, 40_000) if small else (LARGE, 3_000_000), (USUAL, 40_000 if seed % 3 else 10_000), (TINY, 125)]
-    sizes = [_sizes(random, *kind) for kind in random.sample(kinds, 3)]
-    if program.front != "fixed":  # these mostly reuse a variant, which tests its guards
-        near = (random.choice(sizes) for _ in range(4))
-        sizes += [{name: max(size + random.randint(-1, 2), 0) for name, size in old.items()} for old in near]
-    ways = ("optimised",) if program.is_jitted else ("optimised", *random.choice(((), ("plain",), ("saved",))))
-    calls = tuple((each, random.getrandbits(32)) for each in sizes)
+    largest = (USUAL, 40_000 if seed % 3 else 8_000) if small else (LARGE, 3_000_000)
+    sizes = [_sizes(random, *kind) for kind in (largest, random.choice((largest, (TINY, 125))), (TINY, 125))]
+    if made.front in ("symbolic", "dynamic", "loops"):
+        for old in random.choices(sizes, (3, 2, 1), k=8):
+            steps = (-8, -3, -1, -1, 0, 0, 1, 1, 2, 5, 16)
+            sizes.append({name: max(size + random.choice(steps), 0) for name, size in old.items()})
+    ways = ("optimised",) if made.is_jitted else ("optimised", *random.choice(((), (), ("plain",), ("saved",))))
+    calls = tuple((each, random.getrandbits(32)) for each in sizes[: 2 if made.front in ("fixed", "jit") else None])
     foreign = random.choice(FOREIGN) if random.random() < 0.04 else None
-    return Trial(program, random.choice(("host", *CPUS)), small, ways, calls, foreign)
+    return Trial(made, random.choice(("host", *CPUS)), small, ways, calls, foreign)

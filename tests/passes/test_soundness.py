@@ -1,0 +1,140 @@
+"""Programs on which a pass that looked less closely would change the result."""
+
+import random
+
+import numpy as np
+import pytest
+from fuzzing.interpreter import interpret
+from fuzzing.loop_programs import loop_program
+from fuzzing.outcomes import SYMBOLS, Discard, assert_same
+from graph_shorthand import assign, traced
+from jit_checks import agrees, floats
+
+import sdfg
+from sdfg.ir.index import name_of
+from sdfg.ir.sizes import Sizes
+from sdfg.passes.pipeline import FUSION, PLAIN, run_passes
+from sdfg.validation import validate
+
+N = sdfg.symbols("N")
+
+
+def check_passes(seed):
+    """Gives whether there was an outcome to compare."""
+    draw = random.Random(seed)
+    program, sizes = loop_program(draw), {name: draw.choice((0, 1, 2, 3, 3, 4, 5, 6)) for name in SYMBOLS}
+    written, arguments = (program.arguments(sizes, seed) for _ in range(2))
+    graph = program.whole
+    validate(sdfg.optimize(graph))
+    lengths = {name_of(graph.containers[name].length): arguments[name].size for name in graph.arguments}
+    try:
+        expected = interpret(graph, written)
+    except Discard:
+        return False
+    try:
+        optimised = run_passes(graph, (*PLAIN, *FUSION), Sizes(sizes | lengths))
+    except ValueError:
+        assert expected.error, seed
+        return False
+    found = interpret(optimised, sizes | arguments)
+    assert found.error == expected.error, seed
+    if not expected.error:
+        for left, right in zip(
+            (*found.results, *arguments.values()), (*expected.results, *written.values()), strict=True
+        ):
+            assert_same(left, right, 0, f"seed {seed}")
+    return not expected.error
+
+
+def test_the_passes_keep_the_meaning_of_random_loops():
+    with np.errstate(all="ignore"):
+        assert sum(map(check_passes, range(60))) > 20
+
+
+def shift_right(a):
+    a[1:] = a[:-1]
+
+
+def add_transpose(a):
+    a += a.T
+
+
+def reverse(a):
+    a[:] = a[::-1]
+
+
+def copy_then_write(a):
+    b = a.copy()
+    a += 1
+    return b
+
+
+def view_then_write(a):
+    v = a[::2]
+    a += 1
+    return v * 2
+
+
+def growing_transients(a):
+    y = np.zeros(a.shape[0])
+    for i in range(20, a.shape[0]):
+        y[i] = np.sort(a[0, :i])[i // 2] + np.cumsum(a[1, :i])[::-1][: i // 2].sum()
+    return y
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function", [shift_right, add_transpose, reverse, copy_then_write, view_then_write, growing_transients]
+)
+def test_reads_and_writes_keep_their_order(function, dynamic):
+    agrees(sdfg.jit(function, dynamic=dynamic), floats(300, 300))
+
+
+def test_a_local_is_large_enough_for_every_iteration():
+    builder = sdfg.Builder("f")
+    builder.input("y", "float32", (N,))
+    with builder.loop(i=(20, N)) as i:
+        builder.add_container("t", sdfg.Array("float32", (i,)))
+        assign(builder, ("t", 0), lambda: 1)
+        with builder.loop(j=(1, i)) as j:
+            assign(builder, ("t", j), lambda v: np.maximum(v, 1) + 1, ("t", j - 1))
+        assign(builder, ("y", i), lambda v: v, ("t", i // 2))
+    assert sdfg.optimize(builder.finish()).containers["t"].type.shape == (N - 1,)
+
+
+def test_an_optimised_graph_takes_the_same_symbols():
+    builder = sdfg.Builder("f")
+    builder.output("y", builder.input("x", "float32"))
+    builder.add_container("t", sdfg.Array("float32", (N,)))
+    with builder.map(i=N) as i:
+        assign(builder, ("t", i), lambda: 1)
+    assert sdfg.compile(sdfg.optimize(builder.finish()))(np.float32(2), N=5) == 2
+
+
+def test_an_index_that_overflows_cannot_pass_for_one_in_range():
+    builder = sdfg.Builder("f")
+    builder.output("y", builder.input("x", "float64", (N,))[0])
+    with builder.let(n=builder.input("k", "int64")) as n, builder.if_((n >= 0) & (3 * n < N)):
+        assign(builder, ("y",), lambda v: v, ("x", n))
+    program = sdfg.compile(builder.finish())
+    assert program(np.arange(100.0), np.int64(7)) == 7
+    with pytest.raises(OverflowError, match="too large for 64 bits"):
+        program(np.arange(100.0), np.int64(2**62 + 2**50))
+
+
+@pytest.mark.parametrize("use", [lambda y: y[:2], lambda y: np.repeat(y[:2], 2), lambda y: y[0] * 0])
+def test_a_bad_index_raises_even_if_its_element_is_not_used(use):
+    with pytest.raises(IndexError):
+        sdfg.jit(lambda x, i: use(x[i]) + 1)(np.ones(5), np.array([0, 1, 9, 1]))
+
+
+def test_no_algebra_changes_a_special_value():
+    x = np.array([np.inf, 1], np.float32)
+    zero, below, above = sdfg.compile(traced(lambda x: (x * 0, 1 / (x * -0.0), 1 / (x * 0.0)), "N"))(x)
+    assert np.isnan(zero[0])
+    assert (below[1], above[1]) == (-np.inf, np.inf)
+
+
+def test_a_narrowing_cast_is_kept():
+    program = sdfg.compile(traced(lambda x: x.astype(np.int8).astype(np.int32), "N", dtype="int32"))
+    assert program(np.array([300], np.int32)) == 44
