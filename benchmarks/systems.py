@@ -11,7 +11,13 @@ import numpy as np
 
 from benchmarks.cases import with_namespace
 
-_THREAD_SETTINGS = ("SDFG_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_SETTINGS = (
+    "SDFG_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 # These would hold NumPy to an older CPU's kernels, and have a checkout's Python parsed again at every import.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
@@ -108,7 +114,24 @@ def _to_jax(array):
     return jax.numpy.array(array).block_until_ready()
 
 
-_TORCH = {"upload": _to_torch, "download": _from_torch}
+def _numba(case, parallel=False):
+    import numba
+
+    formula = with_namespace(case.formula, np)
+    scope = formula.__globals__
+    scope |= {name: numba.njit(value) for name, value in scope.items() if isinstance(value, types.FunctionType)}
+    scope["prange"] = numba.prange
+    return numba.njit(formula, parallel=parallel)
+
+
+def _onnxruntime(case):
+    import onnxruntime
+
+    return case.idioms["onnxruntime"](onnxruntime)
+
+
+# Unbound, two OpenMP threads now and then share one core, and each call then takes whole time slices.
+_TORCH = {"upload": _to_torch, "download": _from_torch, "settings": {"OMP_PROC_BIND": "true"}}
 _JAX_SETTINGS = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1", "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
 
 SYSTEMS = {
@@ -120,5 +143,8 @@ SYSTEMS = {
     "torch": System(_torch, **_TORCH),
     "torch.compile": System(_torch_compiled, **_TORCH),
     "jax": System(_jax, upload=_to_jax, settings=_JAX_SETTINGS),
+    "numba": System(_numba),
+    "numba-parallel": System(functools.partial(_numba, parallel=True)),
+    "onnxruntime": System(_onnxruntime),
 }
 PEERS = ("numpy", "torch", "torch.compile", "jax")

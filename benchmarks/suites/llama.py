@@ -78,7 +78,7 @@ def run_model(name, folder, prompt):
 
 def measure_model(name, folder, prompt, threads):
     with tempfile.TemporaryDirectory() as cache:
-        environment = SYSTEMS["sdfg"].environment(threads) | {"SDFG_CACHE_DIR": cache}
+        environment = SYSTEMS["sdfg" if name == "sdfg" else "torch"].environment(threads) | {"SDFG_CACHE_DIR": cache}
         begun = time.perf_counter()
         replies = processes.replies(run_model, [name, str(folder), prompt], environment)
         (first_token, _), (_, found) = [(time.perf_counter() - begun, reply) for reply in replies]
@@ -120,7 +120,7 @@ def measure_llama_cpp(kind, checkpoint, threads):
         write_gguf(path, *checkpoint, kind)
         command = ["llama-bench", "-m", path, "-p", PREFILL, "-n", DECODE, "-t", threads, "-r", _PREFILLS, "-o", "json"]
         output = subprocess.run(
-            map(str, command), env=SYSTEMS["sdfg"].environment(threads), stdout=subprocess.PIPE, check=True
+            map(str, command), env=SYSTEMS["torch"].environment(threads), stdout=subprocess.PIPE, check=True
         )
     prefill, decode = (statistics.median(run["samples_ts"]) for run in json.loads(output.stdout))
     return {"prefill": prefill, "decode": decode}
