@@ -1,7 +1,7 @@
 """The lock under which calls are analysed and compiled, though not run.
 
-Threads that race to a first call compile once, and a fork never finds another thread inside the IR's own locks (those
-of interning and, in Python 3.11, of `cached_property`).
+Threads that race to a first call compile once, and a fork never finds another thread inside the lock of the IR's
+interning.
 """
 
 import os

@@ -87,6 +87,10 @@ def injective(view: View, facts: Facts) -> bool:
 
 def locate(memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
     """The index in `frame` of the element that a memlet addresses, if it provably lies within the frame."""
+    return facts.remember(("locate", memlet.view, memlet.index, frame), lambda: _locate(memlet, frame, facts))
+
+
+def _locate(memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
     if memlet.index is None:  # a library node's, which covers its view
         return None
     if memlet.view == frame:

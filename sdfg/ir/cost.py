@@ -8,6 +8,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, product, substitute, symbols_of, total
 from sdfg.ir.nodes import For, Map, Statement, While
+from sdfg.ir.threads import Grid
 
 TYPICAL_SIZE = 256  # stands in for a size that is not known
 SHORT = 16  # loops up to this long behave differently from all longer ones
@@ -28,8 +29,8 @@ def arithmetic(value: Expr) -> int:
 def trips(statement: Statement) -> Index:
     """How often its body runs."""
     match statement:
-        case Map(axes):
-            return product(axis.extent for axis in axes)
+        case Map() | Grid():
+            return product(statement.indices)
         case For(_, start, stop, step):
             return (stop - start) // step
         case While():

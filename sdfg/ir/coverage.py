@@ -40,7 +40,7 @@ def _box(store: Access, container: Container, outside: Facts) -> Box | None:
         return None
     ends = [end for name in names for end in store.facts.ranges[name] if end is not None]
     view = loop_view(store.memlet, store.facts, names)
-    if view is None or len(view.shape) != len(names) or not symbols_of(*ends).isdisjoint(names):
+    if view is None or len(view.shape) != len(names) or not symbols_of(*ends).isdisjoint(varying(store, outside)):
         return None
     if contiguous(view) and contiguous(container.view) and span(view) == span(container.view):
         return whole(container) if product(view.shape) == product(container.view.shape) else None

@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from sdfg.errors import GraphError
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.index import Index, Poly, symbols_of
+from sdfg.ir.lazy import lazy
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
 
@@ -41,18 +41,18 @@ class Memlet:
 
         return format_memlet(self)
 
-    @cached_property
+    @lazy
     def indirections(self) -> tuple[Expr, ...]:
         return tuple(at for at in self.index or () if isinstance(at, Expr))
 
-    @cached_property
+    @lazy
     def direct_index(self) -> Shape:
         """The index, with zero where it comes from data or is absent."""
         if self.index is None:
             return (0,) * len(self.view.shape)
         return tuple(0 if isinstance(at, Expr) else at for at in self.index)
 
-    @cached_property
+    @lazy
     def linear(self) -> Index:
         """The position in the container, less what the indirections add."""
         return self.view.linear(self.direct_index)
@@ -64,7 +64,7 @@ class Memlet:
 
         return sympy.Integer(0) + to_sympy(self.linear)
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[str]:
         return self.view.symbols.union(symbols_of(*self.direct_index), *(at.symbols for at in self.indirections))
 
@@ -92,8 +92,13 @@ class Expr(metaclass=_Interning):
     def children(self) -> tuple[Expr, ...]:
         return ()
 
-    def nodes(self) -> list[Expr]:
-        """Each distinct subexpression once, operands first. Not recursive, since expressions can be deep."""
+    def nodes(self) -> tuple[Expr, ...]:
+        """Each distinct subexpression once, operands first."""
+        return (*self._descendants, self)
+
+    @lazy
+    def _descendants(self) -> tuple[Expr, ...]:
+        """Not recursive, since expressions can be deep."""
         order: dict[Expr, None] = {}
         stack = [self]
         while stack:
@@ -102,14 +107,14 @@ class Expr(metaclass=_Interning):
                 stack.extend(reversed(waiting))
             else:
                 order[stack.pop()] = None
-        return list(order)
+        return tuple(order)[:-1]
 
-    @cached_property
+    @lazy
     def memlets(self) -> tuple[Memlet, ...]:
         """All that it reads, indirections included."""
         return tuple(node.memlet for node in self.nodes() if isinstance(node, Read))
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[str]:
         indices: list[Index] = [node.index for node in self.nodes() if isinstance(node, IndexValue)]
         for memlet in self.memlets:
@@ -208,7 +213,7 @@ class Constant(Expr):
 
     bits: int
 
-    @cached_property
+    @lazy
     def value(self) -> Any:
         """The NumPy scalar."""
         return np.array(self.bits, f"u{self.dtype.itemsize}").view(self.dtype)[()]

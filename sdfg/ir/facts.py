@@ -5,8 +5,8 @@ Every answer is sound, and none is complete: False means "not proved".
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from sdfg.ir import index as algebra
 from sdfg.ir.expr import Apply, Expr, as_index
@@ -14,6 +14,9 @@ from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_
 from sdfg.ir.nodes import Axis, Body, Compound, For, IfElse, Let, Map, Statement
 from sdfg.ir.rewrite import S, with_bodies
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.threads import Grid
+
+T = TypeVar("T")
 
 SEARCH_DEPTH = 3  # how many known margins and case splits one proof may use
 
@@ -62,6 +65,14 @@ class Facts:
         self.sizes = sizes
         self.ranges: dict[str, Range] = {}  # outermost first
         self._proved: dict[Index, bool] = {}
+        self._answers: dict[Hashable, Any] = {}
+
+    def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """Work an answer out only once. Equal loops share their facts, so equal statements share the work."""
+        if question not in self._answers:
+            self._answers[question] = answer()
+        known: T = self._answers[question]
+        return known
 
     def within(self, scope: Statement | Iterable[Axis]) -> Facts:
         """What holds in the body of a statement, or of a map with these axes."""
@@ -69,6 +80,8 @@ class Facts:
         match scope:
             case Map(axes):
                 return self.within(axes)
+            case Grid(axes, threads):
+                return self.within(axes + threads)
             case For(name, start, stop, step):
                 ranges = {name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)}
             case Let(name):
@@ -80,8 +93,11 @@ class Facts:
         return self.with_ranges(ranges)
 
     def with_ranges(self, ranges: dict[str, Range]) -> Facts:
+        return self.remember(tuple(ranges.items()), lambda: self._with_ranges(ranges))
+
+    def _with_ranges(self, ranges: dict[str, Range]) -> Facts:
         # A loop whose body runs is not empty.
-        inner = self.assuming(high - low for low, high in ranges.values() if low is not None and high is not None)
+        inner = self._assuming(high - low for low, high in ranges.values() if low is not None and high is not None)
         inner.ranges = {**self.ranges, **ranges}
         return inner
 
@@ -99,6 +115,10 @@ class Facts:
         return with_bodies(statement, lambda _: change(*next(scopes)))
 
     def assuming(self, margins: Iterable[Index]) -> Facts:
+        more = tuple(margins)
+        return self.remember(("assuming", more), lambda: self._assuming(more))
+
+    def _assuming(self, margins: Iterable[Index]) -> Facts:
         facts = Facts((*self.known, *margins), self.sizes)
         facts.ranges = self.ranges
         return facts
@@ -123,7 +143,12 @@ class Facts:
 
     def lowest(self, index: Index, names: Iterable[str] | None = None) -> Index | None:
         """A lower bound without the given loop symbols (by default all of them), if one can be found."""
-        wanted = self.ranges.keys() if names is None else set(names)
+        if isinstance(index, int) or index.symbols.isdisjoint(self.ranges):
+            return index
+        wanted = frozenset(self.ranges if names is None else names)
+        return self.remember(("lowest", index, wanted), lambda: self._lowest(index, wanted))
+
+    def _lowest(self, index: Index, wanted: frozenset[str]) -> Index | None:
         bound: Index | None = index
         for name in reversed(self.ranges):
             if bound is not None and name in wanted:
@@ -138,7 +163,7 @@ class Facts:
         """Resolve the divisions, remainders, minima and maxima that the facts decide."""
         if isinstance(index, int) or not any(atom.function for atom in index.atoms):
             return index
-        return algebra.map_atoms(index, self._simplify_atom)
+        return self.remember(("simplify", index), lambda: algebra.map_atoms(index, self._simplify_atom))
 
     def _simplify_atom(self, atom: Atom) -> Index:
         if not atom.function:

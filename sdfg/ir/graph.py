@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import LENGTH_SUFFIX, Index, Poly, symbol, symbols_of
+from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Body, Statement, walk
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import Array, DType, Pointer, Type, View
@@ -25,10 +25,11 @@ class Snapshot:
     """The data of a constant: a private, read-only, row-major copy that compares by its bytes."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        copy = None if _is_frozen(array) else True
+        self.array = np.array(array, array.dtype.newbyteorder("="), order="C", copy=copy).view()
         self.array.flags.writeable = False
 
-    @cached_property
+    @lazy
     def digest(self) -> bytes:
         return hashlib.sha256(self.array.reshape(-1).view(np.uint8).data).digest()
 
@@ -37,6 +38,17 @@ class Snapshot:
 
     def __hash__(self) -> int:
         return hash(self.array.shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self.array,)
+
+
+def _is_frozen(array: NDArray[Any]) -> bool:
+    """Is it all of a `bytes`, as weights that were read from a file are? That cannot change, so it needs no copy."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, bytes) and len(owner) == array.nbytes and array.flags.aligned and not array.flags.writeable
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Container:
         """The hidden symbol for the number of elements behind a `Pointer`. No user's name holds a NUL."""
         return symbol(self.name + LENGTH_SUFFIX)
 
-    @cached_property
+    @lazy
     def view(self) -> View:
         """All of the container."""
         match self.type:
@@ -91,27 +103,37 @@ class Graph:
 
         return format_graph(self)
 
+    def _repr_svg_(self) -> str | None:
+        from sdfg.serializers.dot import for_notebook
+
+        return for_notebook(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The nodes of expressions go first, operands before their users, or pickle would recurse as deep as they."""
+        nodes = [node for statement in walk(self.body) for value in statement.expressions for node in value.nodes()]
+        return _unpickled, (nodes, self.name, self.declarations, self.body, self.requirements)
+
     @property
     def containers(self) -> Mapping[str, Container]:
         return MappingProxyType(self._by_name)
 
-    @cached_property
+    @lazy
     def _by_name(self) -> dict[str, Container]:
         return {container.name: container for container in self.declarations}
 
-    @cached_property
+    @lazy
     def arguments(self) -> tuple[str, ...]:
         return tuple(container.name for container in self.declarations if container.role == "argument")
 
-    @cached_property
+    @lazy
     def results(self) -> tuple[str, ...]:
         return tuple(container.name for container in self.declarations if container.role == "result")
 
-    @cached_property
+    @lazy
     def writes(self) -> frozenset[str]:
         return frozenset().union(*(statement.writes for statement in self.body))
 
-    @cached_property
+    @lazy
     def symbol_names(self) -> tuple[str, ...]:
         """The symbols that a call must give values to, sorted, without the hidden lengths of pointers."""
         names = symbols_of(*(requirement.margin for requirement in self.requirements)).union(
@@ -131,3 +153,7 @@ class Graph:
             yield statement
             yield from statement.loads
             yield from statement.stores
+
+
+def _unpickled(nodes: list[Expr], *fields: Any) -> Graph:
+    return Graph(*fields)

@@ -8,10 +8,16 @@ Users see sympy expressions (see `symbolic.py`); sympy itself is too slow to imp
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
+
+from sdfg.ir.lazy import lazy
+
+# The passes ask the same few questions about the same indices again and again.
+_remembered = functools.lru_cache(maxsize=1 << 13)
 
 
 class Atom(NamedTuple):
@@ -23,7 +29,7 @@ class Atom(NamedTuple):
 
     @property
     def operands(self) -> tuple[Index, ...]:
-        return tuple(from_terms(dict(terms)) for terms in self.operand_terms)
+        return tuple(map(_canonical, self.operand_terms))
 
     @property
     def symbols(self) -> frozenset[str]:
@@ -31,7 +37,7 @@ class Atom(NamedTuple):
 
     @property
     def poly(self) -> Poly:
-        return Poly((((self,), 1),))
+        return _poly((((self,), 1),))
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -42,19 +48,27 @@ class Poly:
     """A sum of products of atoms with integer coefficients, never constant. Immutable."""
 
     def __init__(self, terms: Terms) -> None:
-        self.terms = terms
+        self.terms, self._hash = terms, hash(terms)
 
-    @cached_property
+    @lazy
     def atoms(self) -> frozenset[Atom]:
         return frozenset(atom for monomial, _ in self.terms for atom in monomial)
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[str]:
         return frozenset().union(*(atom.symbols for atom in self.atoms))
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash(self.terms)
+    @lazy
+    def name(self) -> str | None:
+        """Of the symbol, if it is no more than that."""
+        match self.terms:
+            case (((Atom("", name, _),), 1),):
+                return name
+        return None
+
+    @lazy
+    def _negated(self) -> Poly:
+        return _poly(tuple((monomial, -coefficient) for monomial, coefficient in self.terms))
 
     def __hash__(self) -> int:
         return self._hash
@@ -66,26 +80,19 @@ class Poly:
         return Poly, (self.terms,)  # the cached hash does not hold in another process
 
     def __add__(self, other: Index) -> Index:
-        return self if other == 0 else total((self, other))
+        return _sum(self, other)
 
     def __mul__(self, other: Index) -> Index:
-        if other == 1:
-            return self
-        product: dict[Monomial, int] = {}
-        for right, scale in terms_of(other):
-            for left, coefficient in self.terms:
-                monomial = tuple(sorted(left + right))
-                product[monomial] = product.get(monomial, 0) + coefficient * scale
-        return from_terms(product)
+        return _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __neg__(self) -> Poly:
-        return Poly(tuple((monomial, -coefficient) for monomial, coefficient in self.terms))
+        return self._negated
 
     def __sub__(self, other: Index) -> Index:
-        return self + -other
+        return _sum(self, -other)
 
     def __rsub__(self, other: Index) -> Index:
         return -self + other
@@ -109,16 +116,31 @@ class Poly:
 Index: TypeAlias = int | Poly
 
 
+_poly = _remembered(Poly)
+
+
+@_remembered
+def _sum(left: Poly, right: Index) -> Index:
+    return total((left, right))
+
+
+@_remembered
+def _product(left: Poly, right: Index) -> Index:
+    terms: dict[Monomial, int] = {}
+    for (first, coefficient), (second, scale) in itertools.product(left.terms, terms_of(right)):
+        monomial = tuple(sorted(first + second))
+        terms[monomial] = terms.get(monomial, 0) + coefficient * scale
+    return from_terms(terms)
+
+
+@_remembered
 def symbol(name: str) -> Poly:
     return Atom("", name).poly
 
 
 def name_of(index: Index) -> str | None:
     """The name of `index` if it is a bare symbol."""
-    match terms_of(index):
-        case (((Atom("", name, _),), 1),):
-            return name
-    return None
+    return index.name if isinstance(index, Poly) else None
 
 
 def terms_of(index: Index) -> Terms:
@@ -128,10 +150,13 @@ def terms_of(index: Index) -> Terms:
 
 
 def from_terms(terms: Mapping[Monomial, int]) -> Index:
-    kept = tuple(sorted(term for term in terms.items() if term[1]))
-    if not kept:
+    return _canonical(tuple(sorted([term for term in terms.items() if term[1]])))
+
+
+def _canonical(terms: Terms) -> Index:
+    if not terms:
         return 0
-    return Poly(kept) if kept[-1][0] else kept[0][1]
+    return _poly(terms) if terms[-1][0] else terms[0][1]
 
 
 def constant_term(index: Index) -> int:
@@ -140,7 +165,7 @@ def constant_term(index: Index) -> int:
 
 
 def symbols_of(*indices: Index) -> frozenset[str]:
-    return frozenset().union(*(index.symbols for index in indices if isinstance(index, Poly)))
+    return frozenset().union(*[index.symbols for index in indices if isinstance(index, Poly)])
 
 
 def total(indices: Iterable[Index]) -> Index:
@@ -169,6 +194,7 @@ def _reduced(dividend: Index, divisor: int) -> tuple[Index, Index, int]:
     return quotient, rest, math.gcd(divisor, *(c for m, c in terms_of(rest) if m))
 
 
+@_remembered
 def floordiv(dividend: Index, divisor: Index) -> Index:
     if dividend == 0 or divisor == 0:
         return 0
@@ -182,6 +208,7 @@ def floordiv(dividend: Index, divisor: Index) -> Index:
     return quotient + _call("floordiv", from_terms({m: c // common for m, c in rest.terms}), divisor // common)
 
 
+@_remembered
 def modulo(dividend: Index, divisor: Index) -> Index:
     if dividend == 0 or divisor == 0:
         return dividend
@@ -198,6 +225,7 @@ def ceildiv(dividend: Index, divisor: Index) -> Index:
     return floordiv(dividend + divisor - 1, divisor)
 
 
+@_remembered
 def minimum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
@@ -205,6 +233,7 @@ def minimum(left: Index, right: Index) -> Index:
     return _call("min", *sorted((left, right), key=terms_of))
 
 
+@_remembered
 def maximum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
@@ -224,15 +253,20 @@ def map_atoms(index: Index, change: Callable[[Atom], Index]) -> Index:
     if isinstance(index, int):
         return index
     values = {atom: change(atom) for atom in sorted(index.atoms)}
-    return total(product(map(values.__getitem__, monomial)) * coefficient for monomial, coefficient in index.terms)
+    return sum(product(map(values.__getitem__, monomial)) * coefficient for monomial, coefficient in index.terms)
 
 
 def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     """Replace symbols, all at once. With an integer for every symbol this evaluates `index`."""
-    if isinstance(index, int) or not any(name in values for name in index.symbols):
+    if isinstance(index, int):
         return index
-    if (name := name_of(index)) is not None:
-        return values[name]
+    used = tuple([(name, values[name]) for name in index.symbols if name in values])
+    return _substitute(index, used) if used else index
+
+
+@_remembered
+def _substitute(index: Poly, used: tuple[tuple[str, Index], ...]) -> Index:
+    values = dict(used)
 
     def change(atom: Atom) -> Index:
         if atom.function:
@@ -242,6 +276,7 @@ def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     return map_atoms(index, change)
 
 
+@_remembered
 def factor_out(index: Index, atom: Atom) -> tuple[Index, Index]:
     """(a, b) with index = a * atom + b, where no term of b has the atom as a factor."""
     scale: dict[Monomial, int] = {}
@@ -255,6 +290,7 @@ def factor_out(index: Index, atom: Atom) -> tuple[Index, Index]:
     return from_terms(scale), from_terms(rest)
 
 
+@_remembered
 def stride_of(index: Index, name: str) -> Index | None:
     """How far `index` moves when a symbol grows by one, or None if it is not linear in that symbol."""
     if isinstance(index, int) or name not in index.symbols:
@@ -263,6 +299,7 @@ def stride_of(index: Index, name: str) -> Index | None:
     return None if name in symbols_of(scale, rest) else scale
 
 
+@_remembered
 def long_division(dividend: Index, divisor: Index) -> tuple[Index, Index]:
     """(q, r) with dividend = q * divisor + r as polynomials, where q takes all it can. The divisor is not zero."""
 

@@ -20,11 +20,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from sdfg.ir.expr import Expr, Memlet, as_index
 from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.lazy import lazy
 from sdfg.ir.types import Shape
 
 # The exceptions that a Check may raise.
@@ -39,6 +39,7 @@ class Source(NamedTuple):
 
     file: str
     line: int
+    kernel: str = ""  # the name of the work-item kernel that it stands in
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -72,7 +73,7 @@ class Statement:
         """The symbols that it binds for its children."""
         return ()
 
-    @property
+    @lazy
     def loads(self) -> tuple[Memlet, ...]:
         """Its own memlets that read."""
         return tuple(dict.fromkeys(memlet for expression in self.expressions for memlet in expression.memlets))
@@ -82,37 +83,42 @@ class Statement:
         """Its own memlets that write."""
         return ()
 
-    @cached_property
+    @lazy
     def reads(self) -> frozenset[str]:
         """The containers whose contents it needs, at any depth. Combining needs the old contents."""
         own = [*self.loads, *(memlet for memlet in self.stores if memlet.combine)]
         return frozenset(memlet.container for memlet in own).union(*(child.reads for child in self.children))
 
-    @cached_property
+    @lazy
     def writes(self) -> frozenset[str]:
         return frozenset(memlet.container for memlet in self.stores).union(*(child.writes for child in self.children))
 
-    @cached_property
+    @lazy
     def touches(self) -> frozenset[str]:
         return self.reads | self.writes
 
-    @cached_property
+    @lazy
     def has_loops(self) -> bool:
         """Is there a loop inside it?"""
         return any(isinstance(child, Loop) or child.has_loops for child in self.children)
 
-    @cached_property
+    @lazy
     def steered(self) -> bool:
         """Is it or does it hold a map with a schedule? The passes then leave its own loops as they are."""
         return (isinstance(self, Map) and self.schedule is not None) or any(child.steered for child in self.children)
 
-    @cached_property
+    @lazy
+    def has_effects(self) -> bool:
+        """Is it or does it hold a statement of `threads.py`? Then it stays, and its loops run in order."""
+        return any(child.has_effects for child in self.children)
+
+    @lazy
     def private(self) -> frozenset[str]:
         """The locals of its loops, at any depth."""
         own = self.locals if isinstance(self, Loop) else ()
         return frozenset(own).union(*(child.private for child in self.children))
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[str]:
         """The symbols that it uses and does not bind."""
         inner = frozenset[str]().union(*(child.symbols for child in self.children)).difference(self.bound)
@@ -180,7 +186,7 @@ class LibraryNode(Statement):
     def indices(self) -> Shape:
         return tuple(_polys(tuple(self.operator.attributes.values())))
 
-    @property
+    @lazy
     def loads(self) -> tuple[Memlet, ...]:
         return tuple(memlet for _, memlet in self.inputs)
 
@@ -219,7 +225,7 @@ class Compound(Statement):
 class Block(Compound):
     body: Body
 
-    @cached_property
+    @lazy
     def dataflow(self) -> Any:
         """The block as a networkx graph, with access nodes: see `dataflow.py`."""
         from sdfg.ir.dataflow import dataflow
@@ -270,6 +276,7 @@ class Map(Loop):
     axes: tuple[Axis, ...]
     body: Body
     schedule: Schedule | None = field(default=None, kw_only=True)  # None leaves it to the compiler
+    independent: bool = field(default=False, kw_only=True)  # promised by a kernel's author, so it needs no proof
 
     @property
     def indices(self) -> Shape:

@@ -16,6 +16,7 @@ from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, format_name, name_of
 from sdfg.ir.nodes import (
+    Axis,
     Block,
     Body,
     Break,
@@ -32,6 +33,7 @@ from sdfg.ir.nodes import (
     Tasklet,
     While,
 )
+from sdfg.ir.threads import Atomic, Barrier, Discard, Grid, Print
 from sdfg.ir.types import View
 
 INDENT = "    "
@@ -150,7 +152,8 @@ def format_memlet(memlet: Memlet) -> str:
 
 
 def format_operator(operator: Operation) -> str:
-    attributes = ", ".join(f"{name}={value!r}" for name, value in operator.attributes.items())
+    plain = ((name, value) for name, value in operator.attributes.items() if not isinstance(value, Graph))
+    attributes = ", ".join(f"{name}={value!r}" for name, value in plain)
     return f"{format_name(operator.name)}({attributes})"
 
 
@@ -159,6 +162,10 @@ def format_schedule(schedule: Schedule) -> str:
     roles = (("threads", schedule.threads), ("lanes", schedule.lanes))
     parts += (f"{role} {format_name(name)}" for role, name in roles if name is not None)
     return "; ".join(parts) or "in order"
+
+
+def _axes(axes: Iterable[Axis]) -> str:
+    return ", ".join(f"{format_name(name)} in 0:{extent}" for name, extent in axes)
 
 
 def _assignment(output: Memlet) -> str:
@@ -179,7 +186,19 @@ def _header(statement: Statement, texts: _Expressions) -> str:
             return f"{format_operator(operator)} {{{sources}}} -> {{{targets}}}"
         case Map(axes, schedule=schedule):
             steering = "" if schedule is None else f" [{format_schedule(schedule)}]"
-            return f"map {', '.join(f'{format_name(name)} in 0:{extent}' for name, extent in axes)}{steering}:"
+            return f"{'independent ' * statement.independent}map {_axes(axes)}{steering}:"
+        case Grid(axes, threads):
+            return f"grid {_axes(axes)}{f' with threads {_axes(threads)}' if threads else ''}:"
+        case Barrier(everything):
+            return "global barrier" if everything else "barrier"
+        case Atomic(target, operands, old):
+            arguments = ", ".join((texts.memlet(target), *(texts[operand] for operand in operands)))
+            return f"{texts.memlet(old)} = atomic_{target.combine}({arguments})"
+        case Print((first, *rest), values):
+            pairs = (f", {texts[value]}, {text!r}" for value, text in zip(values, rest, strict=True))
+            return f"print({first!r}{''.join(pairs)})"
+        case Discard(container):
+            return f"discard {format_name(container)}"
         case For(name, start, stop, step):
             bounds = f"{start}:{stop}" if step == 1 else f"{start}:{stop}:{step}"
             return f"{type(statement).__name__.lower()} {format_name(name)} in {bounds}:"
@@ -218,8 +237,11 @@ class _Printer:
         texts = _Expressions(statement.expressions)
         yield from (indent + line for line in (*texts.definitions, _header(statement, texts)))
         inner = indent + INDENT
-        if isinstance(statement, Loop):
-            yield from (f"{inner}local {self.declarations.get(name, format_name(name))}" for name in statement.locals)
+        for name in statement.locals if isinstance(statement, Loop) else ():
+            classes = "".join(f"{word} " for word in ("volatile", "shared") if name in getattr(statement, word, ()))
+            yield f"{inner}{classes}local {self.declarations.get(name, format_name(name))}"
+        for held in statement.operator.attributes.values() if isinstance(statement, LibraryNode) else ():
+            yield from (inner + line for line in (format_graph(held).split("\n") if isinstance(held, Graph) else ()))
         if isinstance(statement, IfElse) and statement.otherwise:
             yield from self.body(statement.body, inner)
             yield indent + "else:"
@@ -236,10 +258,14 @@ def format_statement(statement: Statement) -> str:
     return "\n".join(_Printer().statement(statement, ""))
 
 
-def format_graph(graph: Graph) -> str:
+def format_signature(graph: Graph) -> str:
     arguments, results = (
         ", ".join(_declaration(graph.containers[name]) for name in names) for names in (graph.arguments, graph.results)
     )
+    return f"{format_name(graph.name)}({arguments}){f' -> ({results})' if results else ''}"
+
+
+def format_graph(graph: Graph) -> str:
     hidden = {*graph.arguments, *graph.results}
     hidden.update(name for node in graph.walk() if isinstance(node, Loop) for name in node.locals)
     preamble = [
@@ -247,6 +273,6 @@ def format_graph(graph: Graph) -> str:
         *(f"require {margin} >= 0" for margin, _ in graph.requirements),
         *(f"{each.role} {_declaration(each)}" for each in graph.declarations if each.name not in hidden),
     ]
-    title = f"graph {format_name(graph.name)}({arguments}){f' -> ({results})' if results else ''}:"
+    title = f"graph {format_signature(graph)}:"
     body = _Printer(graph.declarations).body(graph.body, INDENT)
     return "\n".join((title, *(INDENT + line for line in preamble), *body))

@@ -10,6 +10,7 @@ from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, substitute
 from sdfg.ir.nodes import Axis, Block, Body, Check, For, IfElse, Let, LibraryNode, Map, Statement, Tasklet, While, walk
+from sdfg.ir.threads import Atomic, Barrier, Grid, Print
 from sdfg.ir.types import View
 
 S = TypeVar("S", bound=Statement)
@@ -66,18 +67,27 @@ class Rewriter:
         statement = with_bodies(statement, self.body)
         match statement:
             case Tasklet(output, value):
-                return replace(statement, output=self.output(output), value=self.expression(value))
+                new = self.output(output), self.expression(value)
+                return statement if new == (output, value) else replace(statement, output=new[0], value=new[1])
             case LibraryNode(_, inputs, outputs):
                 inputs, outputs = (tuple((name, self.memlet(m)) for name, m in side) for side in (inputs, outputs))
                 return replace(statement, inputs=inputs, outputs=outputs)
-            case Map(axes):
-                return replace(statement, axes=tuple(Axis(name, self.index(extent)) for name, extent in axes))
+            case Map(axes) | Grid(axes):
+                changed = tuple(Axis(name, self.index(extent)) for name, extent in axes)
+                return statement if changed == axes else replace(statement, axes=changed)
             case For(_, start, stop):
                 return replace(statement, start=self.index(start), stop=self.index(stop))
             case While(condition) | IfElse(condition) | Check(condition):
                 return replace(statement, condition=self.expression(condition))
             case Let(_, value):
                 return replace(statement, value=self.expression(value))
+            case Atomic(target, operands, old):
+                operands = tuple(map(self.expression, operands))
+                return replace(statement, target=self.output(target), operands=operands, old=self.output(old))
+            case Print(_, values):
+                return replace(statement, values=tuple(map(self.expression, values)))
+            case Barrier(fenced=fenced):
+                return replace(statement, fenced=tuple(map(self.memlet, fenced)))
         return statement
 
     def body(self, body: Body) -> Body:

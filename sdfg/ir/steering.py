@@ -1,7 +1,7 @@
 """Whether a map may run as a schedule asks. Each check gives its reason for refusing, or None.
 
-`sdfg.transforms` asks before it steers a map, and the scheduler asks again before it obeys: a file may have been edited,
-and the arguments of a call may overlap.
+`sdfg.transforms` asks before it steers a map, and the scheduler asks again before it obeys: a file may have been
+edited, and the arguments of a call may overlap.
 """
 
 from collections.abc import Iterable, Mapping

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
 from sdfg.errors import GraphError
-from sdfg.ir.index import Index, product, symbols_of, total
+from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.lazy import lazy
 from sdfg.ir.symbolic import to_shape, to_sympy
 
 DType: TypeAlias = np.dtype[Any]
@@ -46,7 +46,7 @@ def kind(dtype: DType) -> str:
 
 def working_dtype(dtype: DType) -> DType:
     """The dtype in which sums and products of `dtype` are carried out."""
-    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
+    return FLOAT32 if dtype.itemsize == 2 and kind(dtype) == "f" else dtype
 
 
 def row_major(shape: Shape) -> Shape:
@@ -65,12 +65,12 @@ class View:
     def dense(shape: Shape) -> View:
         return View(shape, row_major(shape))
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[str]:
         return symbols_of(*self.shape, *self.strides, self.offset)
 
     def linear(self, index: Shape) -> Index:
-        return total((self.offset, *(at * stride for at, stride in zip(index, self.strides, strict=True))))
+        return sum([at * stride for at, stride in zip(index, self.strides, strict=True)], self.offset)
 
 
 @dataclass(frozen=True, init=False)

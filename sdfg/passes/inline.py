@@ -9,7 +9,6 @@ Producers that nothing reads any more are left for `dead_code`.
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from sdfg.ir.access import injective, locate, loop_view
 from sdfg.ir.collapse import collapse
@@ -19,8 +18,10 @@ from sdfg.ir.expr import Apply, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
+from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import Rewriter, Substitute
+from sdfg.ir.threads import Grid
 from sdfg.ir.types import View
 
 MAX_NODES = 64  # larger expressions stay in their own tasklets, which keeps this pass linear
@@ -39,7 +40,7 @@ class _Definition:
     frame: View
     facts: Facts
 
-    @cached_property
+    @lazy
     def cost(self) -> int:
         """Casts are free: a matrix product or a reduction does better to convert as it reads."""
         value = self.tasklet.value
@@ -103,6 +104,7 @@ class _Inliner:
         self.graph = graph
         self.reads = Counter(memlet.container for statement in walk(graph.body) for memlet in statement.loads)
         self.reads.update(m.container for statement in walk(graph.body) for m in statement.stores if m.combine)
+        self.volatile = {name for grid in walk(graph.body) if isinstance(grid, Grid) for name in grid.volatile}
         self.depths: dict[_Definition, int] = {}
         self.moved: set[int] = set()  # the ids of producers that now stand in their only reader
 
@@ -112,7 +114,7 @@ class _Inliner:
             statement = self.statement(statement, available, facts, loops)
             result.append(statement)
             available.overwrite(statement.writes)
-            if definition := _define(statement, facts):
+            if self.volatile.isdisjoint(statement.touches) and (definition := _define(statement, facts)):
                 available.add(definition)
                 self.depths[definition] = len(loops)
         ids = [id(statement) for statement in result]
@@ -125,7 +127,7 @@ class _Inliner:
     ) -> Statement:
         def inside() -> _Available:
             scope = _Available(available)
-            if isinstance(statement, Map | For | While):
+            if isinstance(statement, Map | For | While | Grid):
                 scope.overwrite(statement.writes)  # by an earlier iteration
             return scope
 

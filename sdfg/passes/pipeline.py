@@ -65,7 +65,7 @@ FUSION: tuple[Pass, ...] = (
 
 def optimize(graph: Graph) -> Graph:
     """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
-    fused = run_passes(graph, (expand_all, initialize, place_fences, *FUSION))
+    fused = run_passes(graph, (expand_all, initialize, place_fences, *FUSION, simplify))
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
     kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)

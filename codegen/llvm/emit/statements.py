@@ -11,7 +11,7 @@ from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
-from sdfg.codegen.llvm.emit.tasks import launch
+from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes, Opaque, Threads
 from sdfg.codegen.lowered import INTERRUPTED
@@ -57,7 +57,7 @@ class Emitter:
         function = self.function
         match statement:
             case Threads():
-                self.threads(statement)
+                launch(function, self.task(statement))
             case Lanes():
                 LaneLoop(statement, self.tasklets, lambda: self.iteration(statement)).emit()
             case For():
@@ -200,7 +200,7 @@ class Emitter:
                     function.facts = function.facts if taken.lanes > 1 else facts
                     self.body(body)
 
-    def threads(self, loop: Threads) -> None:
+    def task(self, loop: Threads) -> Task:
         task = Emitter(self.module, self.function.facts, self.fuse, is_task=True)
         function = task.function
         with function.loop(Value("%begin", INT64, 1), Value("%end", INT64, 1), 1) as (counter, _):
@@ -208,4 +208,4 @@ class Emitter:
             function.facts = function.facts.within(loop)
             task.iteration(loop)
         task.storage.exit()
-        launch(self.function, function, loop)
+        return define_task(function, loop)

@@ -1,5 +1,8 @@
 """Tasks, the functions that threads run, and their calls. What a task needs travels in an array of words."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT
 from sdfg.codegen.llvm.writer import Writer
@@ -10,8 +13,14 @@ from sdfg.ir.index import Index, ceildiv, symbol
 NAME = "\0"  # stands for a task's name in its text
 
 
-def define_task(task: Function) -> str:
-    """Finish a function that loops from `%begin` to `%end`. Gives its name, which equal tasks share."""
+class Task(NamedTuple):
+    name: str  # which tasks with the same text share
+    function: Function
+    loop: Threads
+
+
+def define_task(task: Function, loop: Threads) -> Task:
+    """Finish a function that runs the loop from `%begin` to `%end`."""
     writer, module = task.writer, task.module
     if task.streams:
         writer.call("void", "llvm.x86.sse.sfence", [])
@@ -33,17 +42,18 @@ def define_task(task: Function) -> str:
     entry.line(f"call void @{NAME}.body({', '.join(arguments)}, i64 %begin, i64 %end)")
     entry.line("ret void")
     text += entry.define(f"internal void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) nounwind")
-    return module.tasks.setdefault(text, f"task{len(module.tasks)}")
+    return Task(module.tasks.setdefault(text, f"task{len(module.tasks)}"), task, loop)
 
 
-def launch(caller: Function, task: Function, loop: Threads) -> None:
-    writer, name = caller.writer, define_task(task)
+def launch(caller: Function, called: Task, containers: Mapping[str, str] | None = None) -> None:
+    """`containers` are used in place of the task's own."""
+    writer, (name, task, loop) = caller.writer, called
     offsets: list[Index] = [0]
     for size in task.scratch:
         offsets.append(offsets[-1] + ceildiv(size, ALIGNMENT) * ALIGNMENT)
     words = [
         "ptr %frame",
-        *(f"ptr {caller.place(container).pointer}" for container in task.pointers),
+        *(f"ptr {caller.place(containers[own] if containers else own).pointer}" for own in task.pointers),
         *(str(caller.index(index)) for index in (*map(symbol, task.symbols), *offsets[:-1])),
     ]
     # Calls share one array, or a long program's stack would grow with its length.

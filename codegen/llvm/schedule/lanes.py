@@ -247,6 +247,8 @@ class Vectorizer:
         if len(stores) != 1 or stores[0].container not in self.in_memory or stores[0].container in row.reads:
             return None
         (store,) = stores
+        if store.indirections:  # its alignment is not known before the loop
+            return None
         size = product(self.declarations[store.container].view.shape) * store.dtype.itemsize
         large = likely(size, int(self.cpu.l3 * tuning.STREAM_SHARE), facts)
         long = large and likely(lane.extent * store.dtype.itemsize, tuning.STREAM_ROW_BYTES, facts)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
@@ -14,6 +13,7 @@ from sdfg.ir.cost import estimate, likely
 from sdfg.ir.expr import Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of
+from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Axis, Map, Tasklet
 
 SHALLOW = 4  # products with no more depth than this are elementwise work
@@ -68,11 +68,11 @@ class Product:
     def lanes(self) -> int:
         return self.cpu.vector_bytes // self.itemsize
 
-    @cached_property
+    @lazy
     def _estimates(self) -> tuple[int, ...]:
         return tuple(estimate(volume(side), self.facts) for side in (self.of.rows, self.of.columns, self.of.depth))
 
-    @cached_property
+    @lazy
     def tile(self) -> tuple[int, int]:
         """Rows, and vectors in each. One register stays spare: with none, the allocator spills."""
         shapes = (
@@ -115,21 +115,21 @@ class Product:
         elements = volume(self.of.batch + self.of.rows + self.of.columns)
         return likely(tuning.FEW_PIECES * tuning.TYPICAL_TILE, elements, self.facts)
 
-    @cached_property
+    @lazy
     def contiguous_epilogue(self) -> bool:
         return all(stride_of(m.linear, self.column.name) in (0, 1) for m in memlets(self.of.before + self.of.after))
 
-    @cached_property
+    @lazy
     def whole_tiles(self) -> bool:
         return self.facts.nonnegative(-(self.column.extent % self.tile_columns))
 
-    @cached_property
+    @lazy
     def left_in_place(self) -> bool:
         return self._is_near(self.of.left) or (
             self._is_plain(self.of.left) and likely(tuning.STRIP_ROWS, self.of.depth[-1].extent, self.facts)
         )
 
-    @cached_property
+    @lazy
     def right_in_place(self) -> bool:
         right = self.of.right
         return self._is_near(right) and stride_of(right.memlets[0].linear, self.column.name) == 1 and self.whole_tiles

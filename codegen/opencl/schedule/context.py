@@ -1,17 +1,18 @@
 """What all schedules share: new names, and the questions that they ask about sizes. Every answer is guarded."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from sdfg.codegen.opencl.gpu import Gpu
+from sdfg.codegen.opencl.loops import Bind
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.ir.cost import likely, work
-from sdfg.ir.expr import Memlet
+from sdfg.ir.expr import Expr, Memlet, cast, index_value
 from sdfg.ir.facts import Facts, Range
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, Monomial, from_terms, maximum, product, terms_of
 from sdfg.ir.nodes import Axis, Body
-from sdfg.ir.types import Array, DType, Scalar
+from sdfg.ir.types import INT32, INT64, Array, DType, Scalar
 from sdfg.passes.scope import Declarations
 
 
@@ -20,7 +21,7 @@ def power_of_two(least: int) -> int:
 
 
 def _with_guesses(facts: Facts) -> Facts:
-    guessed = facts.assuming(())
+    guessed = Facts(facts.known, facts.sizes)
     unknown, assumed = Range(None, None), Range(0, tuning.DATA_LENGTH)
     guessed.ranges = {name: assumed if known == unknown else known for name, known in facts.ranges.items()}
     return guessed
@@ -41,6 +42,16 @@ def clamped(extent: Index, facts: Facts) -> Index:
 
 def count_of(axes: tuple[Axis, ...], facts: Facts) -> Index:
     return product(clamped(axis.extent, facts) for axis in axes)
+
+
+def trusted(context: "Context", value: Expr, extent: Index, body: Callable[[Index], Body]) -> Body:
+    """Statements that use a computed index, which is known to be in range and so is not checked."""
+    at = context.axis("at", extent)
+    return (Bind(at.name, cast(value, INT64), body(at.at), extent=extent),)
+
+
+def small(index: Index) -> Expr:
+    return cast(index_value(index), INT32)
 
 
 class Context:
