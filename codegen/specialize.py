@@ -38,8 +38,9 @@ def specialize(graph: Graph, facts: Facts) -> Graph:
 
     def fixed(container: Container) -> Container:
         view = fix.view(container.view)
+        shape = [max(size, 0) if isinstance(size, int) else size for size in view.shape]
         return (
-            replace(container, type=Array(container.dtype, view.shape, view.strides))
+            replace(container, type=Array(container.dtype, shape, view.strides))
             if isinstance(container.type, Array)
             else container
         )

@@ -31,7 +31,7 @@ def _body(body: Body, facts: Facts) -> Body:
 
 
 def _statement(statement: Statement, facts: Facts) -> Body:
-    statement = _Simplifier(facts).statement(statement)
+    statement = Simplifier(facts).statement(statement)
     match statement:
         case Map(axes, body) if any(axis.extent == 1 for axis in axes):
             kept = tuple(axis for axis in axes if axis.extent != 1)
@@ -50,7 +50,7 @@ def _statement(statement: Statement, facts: Facts) -> Body:
     return (simpler,)
 
 
-class _Simplifier(MapIndices):
+class Simplifier(MapIndices):
     """Rewrites one statement's own expressions and indices."""
 
     def __init__(self, facts: Facts) -> None:
@@ -64,7 +64,7 @@ class _Simplifier(MapIndices):
         if memlet.index is None:  # of a node that the target keeps
             return memlet
         index = zip(memlet.index, memlet.view.shape, strict=True)
-        direct = tuple(self._direct(at, size) if isinstance(at, Expr) else at for at, size in index)
+        direct = tuple(self._direct(at, size) for at, size in index)
         if direct != memlet.index:
             memlet = replace(memlet, index=direct)
         plain = not any(
@@ -72,7 +72,12 @@ class _Simplifier(MapIndices):
         )
         return memlet if plain else super().memlet(memlet)
 
-    def _direct(self, at: Expr, size: Index) -> Index | Expr:
+    def _direct(self, at: Index | Expr, size: Index) -> Index | Expr:
+        """An index is checked only if it has to be. A number that is out of range is valid only as a checked one."""
+        if isinstance(at, int) and (at < 0 or (isinstance(size, int) and at >= size)):
+            return index_value(at)
+        if not isinstance(at, Expr):
+            return at
         index = as_index(at)
         return index if index is not None and self.facts.below(index, size) else at
 

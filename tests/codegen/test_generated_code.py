@@ -132,6 +132,26 @@ def test_an_index_that_cannot_be_proved_is_checked(optimize):
         program(guarded(np.arange(841, dtype=np.float32)), y)
 
 
+def test_a_large_row_is_stored_at_an_index_from_data():
+    def put(rows, index, row):
+        rows[index[0]] = row
+
+    rows, row = np.zeros((3, 500)), np.arange(500.0)
+    with machine(small=True):
+        sdfg.jit(put)(rows, np.array([1]), row)
+    np.testing.assert_array_equal(rows, [0 * row, row, 0 * row])
+
+
+def test_a_transient_of_negative_size_is_empty():
+    builder = sdfg.Builder("f")
+    x = builder.input("x", "float32", (M, N))
+    builder.add_container("t", sdfg.Array("float32", (N - 2,)))
+    with builder.map(i=N - 2) as i:
+        assign(builder, ("t", i), lambda v: v, ("x", 0, i))
+    builder.output("y", np.exp(x)[:, ::-1])
+    assert (sdfg.compile(builder.finish())(np.zeros((100_000, 1), np.float32)) == 1).all()
+
+
 def test_an_array_of_more_than_two_to_the_31_elements_is_right_to_its_last():
     x = np.zeros(2**31 + 5, np.int8)  # its pages are shared until they are written
     x[[2**31 - 1, -2, -1]] = 1, 2, 3

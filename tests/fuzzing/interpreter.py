@@ -12,7 +12,7 @@ from sdfg.ir.nodes import ERRORS, Break, Check, For, IfElse, Let, Map, Tasklet, 
 from .buffers import too_large
 from .outcomes import Discard, Outcome
 
-MOST_STEPS = 8000
+MOST_STEPS = 12_000
 
 
 class _Leave(Exception):

@@ -85,6 +85,8 @@ class Writer:
         self.wild = random.choice((0, 0, 0.03, 0.1))  # the chance of an index that may be out of range
         self.containers, self.lengths, self.views, self.written = [], {}, {}, []
         self.loops, self.count = [], 0
+        # Inside `kernel`: what may not be written, the indices that some axes must have, and the reductions.
+        self.frozen, self.pins, self.totals = set(self.views), {}, {}
         for _ in range(random.randint(2, 4)):
             self.written.append(self.declare("argument", self.shape()))
         for _ in range(random.randint(1, 3)):
@@ -131,9 +133,10 @@ class Writer:
 
         name = max(self.random.choices(names, k=2), key=fit)
         view = self.views[name]
+        index = tuple(self.pins.get((name, axis)) or self.index(size) for axis, size in enumerate(view.shape))
         if len(view.shape) > 1 and self.chance(0.1):
-            view = View(view.shape[::-1], view.strides[::-1])
-        memlet = Memlet(name, self.dtype, view, tuple(map(self.index, view.shape)), combine)
+            view, index = View(view.shape[::-1], view.strides[::-1]), index[::-1]
+        memlet = Memlet(name, self.dtype, view, index, self.totals.get(name, combine))
         if name in self.lengths and not memlet.indirections and self.chance(0.6):
             return Container(name, Pointer(self.dtype)).at(memlet.linear, combine=combine)
         return memlet
@@ -165,21 +168,42 @@ class Writer:
             return expr.apply(comparison, self.load(), self.random.randint(-1, 2))
         return expr.apply(comparison, index_value(self.index_operand()), index_value(self.index_operand()))
 
-    def tasklet(self):
-        combine = self.random.choice((None, None, None, "add", "add", "max", "min"))
-        names = list(self.views)
-        output, value = self.memlet(names[1:] + names[-2:], combine), self.value()
+    def store(self, value, combine=None):
+        names = [name for name in self.views if name not in self.frozen]
+        output = self.memlet(names + names[-2:], combine)
         if combine and output.container in self.written and self.chance(0.3):
             output, value = dataclasses.replace(output, combine=None), expr.apply(combine, read(output), value)
-        self.written.append(output.container)
+        self.written += [] if output.container in self.totals else [output.container]
         return (Tasklet(output, value),)
+
+    def tasklet(self):
+        return self.store(self.value(), self.random.choice((None, None, None, "add", "add", "max", "min")))
+
+    def kernel(self, depth):
+        """A map whose iterations are independent by construction, so that it takes lanes and threads."""
+        outer = self.frozen, self.pins, self.totals
+        sizes = [self.extent()[1] for _ in range(self.random.choice((1, 1, 2)))]
+        axes = tuple(Axis(self.fresh("i"), size) for size in sizes)
+        self.frozen, self.pins, self.totals = set(self.views), {}, {}
+        for _ in range(self.random.randint(1, 2)):
+            places = [*((axis.extent, axis.at) for axis in axes), *[(self.size(), None)] * self.chance(0.4)]
+            self.random.shuffle(places)
+            name = self.declare(self.random.choice(("result", "argument")), tuple(size for size, _ in places))
+            self.pins |= {(name, axis): at for axis, (_, at) in enumerate(places)}
+        if self.chance(0.3):
+            self.totals[self.declare("result", ())] = self.random.choice(("add", "max"))
+        body, locals = self.inside([(axis.at, axis.extent) for axis in axes], lambda: self.body(depth + 1, False))
+        self.frozen, self.pins, self.totals = outer
+        return (Map(axes, body, locals=locals),)
 
     def body(self, depth, can_break):
         kinds = [self.tasklet] * (1 + 3 * len(self.loops))
         if depth < 4 and len(self.loops) < 3:
             kinds += [lambda: self.map(depth)] * 4 + [lambda: self.for_loop(depth)] * 3 + [lambda: self.fold(depth)]
+        if depth < 2 and len(self.loops) < 2 and not self.pins:
+            kinds += [lambda: self.kernel(depth)] * (4 if depth else 12)
         if 0 < depth < 4:
-            kinds += [lambda: self.control(depth, can_break)] * 2
+            kinds += [lambda: self.control(depth, can_break)] * 4
         count = self.random.choice((1, 1, 1, 2, 2, 3)) + (depth == 0)
         return tuple(statement for _ in range(count) for statement in self.random.choice(kinds)())
 
@@ -198,7 +222,7 @@ class Writer:
     def extent(self):
         """A number of iterations, and a size that it does not exceed."""
         size = self.random.choice([size for view in self.views.values() for size in view.shape] or SIZES)
-        shorter = [size - 1, size - 2, size // 2, *(at + 1 for at, limit in self.loops if limit == size)]
+        shorter = [size - 1, size - 2, size // 2, *[at + 1 for at, limit in self.loops if limit == size] * 3]
         return size if self.chance(0.75) else self.random.choice(shorter), size
 
     def map(self, depth):
@@ -211,6 +235,7 @@ class Writer:
     def for_loop(self, depth):
         name, (extent, size) = self.fresh("k"), self.extent()
         ranges = ((0, extent, 1),) * 4 + ((1, extent, 1), (extent - 1, -1, -1), (0, extent, 2), (extent - 1, 0, -3))
+        ranges += tuple((at, size, 1) for at, limit in self.loops if limit == size) * 2
         body, locals = self.inside([(symbol(name), size)], lambda: self.body(depth + 1, True))
         return (For(name, *self.random.choice(ranges), body, locals=locals),)
 
@@ -220,30 +245,25 @@ class Writer:
         self.containers.append(total)
         name, (extent, size), scans = self.fresh("k"), self.extent(), self.chance(0.3)
 
-        def store():
-            output = self.memlet(list(self.views)[1:])
-            self.written.append(output.container)
-            return (Tasklet(output, read(total.at())),)
-
         def step():
             combine = Tasklet(total.at(combine=self.random.choice(("add", "add", "max"))), self.value(1))
-            return (combine, *(store() if scans else ()))
+            return (combine, *(self.store(read(total.at())) if scans else ()))
 
         start, (body, _) = self.value(0), self.inside([(symbol(name), size)], step, with_locals=False)
-        statements = (Tasklet(total.at(), start), For(name, 0, extent, 1, body), *store())
+        statements = (Tasklet(total.at(), start), For(name, 0, extent, 1, body), *self.store(read(total.at())))
         return (Map((Axis(self.fresh("once"), 1),), statements, locals=(total.name,)),)
 
     def control(self, depth, can_break):
         roll, condition = self.random.random(), self.condition()
-        if roll < 0.15 and can_break:
+        if roll < 0.25 and can_break:
             return (IfElse(condition, (Break(),)),)
-        if roll < 0.2:
+        if 0.25 < roll < 0.28:
             return (Check(condition | self.condition() | self.condition(), "IndexError", "a random check"),)
-        if roll < 0.7:
+        if roll < 0.6:
             body = self.body(depth + 1, can_break)
             return (IfElse(condition, body, self.body(depth + 1, can_break) if self.chance(0.4) else ()),)
         number = expr.cast(self.load(), INT64)
-        if roll < 0.85:
+        if roll < 0.82:
             name, size = self.fresh("n"), self.extent()[1]
             body, _ = self.inside([(symbol(name), size)], lambda: self.body(depth + 1, can_break), with_locals=False)
             return (Let(name, expr.apply("mod", number, index_value(size)), body),)

@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
+import functools
+import random
 from unittest import mock
 
 from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
-from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule import choice, tuning
+from sdfg.codegen.llvm.schedule.choice import Choice
 
 CPUS = {"host": host_cpu()}
 if host_cpu().x86:
@@ -40,8 +43,11 @@ SMALL_TUNING = {
 
 
 @contextlib.contextmanager
-def machine(name="host", small=False):
-    """Programs are compiled for this CPU, past the disk cache, which knows nothing of changed constants."""
+def machine(name="host", small=False, whim=0):
+    """Programs are compiled for this CPU, past the disk cache, which knows nothing of changed constants.
+
+    A `whim` other than 0 seeds errors in the estimates by which lanes are chosen, so that every choice gets made.
+    """
     cpu = CPUS.get(name) or named_cpu(name)
     cpu = dataclasses.replace(cpu, l2=4096, l3=512, cores=6) if small else cpu
     with contextlib.ExitStack() as patches:
@@ -51,4 +57,10 @@ def machine(name="host", small=False):
             patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
             patches.enter_context(mock.patch.object(reductions, "SUM_BLOCK", 4))
             patches.enter_context(mock.patch.object(specialize, "LARGE", 2048))
+        if whim:
+            patches.enter_context(mock.patch.object(choice, "Choice", functools.partial(_misjudged, whim)))
         yield cpu
+
+
+def _misjudged(whim, cycles, axis):
+    return Choice(random.Random(f"{whim} {axis and axis.name}").random() * (1 if axis else 4), axis)

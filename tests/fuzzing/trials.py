@@ -31,15 +31,14 @@ class Trial:
     program: object
     cpu: str
     small: bool  # with `machines.SMALL_TUNING`
+    whim: int
     ways: tuple
     calls: tuple  # sizes, and the seed of the data
     foreign: str | None
 
     def __str__(self):
         calls = "".join(f"\n#   {sizes}" for sizes, _ in self.calls)
-        return (
-            f"# {self.cpu}, small tuning: {self.small}, {', '.join(self.ways)}, with the sizes{calls}\n{self.program}"
-        )
+        return f"# {self.cpu}, small tuning: {self.small}, whim: {self.whim}, {', '.join(self.ways)}, with the sizes{calls}\n{self.program}"
 
     def smaller(self):
         parts = (("ways", self.ways), ("calls", self.calls))
@@ -49,7 +48,7 @@ class Trial:
     def run(self):
         """Gives the number of calls that were compared."""
         compared, compiled = 0, {}
-        with machine(self.cpu, self.small), _rationed(MOST_COMPILATIONS):
+        with machine(self.cpu, self.small, self.whim), _rationed(MOST_COMPILATIONS):
             for sizes, seed in self.calls:
                 try:
                     arguments = self.program.arguments(sizes, seed)
@@ -135,4 +134,4 @@ def trial(seed):
     ways = ("optimised",) if made.is_jitted else ("optimised", *random.choice(((), (), ("plain",), ("saved",))))
     calls = tuple((each, random.getrandbits(32)) for each in sizes[: 2 if made.front in ("fixed", "jit") else None])
     foreign = random.choice(FOREIGN) if random.random() < 0.04 else None
-    return Trial(made, random.choice(("host", *CPUS)), small, ways, calls, foreign)
+    return Trial(made, random.choice(("host", *CPUS)), small, random.choice((0, seed)), ways, calls, foreign)

@@ -111,6 +111,27 @@ def test_an_optimised_graph_takes_the_same_symbols():
     assert sdfg.compile(sdfg.optimize(builder.finish()))(np.float32(2), N=5) == 2
 
 
+def test_writes_under_two_lets_of_one_name_do_not_add_up_to_the_whole():
+    builder = sdfg.Builder("f")
+    builder.add_container("y", sdfg.Array("float32", (N,)), role="result")
+    with builder.let(n=builder.input("stop", "int64")) as n, builder.loop(i=n) as i:
+        assign(builder, ("y", i), lambda: 1)
+    with builder.let(n=builder.input("start", "int64")) as n, builder.loop(i=(n, N)) as i:
+        assign(builder, ("y", i), lambda: 2)
+    program = sdfg.compile(builder.finish())
+    program(5, 0, N=5)  # leaves its result in the pool
+    assert program(1, 4, N=5).tolist() == [1, 0, 0, 0, 2]
+
+
+def test_a_graph_whose_fixed_index_is_out_of_range_can_be_saved_once_optimised():
+    builder = sdfg.Builder("f")
+    builder.input("x", "float32", (N,))
+    with builder.map(i=1) as i:
+        assign(builder, ("x", i - 1), lambda: 1)
+    with pytest.raises(IndexError):
+        sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.optimize(builder.finish()))))(np.ones(3, np.float32))
+
+
 def test_an_index_that_overflows_cannot_pass_for_one_in_range():
     builder = sdfg.Builder("f")
     builder.output("y", builder.input("x", "float64", (N,))[0])
