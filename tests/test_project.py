@@ -16,13 +16,15 @@ MODULES = {
 }
 
 # The graph, from the bottom up. A module may import its own layer and those before it.
-GRAPH_LAYERS = ["errors", "ir", "arrays", "library", "validation", "passes", "frontend", "capture"]
+GRAPH_LAYERS = ["errors", "ir", "arrays", "device_array", "library", "validation", "passes", "frontend", "capture"]
 # Built on the graph, and apart from each other. Whatever else is in the package is an entry point, and sees all.
 BACK_ENDS = ["codegen", "serializers"]
 # Operators that are written as array expressions need the front end, and those called on arrays need jit.
 ABOVE_THEIR_FOLDER = {"sdfg.library.tracing": "frontend", "sdfg.library.decorator": "ops", "sdfg.library.calls": "ops"}
-# The only ways up, each taken when such an operator is first used.
+# The only ways up, each taken when such an operator is first used, or when a notebook shows a graph.
 UPWARD = {
+    ("sdfg.library.kernel", "sdfg.validation"),
+    ("sdfg.ir.graph", "sdfg.serializers.dot"),
     ("sdfg.library.operator", "sdfg.library.calls"),
     ("sdfg.library.operator", "sdfg.library.tracing"),
     ("sdfg.passes.expand", "sdfg.library.tracing"),
@@ -30,6 +32,8 @@ UPWARD = {
 
 
 def layer_of(module):
+    if module.startswith("sdfg.serializers.onnx"):
+        return "onnx"  # an entry point: it builds graphs as a user would, with `sdfg.ops`
     return ABOVE_THEIR_FOLDER.get(module, [*module.split("."), "sdfg"][1])
 
 
