@@ -21,7 +21,7 @@ import sdfg
 
 from .trials import trial
 
-TIME_LIMIT = 15  # seconds of CPU for one trial
+TIME_LIMIT = {"cpu": 15, "opencl": 60}  # seconds of CPU for one trial
 MEMORY_LIMIT = 8 << 30
 M_PERTURB = -6  # glibc then fills what it allocates, so that memory which was never written does not pass for zeros
 
@@ -30,8 +30,9 @@ def isolated(case):
     """The number of calls that were right, or else the kind of failure and its description."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
-        resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT, TIME_LIMIT + 1))
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
+        resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT[case.target], TIME_LIMIT[case.target] + 1))
+        if case.target == "cpu":  # a GPU's driver reserves far more addresses than this
+            resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
         try:
             verdict = case.run()
         except BaseException as error:
@@ -68,6 +69,7 @@ def main():
     parser.add_argument("--step", type=int, default=1, help="with 3, the start decides between loops and NumPy code")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no program after this time")
     parser.add_argument("--shorten", type=float, default=10, help="seconds to spend on shortening each failure")
+    parser.add_argument("--target", choices=TIME_LIMIT, default="cpu")
     options = parser.parse_args()
 
     warnings.simplefilter("ignore")
@@ -80,7 +82,7 @@ def main():
 
     deadline, clean, calls, failed = time.monotonic() + options.seconds, 0, 0, []
     for seed in options.seeds or range(options.start, options.start + options.count * options.step, options.step):
-        case = trial(seed)
+        case = trial(seed, options.target)
         verdict = isolated(case)
         if isinstance(verdict, tuple):
             case, (kind, description) = shortened(case, verdict, options.shorten)

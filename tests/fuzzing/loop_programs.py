@@ -141,7 +141,15 @@ class Writer:
             return Container(name, Pointer(self.dtype)).at(memlet.linear, combine=combine)
         return memlet
 
+    def operand(self, loops):
+        """A read of a new argument, which has an axis for each of these loops."""
+        loops = self.random.sample(loops, len(loops))
+        name = self.declare("argument", tuple(size for _, size in loops))
+        return read(Memlet(name, self.dtype, self.views.pop(name), tuple(at for at, _ in loops)))
+
     def load(self):
+        if self.chance(0.25):
+            return self.operand([loop for loop in self.loops if self.chance(0.7)])
         return read(self.memlet(self.written + self.written[-2:]))
 
     def value(self, depth=2):
@@ -199,7 +207,11 @@ class Writer:
     def body(self, depth, can_break):
         kinds = [self.tasklet] * (1 + 3 * len(self.loops))
         if depth < 4 and len(self.loops) < 3:
-            kinds += [lambda: self.map(depth)] * 4 + [lambda: self.for_loop(depth)] * 3 + [lambda: self.fold(depth)]
+            kinds += (
+                [lambda: self.map(depth)] * 4
+                + [lambda: self.for_loop(depth)] * 3
+                + [lambda: self.fold(depth)] * (1 + 3 * len(self.loops))
+            )
         if depth < 2 and len(self.loops) < 2 and not self.pins:
             kinds += [lambda: self.kernel(depth)] * (4 if depth else 12)
         if 0 < depth < 4:
@@ -246,7 +258,10 @@ class Writer:
         name, (extent, size), scans = self.fresh("k"), self.extent(), self.chance(0.3)
 
         def step():
-            combine = Tasklet(total.at(combine=self.random.choice(("add", "add", "max"))), self.value(1))
+            *outer, depth = self.loops
+            sides = ([*outer[:-1], depth], [*outer[:-2], *outer[-1:], depth])  # as in a matrix product
+            value = self.value(1) if self.chance(0.5) else self.operand(sides[0]) * self.operand(sides[1])
+            combine = Tasklet(total.at(combine=self.random.choice(("add", "add", "add", "max"))), value)
             return (combine, *(self.store(read(total.at())) if scans else ()))
 
         start, (body, _) = self.value(0), self.inside([(symbol(name), size)], step, with_locals=False)

@@ -8,9 +8,11 @@ import random as randomness
 from unittest import mock
 
 import sdfg
-from sdfg.codegen.llvm import engine, program
+from sdfg.codegen.llvm import engine
+from sdfg.codegen.variants import Variants
 
 from .array_programs import array_program
+from .devices import on_opencl
 from .loop_programs import loop_program
 from .machines import CPUS, FOREIGN, machine
 from .outcomes import SYMBOLS, Discard, assert_same
@@ -35,10 +37,11 @@ class Trial:
     ways: tuple
     calls: tuple  # sizes, and the seed of the data
     foreign: str | None
+    target: str = "cpu"
 
     def __str__(self):
-        calls = "".join(f"\n#   {sizes}" for sizes, _ in self.calls)
-        return f"# {self.cpu}, small tuning: {self.small}, whim: {self.whim}, {', '.join(self.ways)}, with the sizes{calls}\n{self.program}"
+        head = f"# {self.cpu}, small tuning: {self.small}, whim: {self.whim}, {', '.join(self.ways)}, with the sizes"
+        return "\n".join((head, *(f"#   {sizes}" for sizes, _ in self.calls), str(self.program)))
 
     def smaller(self):
         parts = (("ways", self.ways), ("calls", self.calls))
@@ -48,7 +51,8 @@ class Trial:
     def run(self):
         """Gives the number of calls that were compared."""
         compared, compiled = 0, {}
-        with machine(self.cpu, self.small, self.whim), _rationed(MOST_COMPILATIONS):
+        target = on_opencl(self.small) if self.target == "opencl" else contextlib.nullcontext()
+        with machine(self.cpu, self.small, self.whim), target, _rationed(MOST_COMPILATIONS):
             for sizes, seed in self.calls:
                 try:
                     arguments = self.program.arguments(sizes, seed)
@@ -102,14 +106,14 @@ class Trial:
 @contextlib.contextmanager
 def _rationed(count):
     """Once so many variants are compiled, only the calls that pass their guards still run."""
-    lower, tickets = program.lower, iter(range(count))
+    compile, tickets = Variants._stored_or_compiled, iter(range(count))
 
     def rationed(*arguments):
         if next(tickets, None) is None:
             raise Discard
-        return lower(*arguments)
+        return compile(*arguments)
 
-    with mock.patch.object(program, "lower", rationed):
+    with mock.patch.object(Variants, "_stored_or_compiled", rationed):
         yield
 
 
@@ -120,7 +124,7 @@ def _sizes(random, choices, most):
             return sizes
 
 
-def trial(seed):
+def trial(seed, target="cpu"):
     """A third of the seeds give loops, and the others NumPy code."""
     random = randomness.Random(seed)
     made = array_program(random) if seed % 3 else loop_program(random)
@@ -133,5 +137,5 @@ def trial(seed):
             sizes.append({name: max(size + random.choice(steps), 0) for name, size in old.items()})
     ways = ("optimised",) if made.is_jitted else ("optimised", *random.choice(((), (), ("plain",), ("saved",))))
     calls = tuple((each, random.getrandbits(32)) for each in sizes[: 2 if made.front in ("fixed", "jit") else None])
-    foreign = random.choice(FOREIGN) if random.random() < 0.04 else None
-    return Trial(made, random.choice(("host", *CPUS)), small, random.choice((0, seed)), ways, calls, foreign)
+    foreign = random.choice(FOREIGN) if random.random() < 0.04 and target == "cpu" else None
+    return Trial(made, random.choice(("host", *CPUS)), small, random.choice((0, seed)), ways, calls, foreign, target)

@@ -1,0 +1,43 @@
+"""Runs on OpenCL what asks for no target, with tuning constants so small that little arrays take every schedule."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+from sdfg.codegen.opencl.schedule import tuning
+from sdfg.codegen.targets import TARGETS
+from sdfg.library import calls
+
+SMALL_TUNING = {
+    "GROUP": 64,
+    "THREADS_PER_UNIT": 128,
+    "HELD": 8,
+    "PRIVATE_ELEMENTS": 8,
+    "SHORT": 4,
+    "DETAILED": 256,
+    "ONE_GROUP": 512,
+    "SERIAL": 8,
+    "CHUNK": 8,
+    "LONG_ROW": 64,
+    "COLUMNS": 16,
+    "COLUMN_STEPS": 2,
+    "SUM_BLOCK": 16,
+    "TRANSPOSED_TILE": 16,
+    "SPLIT_DEPTH": 16,
+    "SORTED_BY_GROUP": 32,
+}
+
+
+@contextlib.contextmanager
+def on_opencl(small=False):
+    from sdfg.codegen.opencl.runtime.device import current_device
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.dict(TARGETS, cpu=TARGETS["opencl"]))
+        calls.jitted.cache_clear()  # operators keep their programs
+        patches.callback(calls.jitted.cache_clear)
+        if small:
+            device = current_device()
+            patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
+            patches.enter_context(mock.patch.object(device, "gpu", dataclasses.replace(device.gpu, units=4)))
+        yield
