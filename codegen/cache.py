@@ -70,6 +70,10 @@ def store(key: str, data: bytes) -> None:
         _trim(path.parent)
 
 
+def entries() -> list[Path]:
+    return list(directory().glob(f"[{_SHELVES}]/*"))
+
+
 def _path(key: str) -> Path:
     return directory() / key[0] / key
 

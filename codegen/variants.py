@@ -17,6 +17,7 @@ from sdfg.ir.graph import Graph
 from sdfg.ir.index import Atom, Index, Terms, from_terms, terms_of
 from sdfg.ir.nodes import LibraryNode, Statement, walk
 from sdfg.ir.sizes import Sizes
+from sdfg.library.kernel import Kernel
 from sdfg.library.operator import Operator
 from sdfg.library.registry import BUILT_IN
 from sdfg.passes.pipeline import Pass, debug, debugging, expand_all, graph_facts
@@ -99,7 +100,9 @@ def _collector_paused() -> Iterator[None]:
 
 def _is_users(statement: Statement) -> bool:
     operator = statement.operator if isinstance(statement, LibraryNode) else None
-    return isinstance(operator, Operator) and not operator.saved_name.startswith(BUILT_IN)
+    return isinstance(operator, Kernel) or (
+        isinstance(operator, Operator) and not operator.saved_name.startswith(BUILT_IN)
+    )
 
 
 def _encode(variant: Variant) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from sdfg.ir.nodes import Block, Break, Check, For, IfElse, Let, LibraryNode, Ma
 from sdfg.ir.symbolic import symbols
 from sdfg.ir.types import Array, Pointer, Scalar
 from sdfg.jitted import jit
+from sdfg.kernels.decorator import kernel
 from sdfg.library import Implementation, Operator, register
 from sdfg.library.decorator import operator
 from sdfg.passes.expand import expand
@@ -61,6 +62,7 @@ __all__ = [
     "from_onnx",
     "get_num_threads",
     "jit",
+    "kernel",
     "load",
     "loads",
     "operator",

@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.engine import Library
 from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.codegen.lowered import FIRST_ERROR, FRAME_HEADER, OUT_OF_MEMORY
-from sdfg.codegen.reports import KernelTime, Profile
+from sdfg.codegen.reports import Timings
 from sdfg.codegen.variants import Variant
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, product, symbol
@@ -54,10 +54,9 @@ class Executable:
     def run(self, launch: Sequence[int]) -> Any:
         return RUNTIME.launch(launch)[0]
 
-    def profile(self, launch: Sequence[int]) -> Profile:
+    def profile(self, launch: Sequence[int]) -> Timings:
         nanoseconds = RUNTIME.launch(launch)[1][self._end_of_frame - len(self._kernels) : self._end_of_frame]
-        timed = zip(self._kernels, nanoseconds, strict=True)
-        return Profile(KernelTime(**vars(kernel), seconds=time / 1e9) for kernel, time in timed)
+        return zip(self._kernels, (time / 1e9 for time in nanoseconds), strict=True)
 
     def _append(self, words: Sequence[Index]) -> int:
         self.words += words

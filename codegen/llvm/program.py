@@ -16,7 +16,7 @@ from sdfg.codegen.llvm.route import ABSENT
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.program import Program
-from sdfg.codegen.reports import Profile
+from sdfg.codegen.reports import Timings
 from sdfg.codegen.signature import by_name
 from sdfg.codegen.variants import Variants
 from sdfg.ir.graph import Graph
@@ -56,7 +56,7 @@ class CpuProgram(Program, Forwarder):
     def _lower(self, graph: Graph, sizes: Sizes, profile: bool = False) -> Lowered:
         return lower(graph, sizes, self.cpu, self.optimize, profile)
 
-    def _profile(self, values: Mapping[str, Any]) -> Profile:
+    def _profile(self, values: Mapping[str, Any]) -> Timings:
         with COMPILING:
             call, layout = self.prepare(values)
             executable = self.executable(call, layout, profile=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -91,6 +92,10 @@ class Operator(Operation):
     def __hash__(self) -> int:
         return hash(self._text())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its saved name, since the name of a short form's class stands for the function that users call."""
+        return _unpickled, (type(self).__module__, self.saved_name, self.attributes)
+
     def _text(self) -> str:
         return repr(self.attributes)
 
@@ -144,6 +149,10 @@ class Operator(Operation):
             expected = self.expected_output(name, memlets)
             expect_dtype(name, memlet, memlet.dtype == expected.dtype, expected.dtype.name)
             expect_shape(name, memlet, memlet.view.shape == expected.view.shape, expected.view.shape)
+
+    def resolved(self, memlets: Mapping[str, Memlet]) -> Operator:
+        """What a node with these memlets holds."""
+        return self
 
     def default_view(self, connector: str, container: Container, memlets: Mapping[str, Memlet]) -> View:
         """The view of a memlet that names none. For an output, `memlets` must hold those of the inputs."""
@@ -216,3 +225,10 @@ def expect_shape(connector: str, memlet: Memlet, holds: bool, wanted: Shape) -> 
             f"the connector {connector!r} expects the shape {list(wanted)}; got {list(memlet.view.shape)} "
             f"({memlet.container!r}). Make the sizes agree, or give the memlet another view"
         )
+
+
+def _unpickled(module: str, saved_name: str, attributes: Mapping[str, Any]) -> Operator:
+    from sdfg.library.registry import create  # it imports this module
+
+    importlib.import_module(module)
+    return create(saved_name, attributes)

@@ -1,0 +1,8 @@
+"""`python -m sdfg` is the command `sdfg`."""
+
+import sys
+
+from sdfg.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())
