@@ -39,12 +39,14 @@ class TemplateProgram(Program):
         program, rest = self._to_describe(by_name(self.graph, arguments, named))
         return program.explain(**rest)
 
-    def _profile(self, values: Mapping[str, Any]) -> Profile:
-        program, rest = self._instance(values)
+    def profile(self, /, *arguments: Any, **named: Any) -> Profile:
+        program, rest = self._instance(by_name(self.graph, arguments, named))
         return program.profile(**rest)
 
     def _lower(self, *ignored: Any) -> NoReturn:
         raise NotImplementedError("only the instances have code")
+
+    _profile = _lower
 
     def _to_describe(self, values: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
         if values:

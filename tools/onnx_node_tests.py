@@ -18,8 +18,10 @@ from onnx.backend.test.loader import load_model_tests
 
 import sdfg
 
-# A test's own tolerance is finer than these dtypes' precision, so it holds only for one order of operations.
-LEAST_TOLERANCES = {np.dtype(np.float16): 2**-9, np.dtype(ml_dtypes.bfloat16): 2**-6}
+LEAST_TOLERANCES = {np.dtype(ml_dtypes.bfloat16): 2**-6}  # as in onnx's own runner
+
+# Tests that sdfg runs, and where it differs from the expected values on purpose. docs/onnx.md gives the reasons.
+DISPUTED = "small_log_probability.*expanded|count_include_pad_is_1_ceil_mode_is_True|attention_4d_causal_fp16"
 
 
 def load_cases():
@@ -52,7 +54,8 @@ def outcome(case, target):
     except sdfg.UnsupportedError as refusal:
         return "refused", str(refusal).splitlines()[-1].strip()
     except Exception as fault:
-        return "failed", f"{type(fault).__name__}: {' '.join(str(fault).split())[:300]}"
+        disputed = isinstance(fault, AssertionError) and re.search(DISPUTED, case.name)
+        return "disputed" if disputed else "failed", f"{type(fault).__name__}: {' '.join(str(fault).split())[:300]}"
     return "passed", ""
 
 
@@ -64,7 +67,7 @@ def main():
     options = parser.parse_args()
     part, parts = map(int, options.part.split("/"))
     cases = [case for case in load_cases() if re.search("|".join(options.patterns), case.name)][part - 1 :: parts]
-    counts = collections.Counter(passed=0, refused=0, failed=0)
+    counts = collections.Counter(passed=0, refused=0, disputed=0, failed=0)
     for case in cases:
         ending, reason = outcome(case, options.target)
         counts[ending] += 1

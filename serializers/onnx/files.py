@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import mmap
 import operator
 import os
 from collections.abc import Mapping
@@ -19,11 +20,12 @@ from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.constant import constant
 from sdfg.ir.rewrite import Names
 from sdfg.ir.types import DTYPES, FLOAT32, DType
+from sdfg.serializers.onnx import wire
 
 # What onnx and NumPy raise for contents that make no sense.
 FAULTS = (onnx.checker.ValidationError, DecodeError, ValueError, TypeError, LookupError, ArithmeticError)
 
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES.values()}
+_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES.values()}
 
 
 @dataclass(frozen=True)
@@ -85,21 +87,32 @@ def parsed(name: str, structure: bytes, weights: Mapping[str, NDArray[Any]]) -> 
 def read(source: str | os.PathLike[str] | onnx.ModelProto) -> Model:
     if not isinstance(source, str | os.PathLike | onnx.ModelProto):
         raise TypeError(f"expected a path or an onnx.ModelProto; got {type(source).__name__}")
-    path = None if isinstance(source, onnx.ModelProto) else Path(source)
     try:
-        proto = source if isinstance(source, onnx.ModelProto) else onnx.ModelProto.FromString(Path(source).read_bytes())
-        return _parted(proto, path)
+        if isinstance(source, onnx.ModelProto):
+            weights = {tensor.name: to_array(tensor) for tensor in source.graph.initializer}
+            return Model(str(source.graph.name).replace("\0", "") or "model", _structure(source, weights), weights)
+        return _from_file(Path(source))
     except FAULTS as fault:
-        raise GraphError(f"{path or 'this'} is not a valid ONNX model: {fault}") from None
+        what = "this" if isinstance(source, onnx.ModelProto) else os.fspath(source)
+        raise GraphError(f"{what} is not a valid ONNX model: {fault}") from None
 
 
-def _parted(proto: onnx.ModelProto, path: Path | None) -> Model:
-    graph, folder = proto.graph, path and str(path.absolute().parent)
+def _from_file(path: Path) -> Model:
+    with path.open("rb") as file:
+        proto, tensors = wire.parse(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+    folder = str(path.absolute().parent)
+    weights = {tensor.name: to_array(tensor, folder, contents) for tensor, contents in tensors}
+    structure = _structure(proto, weights)
+    external_data_helper.load_external_data_for_model(structure, folder)
+    return Model(path.name, structure, weights)
+
+
+def _structure(proto: onnx.ModelProto, weights: Mapping[str, Any]) -> onnx.ModelProto:
+    graph = proto.graph
     if not graph.output or not proto.opset_import:
         raise ValueError("it has no graph with outputs, or names no opset")
     if graph.sparse_initializer:
         raise UnsupportedError("the model has sparse initializers, which sdfg cannot read. Store them as dense ones")
-    weights = {tensor.name: to_array(tensor, folder) for tensor in graph.initializer}
     inputs = [each for each in graph.input if each.name not in weights]
     structure = onnx.ModelProto(
         ir_version=proto.ir_version,
@@ -108,9 +121,7 @@ def _parted(proto: onnx.ModelProto, path: Path | None) -> Model:
         graph=onnx.GraphProto(node=graph.node, input=inputs, output=graph.output),
     )
     _name_dimensions(structure.graph, Names([*weights, *(each.name for each in (*inputs, *graph.output))]))
-    if folder:
-        external_data_helper.load_external_data_for_model(structure, folder)
-    return Model(path.name if path else str(graph.name).replace("\0", "") or "model", structure, weights)
+    return structure
 
 
 def _name_dimensions(graph: onnx.GraphProto, names: Names) -> None:
@@ -123,14 +134,20 @@ def _name_dimensions(graph: onnx.GraphProto, names: Names) -> None:
                 dimension.dim_param = chosen[name] = chosen.get(name) or names.fresh(name)
 
 
-def to_array(tensor: onnx.TensorProto, folder: str | None = None) -> NDArray[Any]:
+def to_array(tensor: onnx.TensorProto, folder: str | None = None, contents: memoryview | None = None) -> NDArray[Any]:
     """As a result of `sdfg.constant`, so that its views share one container. onnx keeps paths inside the folder."""
     if folder is None and external_data_helper.uses_external_data(tensor):
         raise ValueError(f"the values of {tensor.name!r} are in another file. Pass the model's path instead")
     if any(size < 0 for size in tensor.dims):
         raise ValueError(f"the tensor {tensor.name!r} has the shape {list(tensor.dims)}")
-    array = numpy_helper.to_array(tensor, folder or "")
-    return constant(array) if tensor.data_type in _DTYPES else array
+    if tensor.data_type not in _DTYPES:  # whatever uses it is refused, by its dtype
+        return np.empty(0, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
+    if contents is None or external_data_helper.uses_external_data(tensor):
+        array = numpy_helper.to_array(tensor, folder or "")
+    else:
+        array = np.frombuffer(contents, _DTYPES[tensor.data_type]).reshape(tuple(tensor.dims))
+    # The compiled code takes a bool to be 0 or 1.
+    return constant(array.view(np.uint8) != 0 if array.dtype == bool else array)
 
 
 def to_dtype(code: int) -> DType:

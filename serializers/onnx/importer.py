@@ -41,6 +41,12 @@ class Scope:
             raise ValueError(f"{name!r} is used before anything gives it a value")
         return self.values[name] if name else None
 
+    def outputs(self, graph: onnx.GraphProto) -> list[Any]:
+        results = [self[each.name] for each in graph.output]
+        if any(result is None for result in results):
+            raise ValueError("an output has no name or no value")
+        return results
+
 
 @dataclass(frozen=True)
 class Subgraph:
@@ -56,7 +62,7 @@ class Subgraph:
         scope = replace(self.scope, values=self.scope.values.new_child(values))
         for node in self.graph.node:
             self.importer.add(node, scope)
-        results = [scope[each.name] for each in self.graph.output]
+        results = scope.outputs(self.graph)
         if any(result is MISSING for result in results):
             raise Undecided((), ())  # the reason is on record already
         return results
@@ -68,6 +74,7 @@ class Importer:
         self.builder = ModelBuilder(model.name)
         self.functions = {(each.domain, each.name, each.overload): each for each in model.structure.functions}
         self.lacking: dict[str, list[str]] = {}  # the places that need each thing
+        self.symbols: set[str] = set()
         self.undecided: set[str] = set()
 
     def run(self) -> Graph | None:
@@ -77,7 +84,8 @@ class Importer:
             with np.errstate(all="ignore"):
                 return self._build()
         except FAULTS as fault:
-            raise GraphError(f"{self.model.name} is not a valid model. {self.builder.located(fault)}") from None
+            reason = f"{fault} is not one of the choices" if isinstance(fault, KeyError) else fault
+            raise GraphError(f"{self.model.name} cannot be imported: {self.builder.located(reason)}") from None
         finally:
             active_builder.reset(token)
 
@@ -85,13 +93,14 @@ class Importer:
         graph, builder = self.model.structure.graph, self.builder
         builder.names.taken.update(each.name for each in (*graph.input, *graph.output))
         inputs = {each.name: self._input(each) for each in graph.input}
+        builder.names.taken.update(self.symbols)
         scope = Scope(ChainMap({**self.model.weights, **inputs}), _opsets(self.model.structure.opset_import))
         for number, node in enumerate(graph.node):
             builder.source = Source(self.model.name, number)
             builder.place = f"node {number} ({node.op_type}{f' {node.name!r}' if node.name else ''})"
             self.add(node, scope)
         builder.place = "the outputs"
-        results = [self._usable(scope[each.name]) for each in graph.output]
+        results = list(map(self._usable, scope.outputs(graph)))
         if self.lacking:
             raise UnsupportedError(self._shortfall())
         if self.undecided:
@@ -111,7 +120,7 @@ class Importer:
         except UnsupportedError as lack:
             return self._lack(lack)
         shape = [each.dim_param or each.dim_value for each in tensor.shape.dim]
-        self.builder.names.taken.update(size for size in shape if isinstance(size, str))
+        self.symbols.update(size for size in shape if isinstance(size, str))
         return self.builder.input(declared.name, dtype, shape)
 
     def add(self, node: onnx.NodeProto, scope: Scope) -> None:
@@ -163,8 +172,6 @@ class Importer:
         if (folded := on_sizes(node.op_type, inputs, attributes)) is not None:
             return [folded]
         results = apply(OPERATORS[node.op_type], inputs, attributes, opset=schema.opset, outputs=len(node.output))
-        if any(isinstance(each, Subgraph) for each in attributes.values()):  # their outputs' dtypes are their own
-            return list(results)
         wanted = [dtypes.get(variable) for variable in schema.outputs] + [None] * len(results)
         return [each if dtype is None else cast(each, dtype) for each, dtype in zip(results, wanted, strict=False)]
 
@@ -203,7 +210,7 @@ class Importer:
             size = Tensor(self.builder, self.builder.containers[name]).size
             if not isinstance(size, int) or size > MOST_SPECIALISED:
                 self._lack(f"a shape that depends on the data in the input {name!r}")
-        self.undecided |= question.inputs | question.symbols
+        self.undecided |= question.inputs | (question.symbols & self.symbols)
         if not self.undecided and not self.lacking:
             self._lack("a shape that depends on values that only the compiled program computes")
 

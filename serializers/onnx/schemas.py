@@ -13,7 +13,8 @@ from sdfg.ir.types import DTYPES, DType
 from sdfg.serializers.onnx.files import to_code
 
 OLDEST_OPSET = 11
-_COMPATIBLE_SINCE = 7  # from here on, what has changed is that attributes became inputs; only Resize changed more
+_COMPATIBLE_SINCE = 7  # from here on, what has changed is that attributes became inputs
+_REDEFINED = ("Resize", "Scan")  # but these changed more
 _DTYPES = {f"tensor({onnx.TensorProto.DataType.Name(to_code(dtype)).lower()})": dtype for dtype in DTYPES.values()}
 
 
@@ -36,7 +37,7 @@ class Schema:
                 continue
             if value.dtype not in allowed:
                 raise TypeError(f"input {position} cannot have the dtype {value.dtype}")
-            if found.setdefault(variable, value.dtype) != value.dtype:
+            if variable and found.setdefault(variable, value.dtype) != value.dtype:
                 raise TypeError(f"the inputs must have one dtype; got {found[variable]} and {value.dtype}")
         return found
 
@@ -53,7 +54,7 @@ class Schema:
             )
         else:
             text = definition.get_function_with_opset_version(version)
-        function = onnx.FunctionProto.FromString(text)
+        function: onnx.FunctionProto = onnx.FunctionProto.FromString(text)
         if not function.node:
             raise ValueError("its attributes do not suit its inputs")
         defaults = (attribute.default_value for attribute in definition.attributes.values())
@@ -70,13 +71,13 @@ def schema_of(domain: str, name: str, opset: int) -> Schema:
         raise UnsupportedError(label)
     definition: Any = defs.get_schema(name, opset, domain)
     changed = not domain and definition.since_version != defs.get_schema(name, max(opset, OLDEST_OPSET)).since_version
-    if changed and (opset < _COMPATIBLE_SINCE or name == "Resize"):
+    if changed and (opset < _COMPATIBLE_SINCE or name in _REDEFINED):
         raise UnsupportedError(f"{label} of opset {opset} (convert the model to opset {OLDEST_OPSET} or later)")
     inputs = tuple(
-        (each.type_str, frozenset(_DTYPES[text] for text in each.types if text in _DTYPES))
+        (_variable(each), frozenset(_DTYPES[text] for text in each.types if text in _DTYPES))
         for each in definition.inputs
     )
-    outputs = tuple(each.type_str for each in definition.outputs)
+    outputs = tuple(map(_variable, definition.outputs))
     return Schema(
         definition, opset, inputs, outputs, definition.has_function or definition.has_context_dependent_function
     )
@@ -88,6 +89,11 @@ def check(node: onnx.NodeProto, schema: Schema, opsets: Mapping[str, int]) -> No
         context = onnx.checker.C.CheckerContext()
         context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
         onnx.checker.check_node(node, context)
+
+
+def _variable(parameter: defs.OpSchema.FormalParameter) -> str:
+    """Empty where each value has a dtype of its own."""
+    return parameter.type_str if parameter.is_homogeneous else ""
 
 
 def _type_of(value: Any) -> onnx.TypeProto:

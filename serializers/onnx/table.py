@@ -9,7 +9,6 @@ import functools
 import inspect
 import itertools
 import math
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -106,4 +105,4 @@ def _settled(result: Any, inputs: Sequence[Any]) -> Any:
     array = np.asarray(result)
     if array.dtype.kind != "O":
         return array
-    return from_indices(array, typing.cast(Sizes, next(each for each in inputs if isinstance(each, Sizes))).dtype)
+    return from_indices(array, next(each.dtype for each in inputs if isinstance(each, Sizes)))

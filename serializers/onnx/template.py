@@ -1,4 +1,4 @@
-"""The graph of a model whose shapes depend on its inputs' values. It holds the model, and imports it again for a call."""
+"""The graph of a model whose shapes depend on its inputs' values. It holds the model, to import it for each call."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdfg.errors import GraphError
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.constant import array_of, snapshot_of
 from sdfg.frontend.numpy.primitives import emit
@@ -32,7 +33,12 @@ class OnnxModel(Template):
 
         weights = {name: array_of(each.value) for name, each in graph.containers.items() if each.value}
         structure = weights.pop(self.structure, np.empty(0)).tobytes()
-        return graph_of(parsed(graph.name, structure, weights).fixing(values))
+        model = parsed(graph.name, structure, weights).fixing(values)
+        try:
+            return graph_of(model)
+        except GraphError as fault:  # the model made sense until it met these values
+            given = ", ".join(f"{name} = {value}" for name, value in values.items())
+            raise ValueError(f"with {given}, {fault}") from None
 
 
 def graph_of(model: Model) -> Graph:

@@ -14,9 +14,10 @@ from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import active_builder, at_user_line
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import primitives
+from sdfg.frontend.scopes import freeze
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, Poly, symbols_of
-from sdfg.ir.nodes import Source, Statement, walk
+from sdfg.ir.nodes import Block, Source, Statement, walk
 from sdfg.ir.types import INT64, DType
 
 # Folding may make an array of this many elements from smaller ones. Larger ones are left for the program to compute.
@@ -68,8 +69,8 @@ class ModelBuilder(Builder):
     def origins(self, tensor: Tensor) -> Undecided:
         """All that the values of a tensor depend on."""
         containers, symbols = {tensor.container.name}, set(tensor.view.symbols)
-        for statement in reversed(list(walk(self._freeze().body))):
-            if not containers.isdisjoint(statement.writes):
+        for statement in reversed(list(walk(freeze(self._body)))):
+            if not isinstance(statement, Block) and not containers.isdisjoint(statement.writes):
                 containers |= statement.reads
                 symbols |= statement.symbols
         return Undecided((name for name in containers if self.containers[name].role == "argument"), symbols)
@@ -89,7 +90,7 @@ def to_tensor(value: Any) -> Any:
         return value
     if isinstance(value, Sizes):
         elements = [primitives.convert(primitives.operand(index), value.dtype) for index in value.indices.flat]
-        return np.stack(elements).reshape(value.shape) if value.shape else elements[0]  # type: ignore[arg-type]
+        return np.stack(elements).reshape(value.shape) if value.shape else elements[0]
     if value.size == 1 or (value.size and not any(value.strides)):  # one number goes into the code
         return primitives.stretched(primitives.convert(value.flat[0], value.dtype), value.shape)
     return primitives.array(value)
@@ -107,7 +108,7 @@ def known(value: Any) -> NDArray[Any]:
 
 def extents(value: Any) -> list[Any]:
     """The elements as integers, which may be symbolic."""
-    indices = value.indices.flat if isinstance(value, Sizes) else map(int, known(value).flat)
+    indices: Any = value.indices.flat if isinstance(value, Sizes) else map(int, known(value).flat)
     return [integer(active_builder.get(), index) for index in indices]
 
 

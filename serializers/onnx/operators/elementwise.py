@@ -13,7 +13,7 @@ from sdfg.errors import UnsupportedError
 from sdfg.ir.types import FLOAT32, FLOAT64, kind
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import OPERATORS, Known, Moved, Traced, Value, Wide, cast, converts, wide
-from sdfg.serializers.onnx.values import Sizes, stretched, to_tensor
+from sdfg.serializers.onnx.values import Sizes, known, stretched, to_tensor
 
 # fmt: off
 UNARY: dict[str, Callable[..., Any]] = {
@@ -122,7 +122,7 @@ def cast_like(x: Any, model: Any, **for_8_bit_floats: Any) -> Any:
 
 @converts("Dropout")
 def dropout(x: Value, ratio: Any = None, training_mode: Known = None, *, seed: int = 0, outputs: int) -> Any:
-    if training_mode and not (isinstance(ratio, np.ndarray) and ratio == 0):
+    if training_mode and (ratio is None or known(ratio) != 0):
         raise UnsupportedError("Dropout in training mode")
     return x, *([stretched(np.array(True), x.shape)] if outputs > 1 else [])
 

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg import ops
 from sdfg.frontend.numpy.extents import demand, to_size
-from sdfg.ir.types import INT64, kind
+from sdfg.ir.types import FLOAT64, INT64, kind
 from sdfg.serializers.onnx.table import Extents, Moved, Traced, Value, cast, converts
 from sdfg.serializers.onnx.values import Sizes, to_tensor
 
@@ -26,11 +26,14 @@ def _along(indices: Any, axis: int) -> tuple[Any, ...]:
 
 
 def _scattered(x: Any, key: tuple[Any, ...], updates: Any, reduction: str) -> Any:
+    if reduction == "mean":  # of the old value and its updates
+        dtype = {"f": FLOAT64, "i": INT64, "u": np.uint64}[kind(x.dtype)]
+        sums = _scattered(cast(x, dtype), key, cast(updates, dtype), "add")
+        counts = _scattered(np.ones_like(sums), key, 1, "add")
+        return sums / counts if kind(x.dtype) == "f" else sums // counts
     result = x.copy()
     if reduction == "none":
         result[key] = updates
-    elif reduction == "sub":
-        np.subtract.at(result, key, updates)
     else:
         COMBINERS[reduction].at(result, key, updates)
     return result

@@ -16,9 +16,7 @@ def matmul(a: Value, b: Value) -> Any:
 def gemm(
     a: Wide, b: Wide, c: Wide = None, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0
 ) -> Any:
-    if a.ndim != 2 or b.ndim != 2:
-        raise ValueError(f"A and B must be matrices; got the shapes {a.shape} and {b.shape}")
-    product = (a.T if transA else a) @ (b.T if transB else b)
+    product = (a.mT if transA else a) @ (b.mT if transB else b)
     product = product if alpha == 1 else product * alpha
     return product if c is None or beta == 0 else product + (c if beta == 1 else c * beta)
 

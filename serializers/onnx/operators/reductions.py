@@ -75,8 +75,11 @@ OPERATORS.update(CumSum=functools.partial(_scan, np.add), CumProd=functools.part
 
 
 def _log_softmax(x: Any, axis: int) -> Any:
+    """The 1 that the greatest element adds to the sum is left to log1p, or the others would round away beside it."""
     shifted = wide(x) - greatest(wide(x), axis=axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    others = np.where(shifted == 0, 0, np.exp(shifted)).sum(axis=axis, keepdims=True)
+    ties = (shifted == 0).sum(axis=axis, keepdims=True, dtype=shifted.dtype) - 1
+    return shifted - np.log1p(others + ties)
 
 
 def _hardmax(x: Any, axis: int) -> Any:

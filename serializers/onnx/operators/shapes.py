@@ -11,12 +11,11 @@ from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import active_builder, call
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, holds, to_shape, to_size, to_sizes
-from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
 from sdfg.ir.types import FLOAT32, INT64, kind
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import Extents, Ints, Moved, Traced, Value, cast, converts, wide
-from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, known, stretched, to_tensor
+from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, known, stretched
 
 # Exporters write "to the end" as the largest int32 or int64.
 _INT32_END, _INT64_END = 2**31 - 1, 2**63 - 1
@@ -68,7 +67,7 @@ def arange(*bounds: Any, stash_type: int = 1) -> Any:
 
 @converts("EyeLike")
 def eye_like(x: Traced, *, dtype: int = 0, k: int = 0) -> Any:
-    return np.eye(*x.shape, k=k, dtype=to_dtype(dtype) if dtype else x.dtype, like=x)
+    return call(x.builder, np.eye, *x.shape, k=k, dtype=to_dtype(dtype) if dtype else x.dtype)
 
 
 @converts("Trilu")
@@ -157,22 +156,20 @@ def slices(x: Moved, starts: Extents, ends: Extents, axes: Ints = None, steps: I
 
 
 @converts("Pad")
-def pad(x: Value, pads: Extents, value: Any = None, axes: Ints = None, *, mode: str = "constant") -> Any:
-    """A negative width crops."""
+def pad(x: Value, pads: Extents, value: Value = None, axes: Ints = None, *, mode: str = "constant") -> Any:
+    """A negative width crops. It may reach into constant padding; the other modes repeat only what is kept."""
     axes = axes or range(x.ndim)
     demand_equal(len(pads), 2 * len(axes), f"expected {2 * len(axes)} pads; got {len(pads)}")
     widths: list[Any] = [(0, 0)] * x.ndim
+    kept = [slice(None)] * x.ndim
     for axis, *pair in zip(axes, pads, pads[len(axes) :], strict=False):
+        demand(to_size(x.shape[axis] + sum(pair)), "cannot crop more than there is")
         before, after = (-width if holds(to_size(width)) is False else 0 for width in pair)
-        demand(to_size(x.shape[axis] - before - after), "cannot crop more than there is")
-        x = sliced(x, axis, slice(before, x.shape[axis] - after))
         widths[axis] = (pair[0] + before, pair[1] + after)
+        kept[axis] = slice(before, -after if to_size(after) != 0 else None)
     if mode != "constant":
-        return np.pad(x, widths, mode)  # type: ignore[call-overload]
-    if isinstance(value, Tensor):
-        x = to_tensor(x)
-    fill = value.reshape(())[()] if hasattr(value, "dtype") else value or 0
-    return np.pad(x, widths, constant_values=fill)
+        return np.pad(x[tuple(kept)], widths, mode)  # type: ignore[call-overload]
+    return np.pad(x, widths, constant_values=0 if value is None else np.reshape(value, ())[()])[tuple(kept)]
 
 
 @converts("DepthToSpace")
@@ -186,7 +183,7 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Any:
 
 @converts("SpaceToDepth")
 def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Any:
-    batch, channels, rows, columns = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
+    (batch, channels), rows, columns = x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
     order = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}[mode]
     blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize).transpose(order)
     return blocks.reshape(batch, channels * blocksize**2, rows, columns)

@@ -8,12 +8,13 @@ import numpy as np
 
 from sdfg import ops
 from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.creation import iota
 from sdfg.frontend.numpy.extents import demand, greatest, to_size
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.ir.expr import identity
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import FLOAT32, INT64, View
-from sdfg.serializers.onnx.table import Ints, Traced, Wide, cast, converts, wide
+from sdfg.serializers.onnx.table import Extents, Traced, Wide, cast, converts, wide
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,12 @@ def axes_of(
     return axes
 
 
-def _padded(x: Any, widths: list[tuple[Index, Index]], fill: Any) -> Any:
+def _padded(x: Any, widths: list[Any], fill: Any) -> Any:
     """The last axes padded, in the same order in memory."""
     if all(pair == (0, 0) for pair in widths):
         return x
     widths, order = [(0, 0)] * (x.ndim - len(widths)) + widths, memory_order([x.view])
-    padded = np.pad(x.transpose(order), [widths[axis] for axis in order], constant_values=fill)  # type: ignore[misc]
+    padded = np.pad(x.transpose(order), [widths[axis] for axis in order], constant_values=fill)
     return padded.transpose(np.argsort(order).tolist())
 
 
@@ -158,7 +159,7 @@ def convolve_transposed(
         sizes.append(integer(x.builder, greatest(to_size(whole), to_size(before + wanted))) + margin)
         starts.append(slice(margin, margin + (size - 1) * strides[axis] + 1, strides[axis]))
         crops.append(slice(before, before + wanted + margin))
-    spread = np.zeros_like(x, shape=(*x.shape[:2], *sizes))
+    spread: Any = np.zeros_like(x, shape=(*x.shape[:2], *sizes))
     spread[(..., *starts)] = x
     inputs, outputs, *kernel = weight.shape
     filters = weight.reshape(group, inputs // group, outputs, *kernel).swapaxes(1, 2)
@@ -187,17 +188,16 @@ def max_pool(x: Traced, *, storage_order: int = 0, outputs: int, **moves: Any) -
 def average_pool(x: Traced, *, count_include_pad: int = 0, **moves: Any) -> Any:
     axes = axes_of(x, **moves)
     sums = _windows(wide(x), axes, 0).sum(axis=_taps(axes))
-    counts = (_counted(x, axis, count_include_pad, len(axes) - 1 - number) for number, axis in enumerate(axes))
+    counts = (_counted(axis, count_include_pad, len(axes) - 1 - number) for number, axis in enumerate(axes))
     return sums / math.prod(counts)
 
 
-def _counted(x: Any, axis: Axis, include_pad: int, later: int) -> Any:
+def _counted(axis: Axis, include_pad: int, later: int) -> Any:
     """How many taps count at each position along an axis."""
     low, high = (-axis.before, axis.size + axis.after) if include_pad else (0, axis.size)
     if low == -axis.before and high == axis.size + axis.reach:
         return axis.taps
-    start, low, high, count = (integer(x.builder, each) for each in (-axis.before, low, high, axis.count))
-    places = np.arange(count, like=x)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation + start
+    places: Any = iota(axis.count, -axis.before, axis.stride)[:, None] + iota(axis.taps, 0, axis.dilation)
     return ((places >= low) & (places < high)).sum(axis=1, dtype=FLOAT32)[(..., *(None,) * later)]
 
 
@@ -209,20 +209,15 @@ def lp_pool(x: Traced, *, p: int = 2, **moves: Any) -> Any:
 
 @converts("MaxUnpool")
 def max_unpool(
-    x: Traced, indices: Traced, shape: Ints = None, *, kernel_shape: Any, strides: Any = None, pads: Any = None
+    x: Traced, indices: Traced, shape: Extents = None, *, kernel_shape: Any, strides: Any = None, pads: Any = None
 ) -> Any:
-    """The indices count in the tensor that was pooled, which lies at the start of a result of a larger shape."""
     rank = x.ndim - 2
     strides, pads = strides or [1] * rank, pads or [0] * (2 * rank)
     rows = zip(x.shape[2:], kernel_shape, strides, pads[:rank], pads[rank:], strict=True)
     sizes = [(size - 1) * stride + taps - before - after for size, taps, stride, before, after in rows]
-    result = np.zeros_like(x, shape=(*x.shape[:2], *sizes), order="C")
+    result = np.zeros_like(x, shape=shape or (*x.shape[:2], *sizes), order="C")
     result.reshape(-1)[indices] = x
-    return (
-        np.pad(result, [(0, wanted - size) for wanted, size in zip(shape, result.shape, strict=True)])
-        if shape
-        else result
-    )
+    return result
 
 
 @converts("GlobalAveragePool")

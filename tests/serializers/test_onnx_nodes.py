@@ -1,0 +1,29 @@
+"""A seeded sample of onnx's backend node tests. `python -m tools.onnx_node_tests` runs them all."""
+
+import random
+import re
+
+import pytest
+
+from sdfg.serializers.onnx.importer import OPERATORS
+from tools import onnx_node_tests
+
+GROUPS = 8  # collecting stays quick, since onnx takes seconds to make its cases
+
+
+@pytest.fixture(scope="module")
+def sample():
+    """One case of each operator, among those with our dtypes."""
+    cases = onnx_node_tests.load_cases()
+    random.Random(0).shuffle(cases)
+    outside = "FLOAT[468]|INT[24]|E[2-8]M|int[24]|e[45]m|string|sequence$|_opt|training|tf_crop|scan_sum"
+    usable = (case for case in cases if not re.search(f"{outside}|{onnx_node_tests.DISPUTED}", case.name))
+    chosen = {case.model.graph.node[0].op_type: case for case in usable if len(case.model.graph.node) == 1}
+    return [chosen[name] for name in sorted(chosen) if name in (*OPERATORS, "Attention", "RotaryEmbedding", "Swish")]
+
+
+@pytest.mark.parametrize("group", range(GROUPS))
+def test_a_case_of_each_operator_passes(sample, group):
+    outcomes = {case.name: onnx_node_tests.outcome(case, "cpu") for case in sample[group::GROUPS]}
+    assert outcomes == dict.fromkeys(outcomes, ("passed", ""))
+    assert len(outcomes) > 10
