@@ -22,6 +22,7 @@ import sdfg
 from sdfg import ops
 
 CACHE_LINE = 64
+PLACES = {"cpu": np.asarray, "opencl": sdfg.to_device}
 
 
 @sdfg.jit(dynamic=True)
@@ -80,11 +81,12 @@ def rotations(config, dim, length):
 
 
 class Llama:
-    """A model with a cache for `length` tokens."""
+    """A model with a cache for `length` tokens. Its functions run where `place` puts its arrays."""
 
-    def __init__(self, config, weights, length):
+    def __init__(self, config, weights, length, place=np.asarray):
         if config["model_type"] != "llama":
             raise ValueError(f"expected a model of the type 'llama'; got {config['model_type']!r}")
+        weights = {name: place(array) for name, array in weights.items()}
         self.eps = config["rms_norm_eps"]
         self.table, self.gain = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
         self.head = weights.get("lm_head.weight", self.table)
@@ -95,8 +97,8 @@ class Llama:
         heads = config["num_attention_heads"]
         dim = config.get("head_dim") or config["hidden_size"] // heads
         shape = (config.get("num_key_value_heads") or heads, length, dim)
-        self.caches = [(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for _ in self.layers]
-        self.cos, self.sin = rotations(config, dim, length)
+        self.caches = [[place(np.zeros(shape, np.float32)) for _ in range(2)] for _ in self.layers]
+        self.cos, self.sin = map(place, rotations(config, dim, length))
 
     def __call__(self, tokens, start):
         """The logits that follow `tokens`, which stand at the positions from `start` on."""
@@ -111,7 +113,9 @@ def generate(model, prompt, count, temperature=0.0, top_p=1.0, seed=None):
     tokens, start = prompt, 0
     for _ in range(count):
         logits = model(tokens, start)
-        token = int(sample(logits, temperature, top_p, generator.random()) if temperature else logits.argmax())
+        token = int(
+            sample(logits, temperature, top_p, generator.random()) if temperature else np.asarray(logits).argmax()
+        )
         yield token
         tokens, start = [token], start + len(tokens)
 
@@ -166,6 +170,7 @@ def main():
     parser.add_argument("--top-p", type=float, default=0.9)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a name on the hub, or a folder")
+    parser.add_argument("--target", choices=PLACES, default="cpu")
     options = parser.parse_args()
     if not (options.prompt and options.tokens > 0 and options.temperature >= 0 and 0 <= options.top_p <= 1):
         parser.error("expected a prompt, --tokens above 0, --temperature of 0 or more, and --top-p from 0 to 1")
@@ -174,7 +179,7 @@ def main():
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompt = encode_chat(folder, tokenizer, options.prompt)
     config, weights = load(folder)
-    model = Llama(config, weights, len(prompt) + options.tokens)
+    model = Llama(config, weights, len(prompt) + options.tokens, PLACES[options.target])
 
     stream = DecodeStream(skip_special_tokens=True)
     times = [time.perf_counter()]

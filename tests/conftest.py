@@ -1,12 +1,31 @@
 """Settings for every test: a code cache of its own, and property tests that draw the same examples each time."""
 
+import contextlib
 import os
 import tempfile
 
+import pytest
+from fuzzing.devices import on_opencl
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--opencl", action="store_true", help="run all tests that suit any target on OpenCL instead")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--opencl"):
+        items[:] = [item for item in items if not item.get_closest_marker("cpu") and "llvm" not in item.path.parts]
+
+
+@pytest.fixture(params=["cpu", "opencl"])
+def target(request):
+    """Runs a test once on each target. Whatever does not name another goes there."""
+    with on_opencl() if request.param == "opencl" else contextlib.nullcontext():
+        yield request.param
 
 
 def pytest_configure(config):
@@ -14,3 +33,8 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="sdfg-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["SDFG_CACHE_DIR"] = cache.name
+    config.addinivalue_line("markers", "cpu: is about the CPU target alone")
+    if config.getoption("--opencl"):
+        everywhere = contextlib.ExitStack()
+        everywhere.enter_context(on_opencl())
+        config.add_cleanup(everywhere.close)

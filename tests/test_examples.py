@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+import sdfg
 from examples import llama
 
 VOCABULARY, WIDTH, HIDDEN, HEADS, SHARED_HEADS, LAYERS = 101, 48, 80, 6, 2, 2
@@ -110,9 +111,10 @@ def test_nearest_words_refuses_a_word_of_several_tokens(folder):
     assert "is not one token" in run("nearest_words.py", "w1-w2", "--model", folder, status=2)
 
 
-def test_llama_gives_numpys_logits_and_greedy_tokens():
+@pytest.mark.parametrize("place", [np.asarray, sdfg.to_device], ids=["cpu", "opencl"])
+def test_llama_gives_numpys_logits_and_greedy_tokens(place):
     weights, prompt = random_weights(), [5, 17, 99, 3, 42]
-    model = llama.Llama(CONFIG, weights, 80)
+    model = llama.Llama(CONFIG, weights, 80, place)
     tokens = list(llama.generate(model, prompt, 64))
     expected = reference_logits(weights, prompt + tokens)
     assert tokens == list(expected[len(prompt) - 1 : -1].argmax(-1))

@@ -31,10 +31,12 @@ _WRAPPING = ("add", "sub", "mul", "left")  # done unsigned, since C leaves signe
 # Primitives that take a statement, or a function of their own. They are printed only where a kernel calls them.
 HELPERS = {
     "floor_divide": "long floor_divide(long a, long b) { return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0; }",
-    "floor_modulo": "long floor_modulo(long a, long b) { return b ? a % b + (a % b != 0 && (a < 0) != (b < 0)) * b : a; }",
+    "floor_modulo": "long floor_modulo(long a, long b) "
+    "{ return b ? a % b + (a % b != 0 && (a < 0) != (b < 0)) * b : a; }",
     "from_half": "float from_half(ushort x) { return vload_half(0, (const half *)&x); }",
     "to_half": "ushort to_half(float x) { ushort y; vstore_half_rte(x, 0, (half *)&y); return y; }",
-    "to_bfloat16": 'ushort to_bfloat16(float x) { ushort y; __asm__("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }',
+    "to_bfloat16": "ushort to_bfloat16(float x) "
+    '{ ushort y; __asm__("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }',
     **{
         f"{name}_keeping_nan": f"float {name}_keeping_nan(float a, float b) "
         f'{{ __asm__("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }}'

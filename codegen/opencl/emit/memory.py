@@ -95,17 +95,18 @@ class Memory:
             return writer.apply(node, (old, texts[0]))
 
         def store() -> None:
-            if not isinstance(tasklet, Atomic):
+            space = self.place(output.container)[1]
+            if not isinstance(tasklet, Atomic) or space == "private":
                 writer.line(f"{element} = {combined(element) if output.combine else texts[0]};")
                 return
             type, bits = stored_type(output.dtype), "uint" if output.dtype.itemsize == 4 else "ulong"
             prefix = self._atomics(output)
             if kind(output.dtype) != "f" and output.combine in _NATIVE_ATOMICS[output.dtype.itemsize]:
                 writer.line(f"{prefix}_{output.combine}(&{element}, {texts[0]});")
-            elif output.dtype == FLOAT32 and output.combine == "add" and self.module.gpu.ptx:
+            elif output.dtype == FLOAT32 and output.combine == "add" and space == "global" and self.module.gpu.ptx:
                 writer.line(f'__asm__ volatile("red.global.add.f32 [%0], %1;" :: "l"(&{element}), "f"({texts[0]}));')
             else:
-                seen, old, pointer = writer.name("seen"), writer.name("old"), f"(volatile global {bits} *)&{element}"
+                seen, old, pointer = writer.name("seen"), writer.name("old"), f"(volatile {space} {bits} *)&{element}"
                 with writer.block(f"for ({bits} {old} = 0, {seen};; {old} = {seen})"):
                     new = f"as_{bits}({combined(f'as_{type}({old})')})"
                     writer.line(f"if (({seen} = {prefix}_cmpxchg({pointer}, {old}, {new})) == {old}) break;")

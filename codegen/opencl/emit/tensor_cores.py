@@ -12,12 +12,13 @@ def instruction(statement: AsyncMove | AwaitMoves | LoadFragments | TileMultiply
         return ", ".join(f'"{constraint}"({memory.element(first, word)})' for word in range(count))
 
     def shared(memlet: Memlet) -> str:
-        return f'"r"((uint)(size_t)&{memory.element(memlet)})'
+        start, offset = memory.place(memlet.container)[0], memlet.linear * memlet.dtype.itemsize
+        return f'"r"((uint)(size_t){start} + {memory.writer.indices.operand(offset)})'
 
     match statement:
         case AsyncMove(output, Read(memlet=source)):
             operands = f'{shared(output)}, "l"(&{memory.element(source)})'
-            return f'__asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: {operands} : "memory");'
+            return f'__asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" :: {operands} : "memory");'
         case AwaitMoves(pending):
             return f'__asm__ volatile("cp.async.commit_group; cp.async.wait_group {pending};" ::: "memory");'
         case LoadFragments(output, Read(memlet=source)):

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import warnings
 from typing import Any
 
 from sdfg.codegen.locks import COMPILING
@@ -85,7 +86,8 @@ class Device:
     def build(self, source: str) -> dict[str, Any]:
         """The kernels of a program by their names. Drivers keep what they build on disk."""
         options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.exact_division]
-        program = cl.Program(self.context, source).build(options)
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):  # NVIDIA's log is never empty
+            program = cl.Program(self.context, source).build(options)
         return {kernel.function_name: kernel for kernel in program.all_kernels()}
 
 

@@ -63,7 +63,7 @@ def choose_teams(context: Context, nest: Map, loops: Sequence[Shared], facts: Fa
     ragged = any(not symbols_of(*scan.indices).isdisjoint(nest.bound) for scan in scans)
     if way != "rows" and exceeds(count, context.machine // 2, facts):
         arrays = (context.declarations[name].view.shape for name in nest.locals)
-        if way == "columns" or not any(arrays):
+        if len(loops) == 1 if way == "columns" else not any(arrays):  # a team's later passes find its column cached
             return None
     if way == "columns" and not alone and not ragged:
         columns = _columns(context, nest, facts)

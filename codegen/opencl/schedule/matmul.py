@@ -50,6 +50,8 @@ def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, i
     )
     if not exceeds(_tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts):
         return min(rows, 64), min(columns, 64)
+    if rows == 128 and not exceeds(_tile_count(product, rows, columns, facts), 3 * context.gpu.units, facts):
+        return rows, min(columns, 64)
     return rows, columns
 
 
@@ -58,11 +60,12 @@ def split_depth(context: Context, product: Contraction, facts: Facts) -> Index |
     depth, tiles = product.depth[0].extent, _tile_count(product, *_sides(context, product, facts), facts)
     if len(product.depth) > 1 or not context.detailed or exceeds(tiles, context.gpu.units // 2, facts):
         return None
+    if not isinstance(depth, int):
+        return None
     for pieces in (256, 64, 32, 16, 12, 8, 6, 4, 3, 2):
         wanted = not exceeds(tiles * pieces, 2 * context.gpu.units, facts)
-        if wanted and isinstance(depth, int) and depth % (pieces * tuning.TILE_DEPTH) == 0:
-            if depth >= pieces * tuning.SPLIT_DEPTH:
-                return depth // pieces
+        if wanted and depth % (pieces * tuning.TILE_DEPTH) == 0 and depth >= pieces * tuning.SPLIT_DEPTH:
+            return depth // pieces
     return None
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Barrier, Bind, Move, unrolled
+from sdfg.codegen.opencl.loops import Barrier, Move, unrolled
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context
-from sdfg.ir.expr import Expr, Memlet, apply, cast, read, select
+from sdfg.codegen.opencl.schedule.context import Context, trusted
+from sdfg.ir.expr import Expr, Memlet, apply, read, select
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, Tasklet, While
-from sdfg.ir.types import BOOL, INT32, INT64, DType
+from sdfg.ir.types import BOOL, INT32, DType
 
 EACH = tuning.SORTED_BY_THREAD
 
@@ -23,12 +23,6 @@ class Runs(NamedTuple):
     first_end: Expr
     second: Expr
     second_end: Expr
-
-
-def trusted(context: Context, value: Expr, extent: Index, body: Callable[[Index], Body]) -> Body:
-    """Statements that use a computed index, which is known to be in range and so is not checked."""
-    at = context.axis("at", extent)
-    return (Bind(at.name, cast(value, INT64), body(at.at), extent=extent),)
 
 
 def search(

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.emit.host import is_host_value
+from sdfg.codegen.opencl.loops import Kernel, bound
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.choice import choose_teams, chunk_size, direction
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, operations
@@ -26,6 +27,7 @@ from sdfg.ir.expr import Expr, constant, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, maximum, symbols_of
 from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, LibraryNode, Map, Statement, Tasklet, While, walk
+from sdfg.ir.rewrite import splice
 from sdfg.ir.types import BOOL, View
 from sdfg.passes.parallelize import in_order
 
@@ -43,7 +45,8 @@ class Scheduler:
         """The statements, with each run of those that can share one work-group as a map without axes."""
         units: Body = ()
         for joins, run in groupby(body, lambda statement: self.joins(statement, facts)):
-            units += (Map((), tuple(run)),) if joins else tuple(run)
+            statements = tuple(run)
+            units += (Map((), statements),) if joins else statements
         return units
 
     def joins(self, statement: Statement, facts: Facts) -> bool:
@@ -194,7 +197,14 @@ class Scheduler:
     def in_stages(self, nest: Map, chunks: Chunks, facts: Facts, across: bool) -> Body:
         cut, wide = self.cut(nest, chunks, facts)
         stages = Distribution(cut, self.declarations, nest.indices, across, lambda s: any(s is other for other in wide))
-        return self.parts(stages, facts)
+        body = self.parts(stages, facts)
+        first = next(statement for statement in walk(body) if isinstance(statement, Kernel))
+        return splice(body, lambda statement: (self.backwards(first) if statement is first else statement,))
+
+    def backwards(self, kernel: Kernel) -> Kernel:
+        """It ends where the next pass over the same memory starts, which then finds that part cached."""
+        groups = self.context.axis("group", kernel.groups.extent)
+        return replace(kernel, groups=groups, body=bound(kernel.groups, groups.extent - 1 - groups.at, kernel.body))
 
     def parts(self, distribution: Distribution, facts: Facts) -> Body:
         return distribution.body(lambda part: self.nest(part, facts))

@@ -77,7 +77,7 @@ def _recomputed(body: list[Statement], name: str, nest: Map) -> list[Statement] 
     if (
         first.reads & changing
         or any(name in s.writes for s in later)
-        or any(m.indirections for m in uses + [*first.loads])
+        or any(m.indirections for m in (*uses, *first.loads))
     ):
         return None
     if any(name in statement.touches for statement in body[:at]) or loop.indices != first.output.view.shape:

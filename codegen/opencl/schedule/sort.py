@@ -1,22 +1,22 @@
 """A stable merge sort. One work-group sorts a tile in shared memory, and longer rows are then merged tile by tile.
 
-What is sorted are integer keys with their places. The values are fetched by place in the end, so they keep their bits.
+What is sorted are integer keys with their places. Zeros and NaNs, which share keys, are fetched by place in the end.
 """
 
 from collections.abc import Callable
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.math.primitives import left
+from sdfg.codegen.math.primitives import bitcast, integer_dtype, left
 from sdfg.codegen.opencl.loops import Barrier, Kernel, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, clamped, count_of, power_of_two
-from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search, trusted
+from sdfg.codegen.opencl.schedule.context import Context, clamped, count_of, power_of_two, small, trusted
+from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
 from sdfg.codegen.restructure import unflatten
 from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, total
 from sdfg.ir.nodes import Axis, Body, For, Let, LibraryNode, Map, Tasklet
-from sdfg.ir.types import INT32, INT64, Array
+from sdfg.ir.types import INT32, INT64, Array, DType, kind
 from sdfg.library.primitive import inserted, without
 from sdfg.library.sorting import Sort, sort_key
 
@@ -36,8 +36,13 @@ def _key(value: Expr, descending: bool) -> Expr:
     return ~key if descending else key
 
 
-def _small(index: Index) -> Expr:
-    return cast(index_value(index), INT32)
+def _value(key: Expr, dtype: DType, descending: bool) -> tuple[Expr, list[Expr]]:
+    """The value that a key stands for, and the conditions under which it stands for only one."""
+    key = cast(~key if descending else key, integer_dtype(dtype))
+    least, greatest = identity("max", key.dtype), identity("min", key.dtype)
+    if kind(dtype) == "f":
+        return bitcast(select(key < 0, -key | least, key), dtype), [key.ne(0), key.ne(greatest)]
+    return cast(key ^ least if kind(dtype) == "u" else key, dtype), []
 
 
 class _Sort:
@@ -58,21 +63,26 @@ class _Sort:
         others = tuple(index[axis.name] for axis in self.others)
         return Memlet(memlet.container, memlet.dtype, memlet.view, inserted(others, self.sort.axis, at))
 
-    def results(self, row: Index, at: Index, place: Expr) -> Body:
-        def stores(source: Index) -> Body:
-            values = {"Y0": read(self.element("X", row, source)), "Y1": index_value(source)}
-            wanted = (name for name in values if name in self.memlets)
-            return tuple(Tasklet(self.element(name, row, at), values[name]) for name in wanted)
-
-        return trusted(self.context, place, self.length, stores)
+    def results(self, row: Index, at: Index, key: Expr, place: Expr) -> Body:
+        body: Body = ()
+        if "Y0" in self.memlets:
+            output = self.element("Y0", row, at)
+            value, exact = _value(key, output.dtype, self.sort.descending)
+            fetched = trusted(
+                self.context, place, self.length, lambda i: (Tasklet(output, read(self.element("X", row, i))),)
+            )
+            body += when(exact, (Tasklet(output, value),), fetched)
+        if "Y1" in self.memlets:
+            body += (Tasklet(self.element("Y1", row, at), cast(place, INT64)),)
+        return body
 
     def kernels(self, schedule: Callable[[Body], Body]) -> Body:
         context, kept = self.context, self.sort.shape_of("Y0")[self.sort.axis]
         capacity = context.capacity(self.length, self.facts)
         if capacity is not None and capacity <= self.largest:
 
-            def finish(row: Index, at: Index, _: Expr, place: Expr) -> Body:
-                return when([below(at, kept)], self.results(row, at, place))
+            def finish(row: Index, at: Index, *pair: Expr) -> Body:
+                return when([below(at, kept)], self.results(row, at, *pair))
 
             return (self.in_tiles(max(power_of_two(capacity), EACH), 1, finish),)
 
@@ -82,7 +92,7 @@ class _Sort:
         levels, level = context.axis("levels", 0), context.axis("level", 0)
         needed = total(minimum(maximum(tiles - 1, 0) // 2**power, 1) for power in range(MOST_LEVELS))
         row, at = context.axis("row", self.rows), context.axis("i", kept)
-        final = self.results(row.at, at.at, read(self.arrays[1].at(levels.at % 2, row.at, at.at)))
+        final = self.results(row.at, at.at, *(read(array.at(levels.at % 2, row.at, at.at)) for array in self.arrays))
         merges = For(level.name, 0, levels.at, 1, self.merges(level.at, tiles, schedule))
         body = (
             self.in_tiles(self.largest, tiles, lambda row, at, *pair: self.keep(0, row, at, *pair)),
@@ -124,7 +134,7 @@ class _Sort:
             return when(inside, finish(row, at, *(read(array.at(position)) for array in tile.shared)))
 
         level = context.axis("level", (run // EACH).bit_length() - 1)
-        width, start = left(constant(EACH, INT32), _small(level.at)), _small(tile.start)
+        width, start = left(constant(EACH, INT32), small(level.at)), small(tile.start)
         first = start & -(width + width)
         merge = tile.merge(Runs(first, first + width, first + width, first + width + width), start - first)
         levels = For(level.name, 0, level.extent, 1, merge + tile.put())
@@ -170,8 +180,8 @@ class _Sort:
             pair = (read(array.at(position)) for array in tile.shared)
             return when([below(position, count)], self.keep((level + 1) % 2, row.at, piece.at * size + position, *pair))
 
-        runs = Runs(constant(0, INT32), cast(taken, INT32), cast(taken, INT32), _small(count))
-        merged = tile.merge(runs, _small(minimum(tile.start, count)))
+        runs = Runs(constant(0, INT32), cast(taken, INT32), cast(taken, INT32), small(count))
+        merged = tile.merge(runs, small(minimum(tile.start, count)))
         body = (*self.across(tile, load), Barrier(), *merged, *tile.put(), *self.across(tile, store))
         groups = context.axis("group", self.rows * tiles)
         body = bound(row, groups.at // tiles, bound(piece, groups.at % tiles, body))

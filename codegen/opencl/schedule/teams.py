@@ -111,7 +111,7 @@ class _Team:
         body = scope(body, (*sorted(replicated), *self.copies, *self.collectives.locals))
         for axis, at in zip(nest.axes, map(unflatten(self.position, nest.axes).get, nest.bound), strict=True):
             body = bound(Axis(axis.name, axis.extent + self.teams.count - 1), at or 0, body)
-        lanes, count, across = self.teams
+        lanes, _, across = self.teams
         what = f"{lanes} threads to each {'column' if across else 'row'}" if nest.axes else f"one group of {lanes}"
         return storage.launch(body, what, self.collectives.shared)
 

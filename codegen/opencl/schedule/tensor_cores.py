@@ -1,9 +1,10 @@
 """Products of 16-bit floats on NVIDIA's tensor cores.
 
-Tiles are copied straight into shared memory, several turns ahead, and keep the order that they have in memory. Each
-row of a tile is rotated by whole 16-byte pieces, so that the same piece of eight rows lies in eight different banks.
+Tiles are copied straight into shared memory, several turns ahead, and keep the order that they have in memory. The
+16-byte pieces of each row are permuted, so that the same piece of eight rows lies in eight different banks.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from sdfg.codegen.opencl.loops import (
     when,
 )
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, exceeds
+from sdfg.codegen.opencl.schedule.context import Context, exceeds, small, trusted
 from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.expr import Apply, Expr, Read, constant, read
@@ -57,10 +58,10 @@ def tensor_tile(context: Context, product: Contraction, facts: Facts) -> Shape |
     dtypes = {_narrow(factor).dtype for factor in (product.left, product.right)}
     if not context.gpu.tensor_cores or product.total.dtype != FLOAT32 or dtypes not in ({FLOAT16}, {BFLOAT16}):
         return None
-    large, small = (Shape(*shape) for shape in tuning.TENSOR_TILES)
+    large, lesser = (Shape(*shape) for shape in tuning.TENSOR_TILES)
     tiles = ceildiv(volume(product.rows), large.rows) * ceildiv(volume(product.columns), large.columns)
-    filled = all(exceeds(volume(side), small.rows, facts) for side in (product.rows, product.columns))
-    return large if filled and exceeds(tiles * volume(product.batch), context.gpu.units * 3 // 4, facts) else small
+    filled = all(exceeds(volume(side), lesser.rows, facts) for side in (product.rows, product.columns))
+    return large if filled and exceeds(tiles * volume(product.batch), context.gpu.units * 3 // 4, facts) else lesser
 
 
 class TensorProduct:
@@ -91,12 +92,12 @@ class TensorProduct:
         what = f"matrix product in tiles of {self.shape.rows} x {self.shape.columns}, on tensor cores"
         return self.tiling.kernel(self.threads, self.sums, (loop, *self.finish()), self.tiles, what)
 
-    def position(self, operand: Operand, stage: Index, row: Index, piece: Index) -> Index:
+    def at_piece(self, operand: Operand, stage: Index, row: Index, piece: Index, body: Callable[[Index], Body]) -> Body:
+        """Statements that use the position of a piece in a tile."""
         rows, length = operand.in_memory_order(self.shape.depth)[1]
         pieces = length // PIECE
-        rotation = row % 8 // max(8 // pieces, 1)
-        turned = (piece + rotation) % pieces if pieces <= 8 else piece // 8 * 8 + (piece + rotation) % 8
-        return (stage * rows + row) * length + turned * PIECE
+        swizzled = small(piece) ^ small(row % 8 // max(8 // pieces, 1))
+        return trusted(self.context, swizzled, pieces, lambda at: body((stage * rows + row) * length + at * PIECE))
 
     def fill(self, operand: Operand, tile: Container) -> Body:
         context = self.context
@@ -104,7 +105,6 @@ class TensorProduct:
         pieces = length // PIECE
         step, element = context.axis("step", rows * pieces // self.count), context.axis("e", PIECE)
         row, piece = step.at * (self.count // pieces) + self.threads.at // pieces, self.threads.at % pieces
-        start = self.position(operand, self.tiling.turn.at % self.shape.stages, row, piece)
 
         def at(offset: Index) -> Expr:
             return Substitute({slow.name: row, fast.name: piece * PIECE + offset}).expression(_narrow(operand.value))
@@ -113,29 +113,38 @@ class TensorProduct:
             ends = ((row, slow.extent, rows), (piece * PIECE + offset, fast.extent, length))
             return [below(index, extent) for index, extent, whole in ends if extent != whole]
 
-        copy, zero = (Tasklet(tile.at(start + element.at), v) for v in (at(element.at), constant(0, self.dtype)))
-        body = unrolled(element, when(inside(element.at), (copy,), (zero,)))
-        match _narrow(operand.value), at(0):
-            case Read(memlet=memlet), Read(memlet=first) if not memlet.indirections:
-                if stride_of(memlet.linear, fast.name) == 1 and context.is_aligned(first, PIECE, self.facts):
-                    body = when(inside(PIECE - 1), (AsyncMove(tile.at(start), read(first)),), body)
-        return unrolled(step, body)
+        def copy(start: Index) -> Body:
+            value, zero = (Tasklet(tile.at(start + element.at), v) for v in (at(element.at), constant(0, self.dtype)))
+            slowly = unrolled(element, when(inside(element.at), (value,), (zero,)))
+            match _narrow(operand.value), at(0):
+                case Read(memlet=memlet), Read(memlet=first) if not memlet.indirections:
+                    if stride_of(memlet.linear, fast.name) == 1 and context.is_aligned(first, PIECE, self.facts):
+                        return when(inside(PIECE - 1), (AsyncMove(tile.at(start), read(first)),), slowly)
+            return slowly
+
+        return unrolled(step, self.at_piece(operand, self.tiling.turn.at % self.shape.stages, row, piece, copy))
+
+    def load(self, side: int, fragments: Container, stage: Index, k: Index) -> Body:
+        """The four matrices of the left factor go down the rows first, and those of the right down the depth."""
+        operand, tile = self.tiling.operands[side], self.tiles[side]
+        block = self.context.axis("block", (self.high, self.wide // 2)[side])
+        low, high, line = self.lane // 8 % 2, self.lane // 16, self.lane % 8
+        along, deep = (low, high) if side == 0 else (high, low)
+        along, deep = self.corner[side] // PIECE + 2 * block.at + along, 2 * k + deep
+        row, piece = (along * 8 + line, deep) if operand.along_depth else (deep * 8 + line, along)
+
+        def load(start: Index) -> Body:
+            return (
+                LoadFragments(fragments.at(4 * block.at), read(tile.at(start)), transposed=not operand.along_depth),
+            )
+
+        return unrolled(block, self.at_piece(operand, stage, row, piece, load))
 
     def multiply(self, stage: Index) -> Body:
         context, word = self.context, np.dtype(np.uint32)
         k = context.axis("k", self.shape.depth // FRAGMENT)
         fragments = context.array("left", word, 4 * self.high), context.array("right", word, 2 * self.wide)
-        low, high, line = self.lane // 8 % 2, self.lane // 16, self.lane % 8
-        body: Body = ()
-        for side, (operand, tile) in enumerate(zip(self.tiling.operands, self.tiles, strict=True)):
-            # The four matrices of the left factor go down the rows first, and those of the right down the depth.
-            block = context.axis("block", (self.high, self.wide // 2)[side])
-            along, deep = (low, high) if side == 0 else (high, low)
-            along, deep = self.corner[side] // PIECE + 2 * block.at + along, 2 * k.at + deep
-            row, piece = (along * 8 + line, deep) if operand.along_depth else (deep * 8 + line, along)
-            source = read(tile.at(self.position(operand, stage, row, piece)))
-            load = LoadFragments(fragments[side].at(4 * block.at), source, transposed=not operand.along_depth)
-            body += unrolled(block, (load,))
+        body = self.load(0, fragments[0], stage, k.at) + self.load(1, fragments[1], stage, k.at)
         i, j = context.axis("i", self.high), context.axis("j", self.wide)
         total = self.sums.at(4 * (i.at * self.wide + j.at))
         multiply = TileMultiply(total, fragments[0].at(4 * i.at), fragments[1].at(2 * j.at), self.dtype.name)

@@ -20,7 +20,7 @@ SERIAL = 256  # operations that one thread does in that time
 CHUNK = 8192  # elements of a long row that go to one work-group
 LONG_ROW = 1 << 17  # is cut into chunks however many rows there are
 COLUMNS = 32  # that one work-group walks down side by side
-COLUMN_STEPS = 32  # elements of a long column that go to one thread
+COLUMN_STEPS = 64  # elements of a long column that go to one thread
 SUM_BLOCK = 1024  # terms that one thread may add one after another
 
 TRANSPOSED_TILE = 64
@@ -28,11 +28,12 @@ TRANSPOSED_TILE = 64
 # A matrix product's tile, by the length of one side: the threads along that side, and the elements for each.
 TILE_SIDES = {16: (8, 2), 32: (8, 4), 64: (16, 4), 128: (16, 8)}
 TILE_DEPTH = 16
+BAND = 8  # rows of tiles that run together, so that they share operands in the cache
 THINNEST = 4  # a product with fewer rows or columns is a set of dot products
 SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
 
 # On tensor cores: the rows and columns of a tile, those of one warp's part, its depth and the tiles under way.
-TENSOR_TILES = ((128, 128, 64, 64, 32, 2), (64, 64, 32, 32, 32, 4))
+TENSOR_TILES = ((128, 128, 64, 64, 32, 3), (64, 64, 32, 32, 32, 4))
 
 SORTED_BY_THREAD = 8  # elements; a power of two
 SORTED_BY_GROUP = 4096

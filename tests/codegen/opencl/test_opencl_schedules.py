@@ -97,7 +97,7 @@ CASES = {
     "scan columns": (lambda x: np.cumsum(x, axis=0), lambda: (integers(100, 40),), "each column"),
     "scan everything": (lambda x: np.cumsum(x), lambda: (integers(40_003),), "then"),
     "matmul ragged": (lambda a, b: np.maximum(a @ b, 0), lambda: (floats(70, 37), floats(37, 45)), "tiles of 64 x 64"),
-    "matmul large": (lambda a, b: a @ b.T, lambda: (floats(512, 20), floats(516, 20)), "tiles of 128 x 128"),
+    "matmul large": (lambda a, b: a @ b.T, lambda: (floats(896, 20), floats(900, 20)), "tiles of 128 x 128"),
     "matmul deep": (lambda a, b: a.T @ b, lambda: (floats(1024, 16), floats(1024, 20)), "then"),
     "matmul batch": (lambda a, b: a @ b, lambda: (integers(20, 16, 16), integers(20, 16, 16)), "tiles of 16 x 16"),
     "matvec": (lambda a, x: a @ x, lambda: (floats(50, 600), floats(600)), "each row"),
