@@ -1,4 +1,4 @@
-"""Runs random programs, each in a process of its own, and prints those that fail, made as short as will still fail.
+"""Runs random programs, in other processes, and prints those that fail, made as short as will still fail.
 
 python -m tests.fuzzing --start 0 --count 20000
 """
@@ -21,20 +21,22 @@ import sdfg
 
 from .trials import trial
 
-TIME_LIMIT = {"cpu": 15, "opencl": 60}  # seconds of CPU for one trial
+TIME_LIMIT = {"cpu": 15, "opencl": 60}  # seconds of CPU
+BATCH = 12  # trials share a process, and get one each only if it fails
 MEMORY_LIMIT = 8 << 30
 M_PERTURB = -6  # glibc then fills what it allocates, so that memory which was never written does not pass for zeros
 
 
-def isolated(case):
-    """The number of calls that were right, or else the kind of failure and its description."""
+def isolated(*cases):
+    """The number of calls that were right in each, or else the kind of failure and its description."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
-        resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT[case.target], TIME_LIMIT[case.target] + 1))
-        if case.target == "cpu":  # a GPU's driver reserves far more addresses than this
+        seconds = TIME_LIMIT[cases[0].target] + len(cases)
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
+        if cases[0].target == "cpu":  # a GPU's driver reserves far more addresses than this
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
         try:
-            verdict = case.run()
+            verdict = [case.run() for case in cases]
         except BaseException as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             verdict = f"{type(error).__name__} in {Path(place.filename).name}", traceback.format_exc(-7)[-2500:]
@@ -81,15 +83,21 @@ def main():
     faulthandler.register(signal.SIGXCPU, chain=True)
 
     deadline, clean, calls, failed = time.monotonic() + options.seconds, 0, 0, []
-    for seed in options.seeds or range(options.start, options.start + options.count * options.step, options.step):
-        case = trial(seed, options.target)
-        verdict = isolated(case)
-        if isinstance(verdict, tuple):
-            case, (kind, description) = shortened(case, verdict, options.shorten)
-            print(f"# seed {seed}: {kind}\n{case}\n{description}", flush=True)
+    seeds = options.seeds or range(options.start, options.start + options.count * options.step, options.step)
+    for start in range(0, len(seeds), BATCH):
+        cases = {seed: trial(seed, options.target) for seed in seeds[start : start + BATCH]}
+        together = isolated(*cases.values())
+        for number, (seed, case) in enumerate(cases.items()):
+            verdict = [together[number]] if isinstance(together, list) else isolated(case)
+            if isinstance(verdict, tuple):
+                case, (kind, description) = shortened(case, verdict, options.shorten)
+                print(f"# seed {seed}: {kind}\n{case}\n{description}", flush=True)
+                failed.append(seed)
+            else:
+                clean, calls = clean + bool(verdict[0]), calls + verdict[0]
+        if isinstance(together, tuple) and failed[-1:] < [seeds[start]]:
+            print(f"# seeds {list(cases)} fail only together: {together[0]}\n{together[1]}", flush=True)
             failed.append(seed)
-        else:
-            clean, calls = clean + bool(verdict), calls + verdict
         if time.monotonic() > deadline:
             break
     print(f"{clean} programs were right in {calls} calls, up to seed {seed}; failed: {failed}")

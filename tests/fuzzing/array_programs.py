@@ -254,8 +254,8 @@ def array_program(random):
     writer, front = Writer(random), random.choice(("symbolic", "symbolic", "fixed", "jit", "dynamic"))
     tables = [templates.VIEWS, templates.MOVES, templates.DISCRETE, templates.ROUNDING]
     tables += [templates.POINTWISE, templates.REDUCTIONS, templates.PRODUCTS] * 2
-    if mutating := random.random() < 0.4:
-        tables += [templates.WRITES] * 4 + [templates.CONTROL] * (4 if front in ("jit", "dynamic") else 0)
+    if mutating := random.random() < (0.7 if front in ("jit", "dynamic") else 0.4):
+        tables += [templates.WRITES] * 4 + [templates.CONTROL] * (10 if front in ("jit", "dynamic") else 0)
     writer.input(
         Input(random.choice(DTYPES), tuple(writer.size() for _ in range(random.choice((1, 2, 2, 2, 3, 3, 4)))))
     )

@@ -70,6 +70,8 @@ class _Interpreter:
             if not 0 <= at < self.index(size):
                 raise IndexError
             position += at * self.index(stride)
+        if not 0 <= position < len(self.memory[memlet.container]):
+            raise IndexError
         return position
 
     def value(self, node):

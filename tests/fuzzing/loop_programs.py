@@ -136,6 +136,8 @@ class Writer:
         index = tuple(self.pins.get((name, axis)) or self.index(size) for axis, size in enumerate(view.shape))
         if len(view.shape) > 1 and self.chance(0.1):
             view, index = View(view.shape[::-1], view.strides[::-1]), index[::-1]
+        if view.shape and self.chance(self.wild):
+            view = dataclasses.replace(view, offset=self.random.choice((-1, 1, view.strides[0])))
         memlet = Memlet(name, self.dtype, view, index, self.totals.get(name, combine))
         if name in self.lengths and not memlet.indirections and self.chance(0.6):
             return Container(name, Pointer(self.dtype)).at(memlet.linear, combine=combine)
@@ -281,7 +283,9 @@ class Writer:
         if roll < 0.82:
             name, size = self.fresh("n"), self.extent()[1]
             body, _ = self.inside([(symbol(name), size)], lambda: self.body(depth + 1, can_break), with_locals=False)
-            return (Let(name, expr.apply("mod", number, index_value(size)), body),)
+            clipped = expr.apply("max", expr.apply("min", number, index_value(size - 1)), 0)
+            values = (expr.apply("mod", number, index_value(size)), clipped, number if self.wild else clipped)
+            return (Let(name, self.random.choice(values), body),)
         counter = Container(self.fresh("c"), Scalar(INT64))
         self.containers.append(counter)
         left = read(counter.at())

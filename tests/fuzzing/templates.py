@@ -70,6 +70,7 @@ PRODUCTS = _lines("""
     np.maximum({x} @ {right} + 1, 0)
     np.maximum({x} @ {x}.mT, 0) @ {same}
     ({x} @ {right}).max(-1)
+    ((s := {x} @ {right}) - s.max(-1, keepdims=True)) @ {right}.mT
     np.tensordot({x}, {same}, ([0, -1], [0, -1]))
     np.einsum('...ij,...ik->...kj', {x}, {same})
     np.einsum('i...j,jk->k...i', {x}, {right})
@@ -122,9 +123,11 @@ WRITES = _lines("""
     {x}[...] += {x}.T
     {x}[...] -= {x}.max({axis}, keepdims=True)
     {x}[...] = {x} @ {right}
+    {x}[...] -= {x}[..., :1] * {x}[-1]
     {x}[{same} > 0] = 2
     np.cumsum({x}, {axis}, {x}.dtype, out={x})
-    np.add.at({x}, {first_index}, 1)
+    np.add.at({x}, {first_index}, {x}.dtype.type(1))
+    {x}[..., ::-1] = {same} * {same}
     {x}[{first_index}] = {same}[{first_index}] * 2
     {x}[{first_index}[0]] = {same}[-1]
     np.put_along_axis({x}, {indices}, 3, {axis})
@@ -145,6 +148,14 @@ CONTROL = _lines("""
     for t in range({x}.shape[0]):;     {x}[:t] = np.minimum({same}[:t] @ ({same}[:t].mT @ {same}[:t]), 2)
     for t in range({x}.shape[0]):;     {x}[t] = {same}[: abs(int({same}[t].sum()))].sum(0)
     for t in range({x}.shape[0]):;     while {x}[t].max() > 0:;         {x}[t] = np.maximum({x}[t], 1) - 1
+    for t in range({x}.shape[0]):;     {x}[t + 1 :, t + 1 :] -= np.sign({x}[t + 1 :, t, None] * {x}[t, t + 1 :])
+    for t in range({x}.shape[0]):;     {x}[...] = np.minimum({x}, np.abs({x}[:, t, None] + {x}[t]))
+    for t in range({x}.shape[0]):;     for u in range(t):;         {x}[t, t] -= {x}[t, u] * {same}[u, t]
+    for t in range({x}.shape[0]):;     for u in range({first_index}[0], {first_index}[-1]):;         {x}[t] += {same}[u]
+    for t in range({x}.shape[0] // 2):;     {x}[t] = {same}[t + {first_index}[0] // 2]
+    for t in range({x}.shape[0]):;     {x}[t] = {same}[{first_index}[0] : {first_index}[-1]].sum(0, {x}.dtype)
+    m = {x}.min(); for t in range({x}.shape[0]):;     m = max(m, {same}[t].sum(dtype={x}.dtype)); {x}[0] = m
+    n = 0; for t in range({x}.shape[0]):;     if {same}[t].max() > 1:;         {x}[n] = {same}[t];         n += 1
     for t in range(3):;     {x}[1:-1] = {x}[2:] - {x}[:-2]
     if {same}.sum() > 0:;     {x}[...] += {same}; else:;     {x}[...] = {same}
 """)
