@@ -60,9 +60,15 @@ def _schedule(body: Body) -> str:
 
 def _operations(statement: Statement) -> tuple[str, ...]:
     names = ["matmul"] if isinstance(statement, Map) and any(contractions(statement)) else []
+    sources = (source for inner in walk((statement,)) for source in (inner.source, *getattr(inner, "inlined", ())))
+    names += (source.kernel for source in sources if source and source.kernel)
     for inner in walk((statement,)):
         names += (node.function for value in inner.expressions for node in value.nodes() if isinstance(node, Apply))
-        names += (_REDUCTIONS.get(memlet.combine, memlet.combine) for memlet in inner.stores if memlet.combine)
+        names += (
+            _REDUCTIONS.get(memlet.combine, memlet.combine)
+            for memlet in inner.stores
+            if memlet.combine and memlet.index is not None
+        )
     return tuple(dict.fromkeys(names)) or ("copy",)
 
 

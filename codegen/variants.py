@@ -127,7 +127,8 @@ def _decode(entry: dict[str, Any]) -> Variant:
 
 def _kernel(entry: dict[str, Any]) -> KernelReport:
     fields = {name: _tuples(value) for name, value in entry.items()}
-    return KernelReport(**fields | {"counts": tuple(map(_index, entry["counts"]))})
+    fields["counts"] = tuple(map(_index, entry["counts"]))
+    return KernelReport(**fields)
 
 
 def _tuples(value: Any) -> Any:

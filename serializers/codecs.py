@@ -88,6 +88,7 @@ def plain(kind: type, what: str, schema: Schema) -> Codec:
 
 
 TEXT = plain(str, "a string", {"type": "string"})
+BOOLEAN = plain(bool, "true or false", {"type": "boolean"})
 INTEGER = plain(int, "an integer", {"type": "integer"})
 
 

@@ -22,8 +22,10 @@ from sdfg.ir.nodes import (
     Tasklet,
     While,
 )
+from sdfg.ir.threads import ATOMICS, Atomic, Barrier, Discard, Grid, Print
 from sdfg.ir.types import Array, Pointer, Scalar, Shape, Type, View, row_major
 from sdfg.serializers.codecs import (
+    BOOLEAN,
     DEFINITIONS,
     INTEGER,
     TEXT,
@@ -215,21 +217,41 @@ def _evaluating(cls: type[Statement], **fields: Codec | Optional) -> tuple[type,
     )
 
 
-def _library_node(operator: str, attributes: dict[str, Any], **rest: Any) -> LibraryNode:
-    return LibraryNode(library.create(operator, attributes), **rest)
+def _library_node(operator: str, attributes: dict[str, Any], program: Graph | None, **rest: Any) -> LibraryNode:
+    return LibraryNode(library.create(operator, attributes | ({"program": program} if program else {})), **rest)
+
+
+def _library_node_parts(node: LibraryNode) -> dict[str, Any]:
+    assert isinstance(node.operator, library.Operator)
+    attributes = node.operator.attributes
+    program = attributes.pop("program") if isinstance(node.operator, library.Kernel) else None
+    return {**vars(node), "operator": node.operator.saved_name, "attributes": attributes, "program": program}
+
+
+_PROGRAM = record(
+    lambda name, containers, body: Graph(name, containers, body),
+    lambda graph: {**vars(graph), "containers": graph.declarations},
+    name=TEXT,
+    containers=sequence(CONTAINER),
+    body=BODY,
+)
 
 
 _LIBRARY_NODE = record(
     _library_node,
-    lambda node: {**vars(node), "operator": node.operator.saved_name, "attributes": node.operator.attributes},
+    _library_node_parts,
     source=Optional(SOURCE, None),
     operator=TEXT,
     attributes=ATTRIBUTES,
     inputs=sequence(CONNECTION),
     outputs=sequence(CONNECTION),
+    program=Optional(_PROGRAM, None),  # of a work-item kernel
 )
 _OUTPUT = record(_memlet, _memlet_parts, **_ELEMENT, combine=_COMBINE)
+_TARGET = record(_memlet, _memlet_parts, **_ELEMENT, combine=one_of(ATOMICS))
 _LOCALS = Optional(sequence(TEXT), ())
+_AXES = sequence(record(Axis, name=TEXT, extent=INDEX))
+_FLAG = Optional(BOOLEAN, False)
 _TILE = record(
     lambda axis, size: (axis, size), lambda tile: {"axis": tile[0], "size": tile[1]}, axis=TEXT, size=INTEGER
 )
@@ -240,15 +262,18 @@ STATEMENTS = {
     "block": _plain(Block, body=BODY),
     "library_node": (LibraryNode, _LIBRARY_NODE),
     "tasklet": _evaluating(Tasklet, value=EXPRESSION, output=_OUTPUT, inlined=Optional(sequence(SOURCE), ())),
-    "map": _plain(
-        Map, axes=sequence(record(Axis, name=TEXT, extent=INDEX)), locals=_LOCALS, schedule=_SCHEDULE, body=BODY
-    ),
+    "map": _plain(Map, axes=_AXES, locals=_LOCALS, schedule=_SCHEDULE, independent=_FLAG, body=BODY),
     "for": _plain(For, name=TEXT, start=INDEX, stop=INDEX, step=INTEGER, locals=_LOCALS, body=BODY),
     "while": _evaluating(While, condition=EXPRESSION, locals=_LOCALS, body=BODY),
     "if": _evaluating(IfElse, condition=EXPRESSION, body=BODY, otherwise=Optional(BODY, ())),
     "let": _evaluating(Let, name=TEXT, value=EXPRESSION, body=BODY),
     "break": _plain(Break),
     "check": _evaluating(Check, condition=EXPRESSION, error=one_of(ERRORS), message=TEXT),
+    "grid": _plain(Grid, axes=_AXES, threads=_AXES, locals=_LOCALS, shared=_LOCALS, volatile=_LOCALS, body=BODY),
+    "barrier": _plain(Barrier, everything=_FLAG),
+    "atomic": _evaluating(Atomic, target=_TARGET, operands=sequence(EXPRESSION), old=_OUTPUT),
+    "print": _evaluating(Print, texts=sequence(TEXT), values=sequence(EXPRESSION)),
+    "discard": _plain(Discard, container=TEXT),
 }
 _STATEMENT = named("statement", "Statements run in order.", tagged("statement", STATEMENTS))
 

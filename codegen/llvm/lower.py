@@ -9,6 +9,7 @@ from sdfg.codegen.llvm.emit.host import run_function
 from sdfg.codegen.llvm.emit.statements import Emitter
 from sdfg.codegen.llvm.emit.tasks import NAME
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
@@ -36,7 +37,7 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
         elif optimize:
             kernels.append(scheduler.body((statement,), facts, threads=True))
         else:
-            kernels.append(accurate_sums((statement,), declarations, facts))
+            kernels.append(plain_grids(accurate_sums((statement,), declarations, facts), declarations, facts))
     debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
 
     started = time.perf_counter()

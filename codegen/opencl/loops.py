@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sdfg.ir.expr import Expr, Memlet, index_value
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.types import Shape
 
 
@@ -19,6 +19,7 @@ class Kernel(Loop):
     threads: Axis  # of one group; a constant number
     body: Body
     shared: tuple[str, ...] = field(default=(), kw_only=True)
+    volatile: tuple[str, ...] = field(default=(), kw_only=True)
     description: str = field(kw_only=True, compare=False)
 
     @property
@@ -28,13 +29,6 @@ class Kernel(Loop):
     @property
     def bound(self) -> tuple[str, ...]:
         return (self.groups.name, self.threads.name)
-
-
-@dataclass(frozen=True)
-class Barrier(Statement):
-    """All threads of a group wait here, and then see what the others wrote: to shared memory, or to `everything`."""
-
-    everything: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,7 +115,3 @@ def when(conditions: list[Expr], body: Body, otherwise: Body = ()) -> Body:
 
 def below(index: Index, limit: Index) -> Expr:
     return index_value(index) < index_value(limit)
-
-
-def has_barriers(body: Body) -> bool:
-    return any(isinstance(statement, Barrier) for statement in walk(body))

@@ -55,6 +55,22 @@ class TracingBuilder(Builder):
         yield
         self.place = here
 
+    @contextmanager
+    def apart(self) -> Iterator[dict[str, Container]]:
+        """Record statements that are no part of this graph. Their transients leave it too, for the dict."""
+        here, known, made = self.place, len(self._containers), dict[str, Container]()
+        self.place = (Level(None, [], self.facts), Level(None, [], self.facts))  # two, so requirements are checks
+        try:
+            yield made
+        finally:
+            self.place = here
+            made.update(
+                (name, each) for name, each in list(self._containers.items())[known:] if each.role == "transient"
+            )
+            for name in made:
+                del self._containers[name]
+                self._homes.pop(name, None)
+
     def enter(self, header: Compound) -> Scope:
         """Open a scope. It lasts until `place` is set to somewhere outside it."""
         scope = Scope(replace(header, source=user_source()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -104,12 +105,12 @@ class Tracer:
         results = Results(self)
         recipe = results.recipe(returned)
         graph = results.finish()
-        self._refuse_hazards(graph)
+        self.refuse_hazards(graph)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe)
 
-    def _refuse_hazards(self, graph: Graph) -> None:
+    def refuse_hazards(self, graph: Graph) -> None:
         for stale, written, source in self.aliases.hazards(graph):
             merged = [self.aliases.sites[name] for name in (written, stale) if name in self.aliases.sites]
             message = (
@@ -122,12 +123,15 @@ class Tracer:
             raise UnsupportedError(message)
 
 
+active_tracer: ContextVar[Tracer] = ContextVar("active_tracer")  # for kernels, whose bodies it traces too
+
+
 def _settled(call: Call, history: History, choices: Choices) -> Trace:
     resized = len(history.resized)
     widenings = history.widenings
     while True:
         tracer = Tracer(call, history, choices)
-        token = active_builder.set(tracer.builder)
+        token, outer = active_builder.set(tracer.builder), active_tracer.set(tracer)
         try:
             traced = tracer.run()
         except Tracer.Restart as restart:
@@ -135,6 +139,7 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
             continue
         finally:
             active_builder.reset(token)
+            active_tracer.reset(outer)
             vars(tracer).clear()  # its cycles would keep the arguments alive until the next collection
         if history.widenings > widenings or len(history.resized) == resized:
             return traced

@@ -129,7 +129,7 @@ class OperatorNode(Node):
         for name, connection in (*inputs.items(), *outputs.items()):
             memlets[name] = connection.memlet(functools.partial(self._default_view, name, connection, memlets))
         first, second = (tuple((name, memlets[name]) for name in side) for side in (inputs, outputs))
-        return (LibraryNode(self.operator, first, second, source=self.source),)
+        return (LibraryNode(self.operator.resolved(memlets), first, second, source=self.source),)
 
     def _default_view(self, name: str, connection: Connection, memlets: Mapping[str, Memlet]) -> View:
         container = connection.container

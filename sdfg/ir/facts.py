@@ -184,7 +184,9 @@ class Facts:
             return index >= 0
         if not index.symbols.isdisjoint(self.ranges):
             bound = self.lowest(index)
-            if bound is not None and self._prove(bound, depth):
+            if bound is None:  # symbols from data stay, for the margins that are known of them
+                bound = self.lowest(index, (name for name, ends in self.ranges.items() if None not in ends))
+            if bound is not None and bound != index and self._prove(bound, depth):
                 return True
         elif self._plainly_nonnegative(index):
             return True

@@ -22,8 +22,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from sdfg.ir.expr import Expr, Memlet, as_index
-from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.expr import Apply, Expr, Memlet, as_index
+from sdfg.ir.index import Index, Poly, maximum, symbol, symbols_of
 from sdfg.ir.lazy import lazy
 from sdfg.ir.types import Shape
 
@@ -342,6 +342,10 @@ class Let(Compound):
     @property
     def limits(self) -> tuple[Index | None, Index | None]:
         """The least and the greatest value of the symbol, where they are known."""
+        match self.value:
+            case Apply(_, "max", (Apply(_, "min", (_, top)), bottom)):
+                low, high = as_index(bottom), as_index(top)
+                return low, None if low is None or high is None else maximum(low, high)
         return as_index(self.value), as_index(self.value)
 
     @property

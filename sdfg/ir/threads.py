@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.nodes import Axis, Body, Loop, Statement
+from sdfg.ir.nodes import Axis, Body, Loop, Source, Statement
 from sdfg.ir.types import DType, Shape
 
 _INTEGERS = ("int32", "uint32", "int64", "uint64")
@@ -39,6 +39,7 @@ class Grid(Loop):
     body: Body
     shared: tuple[str, ...] = field(default=(), kw_only=True)
     volatile: tuple[str, ...] = field(default=(), kw_only=True)  # locals that are read from memory at every use
+    declared: tuple[Source | None, ...] = field(default=(), kw_only=True, compare=False)  # where `shared` were made
 
     has_effects = True
 

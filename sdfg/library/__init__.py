@@ -3,6 +3,7 @@
 from sdfg.library.elementwise import Elementwise, Iota
 from sdfg.library.errors import DeclinedError
 from sdfg.library.indexing import Gather, Scatter
+from sdfg.library.kernel import Kernel
 from sdfg.library.operator import Implementation, Operator, check_node
 from sdfg.library.reductions import Contract, Matmul, Reduce, Scan
 from sdfg.library.registry import create, node, register
@@ -15,6 +16,7 @@ __all__ = [
     "Gather",
     "Implementation",
     "Iota",
+    "Kernel",
     "Matmul",
     "Operator",
     "Reduce",

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sdfg.errors import GraphError
+from sdfg.ir.graph import Graph
 from sdfg.ir.index import Poly
 from sdfg.ir.symbolic import to_index
 from sdfg.ir.types import to_dtype
@@ -53,6 +54,7 @@ _LEAVES: dict[Any, tuple[str, Callable[[Any], Any]]] = {
     float: ("a float", _float),
     str: ("a str", lambda value: str(_instance(value, str))),
     np.dtype: ("a dtype", _dtype),
+    Graph: ("a graph", lambda value: _instance(value, Graph)),
 }
 
 

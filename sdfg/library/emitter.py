@@ -8,7 +8,7 @@ def expand(self, emit, x, y):
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -110,6 +110,12 @@ class Emitter:
         self.names.taken.add(container.name)
         if container.role == "transient":
             self._scopes[-1].locals.append(container.name)
+
+    def adopt(self, containers: Iterable[Container], body: Body) -> None:
+        """Add the containers of statements that were made elsewhere, whose loops own some of them."""
+        private = frozenset[str]().union(*(statement.private for statement in body))
+        for container in containers:
+            self.containers.append(container) if container.name in private else self.declare(container)
 
     def transient(self, dtype: Any, shape: Any = (), name: str = "tmp", strides: Shape | None = None) -> Buffer:
         """Memory that is not yet written. Inside a map or loop, each iteration has its own."""

@@ -3,7 +3,7 @@
 import dataclasses
 import importlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 from sdfg.errors import GraphError
@@ -16,6 +16,7 @@ BUILT_IN = "sdfg."  # the prefix of built-in operators' saved names
 Class = TypeVar("Class", bound=type[Operator])
 
 _REGISTERED: dict[str, type[Operator]] = {}
+KERNELS: dict[str, Callable[..., Operator]] = {}  # the latest of each name. Files hold their bodies, and not these
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -103,6 +104,8 @@ def create(saved_name: str, attributes: Mapping[str, Any]) -> Operator:
 
 def node(name: str, /, **attributes: Any) -> Operator:
     """Any operator by name, for `Builder.add_library_node`. A user's own hides a built-in, but for `"sdfg.name"`."""
+    if name in KERNELS and name not in _REGISTERED:
+        return KERNELS[name](**attributes)
     importlib.import_module("sdfg.ops")
     hidden = name in _REGISTERED or BUILT_IN + name not in _REGISTERED
     return create(name if hidden else BUILT_IN + name, attributes)

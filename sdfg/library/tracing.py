@@ -93,12 +93,7 @@ def traced_body(
             tensor(buffer, writeable=True).assign(results[position])
 
     graph = fragment.graph()
-    private = frozenset().union(*(statement.private for statement in graph.body))
-    for name, container in graph.containers.items():
-        if name in private:
-            emit.containers.append(container)
-        elif name not in operands:
-            emit.declare(container)
+    emit.adopt((container for container in graph.declarations if container.name not in operands), graph.body)
     for requirement in graph.requirements:
         emit.require(*requirement)
     return splice(graph.body, lambda statement: (replace(statement, source=emit.source),))

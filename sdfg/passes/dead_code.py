@@ -34,7 +34,7 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
         for position, statement in reversed(list(enumerate(body))):
             if exits(statement):
                 live |= needed
-            elif live.isdisjoint(statement.writes) and not may_raise(statement):
+            elif live.isdisjoint(statement.writes) and not statement.has_effects and not may_raise(statement):
                 continue
             if len(statement.children) > 1 or any(child.children for child in statement.children):
                 after = live.intersection(statement.writes)

@@ -10,7 +10,7 @@ from typing import Any
 
 from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
-from sdfg.ir.graph import Graph, Requirement
+from sdfg.ir.graph import Container, Graph, Requirement
 from sdfg.ir.index import substitute, symbol, symbols_of
 from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
 from sdfg.ir.rewrite import Names, Substitute
@@ -19,6 +19,7 @@ from sdfg.ir.types import Array
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.errors import DeclinedError
 from sdfg.library.formats import conversions
+from sdfg.library.kernel import Kernel
 from sdfg.library.operator import Implementation, Operator, type_of
 from sdfg.passes.lifetimes import house_transients
 
@@ -90,6 +91,9 @@ class _Expansion:
         if is_kept:
             inward, outward = (tuple((name, buffers[name].memlet) for name in side) for side in (inputs, outputs))
             emit.add(replace(node, inputs=inward, outputs=outward))
+        elif isinstance(operator, Kernel):
+            body = operator.expand(emit, list(filter(None, (*operands, *results))), lambda n: self.container(n).view)
+            _Expansion(emit, self.target, self.sizes, (), self.graph).body(body, _every)  # its threads keep nothing
         elif implementation.compute is not None:
             from sdfg.library.tracing import traced_body  # the builder imports this module
 
@@ -103,8 +107,10 @@ class _Expansion:
     def stands_alone(self, memlet: Memlet, node: LibraryNode) -> bool:
         """Is it all of a container that no other connector uses?"""
         name = memlet.container
-        container = self.graph.containers.get(name) or next(c for c in self.emit.containers if c.name == name)
-        return memlet.view == container.view and sum(m.container == name for m in node.memlets.values()) == 1
+        return memlet.view == self.container(name).view and sum(m.container == name for m in node.memlets.values()) == 1
+
+    def container(self, name: str) -> Container:
+        return self.graph.containers.get(name) or next(c for c in self.emit.containers if c.name == name)
 
     def choose(self, operator: Operator, node: LibraryNode) -> tuple[Implementation, dict[str, Array]]:
         """The first implementation that does not decline, and the conversions that it needs."""

@@ -6,7 +6,8 @@
 A container that is first combined into starts from that function's identity, and any other from zero.
 """
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from sdfg.ir.access import accesses
@@ -14,8 +15,15 @@ from sdfg.ir.coverage import Box, join, whole, written
 from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Axis, Body, Loop, Map, Statement, Tasklet
-from sdfg.ir.rewrite import Names
+from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet
+from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.threads import Discard, Grid
+
+
+def _inside_only(statement: Statement) -> frozenset[str]:
+    if not isinstance(statement, Let | IfElse):
+        return frozenset()
+    return statement.touches.difference(memlet.container for memlet in statement.loads)
 
 
 def initialize(graph: Graph, facts: Facts) -> Graph:
@@ -28,7 +36,12 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
         tasklet = Tasklet(container.at(*(axis.at for axis in axes)), start, source=first.source if first else None)
         return Map(axes, (tasklet,), source=tasklet.source) if axes else tasklet
 
-    def scope(body: Body, owned: Iterable[str], facts: Facts) -> Body:
+    def scope(body: Body, owned: Collection[str], facts: Facts) -> Body:
+        # A transient that only one binding or branch touches is started in there.
+        users = Counter(name for statement in body for name in statement.touches)
+        transients = {name for name in owned if users[name] == 1 and graph.containers[name].role == "transient"}
+        inner = [_inside_only(each) & transients for each in body]
+        owned = set(owned).difference(*inner)
         boxes: dict[str, list[Box]] = {name: [] for name in owned}  # of the containers that are not yet whole
         firsts: dict[str, int] = {}
         undefined = set()
@@ -36,7 +49,9 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
             for name in boxes.keys() & statement.touches:
                 firsts.setdefault(name, position)
                 container = graph.containers[name]
-                if name in statement.reads:
+                if isinstance(statement, Discard):
+                    boxes[name].append(whole(container))
+                elif name in statement.reads:
                     undefined.add(name)
                 else:
                     join(boxes[name], written(statement, container, facts))
@@ -50,15 +65,18 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
             fills.setdefault(firsts.get(name, len(body)), []).append(fill(graph.containers[name], first, facts))
         result: list[Statement] = []
         for position, statement in enumerate(body):
-            result += (*fills.get(position, ()), visit(statement, facts))
+            result += (*fills.get(position, ()), visit(statement, inner[position], facts))
         return (*result, *fills.get(len(body), ()))
 
-    def visit(statement: Statement, facts: Facts) -> Statement:
-        if not statement.private:
+    def visit(statement: Statement, owned: Collection[str], facts: Facts) -> Statement:
+        if not statement.private and not owned:
             return statement
-        owned = statement.locals if isinstance(statement, Loop) else ()
+        owned = statement.locals if isinstance(statement, Loop) else owned
+        if isinstance(statement, Grid):  # the targets clear what its threads share
+            owned = tuple(name for name in owned if name not in statement.shared)
         return facts.descend(statement, lambda body, within: scope(body, owned, within))
 
     private = frozenset().union(*(statement.private for statement in graph.body))
-    owned = (c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in private)
-    return replace(graph, body=scope(graph.body, owned, facts))
+    owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in private]
+    body = scope(graph.body, owned, facts)
+    return replace(graph, body=splice(body, lambda statement: () if isinstance(statement, Discard) else (statement,)))

@@ -132,7 +132,8 @@ class _Inliner:
             return scope
 
         own = inside() if isinstance(statement, While) else available
-        found = {m: value for m in statement.loads if (value := self.value(m, own, facts, loops)) is not None}
+        loads = (m for m in statement.loads if not _is_read_anyway(m, statement, own, facts))
+        found = {m: value for m in loads if (value := self.value(m, own, facts, loops)) is not None}
         nested = (*loops, statement)
         statement = facts.descend(statement, lambda body, within: self.body(body, inside(), within, nested))
         if not found:
@@ -168,6 +169,15 @@ class _Inliner:
         else:
             self.reads.update(read.container for read in tasklet.loads)
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
+
+
+def _is_read_anyway(memlet: Memlet, statement: Statement, available: _Available, facts: Facts) -> bool:
+    """A stencil that needs the array's edges from memory gains nothing by computing the middle again."""
+    definition = available.get(memlet.container)
+    if definition is None or not definition.axes or not definition.cost:
+        return False
+    others = (other for other in statement.loads if other.container == memlet.container and other != memlet)
+    return any(locate(other, definition.frame, facts) is None for other in others)
 
 
 def _is_one_to_one(memlet: Memlet, loops: tuple[Statement, ...], facts: Facts) -> bool:

@@ -9,16 +9,23 @@ are steered by hand are the exception: they stay as they are, and their schedule
 from dataclasses import replace
 
 from sdfg.ir.access import accesses, exits
-from sdfg.ir.dependence import carried, in_scalars
-from sdfg.ir.expr import Apply, Read, cast, identity, index_value, read
+from sdfg.ir.cost import arithmetic
+from sdfg.ir.dependence import Carried, carried, in_scalars
+from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import ceildiv, symbol, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Substitute, splice
-from sdfg.ir.types import Scalar, working_dtype
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Source, Statement, Tasklet, walk
+from sdfg.ir.rewrite import Rewriter, Substitute, splice
+from sdfg.ir.types import Scalar, View, kind, working_dtype
+from sdfg.passes.dead_code import may_raise
 from sdfg.passes.scope import Declarations
+
+SUNK = 2  # the arithmetic of a scalar that may be repeated in an inner loop, to make a reduction of the outer one
+
+# What a comparison keeps when the new value is on its left, and when it is on its right.
+_EXTREMES = {"gt": ("max", "min"), "ge": ("max", "min"), "lt": ("min", "max"), "le": ("min", "max")}
 
 
 def parallelize(graph: Graph, facts: Facts) -> Graph:
@@ -38,6 +45,10 @@ def in_order(nest: Map) -> Body:
 def as_map(loop: Statement) -> Map | None:
     """A loop and the loops that are perfectly nested in it, as one map that means the same."""
     match loop:
+        case _ if loop.has_effects:
+            return None
+        case Map(independent=True):
+            return loop
         case For(name, start, stop, step, body) if not any(map(exits, body)):
             if (start, step) != (0, 1):
                 body = Substitute({name: start + step * symbol(name)}).body(body)
@@ -45,14 +56,29 @@ def as_map(loop: Statement) -> Map | None:
             return as_map(Map((Axis(name, extent),), body, locals=loop.locals, source=loop.source))
         case Map(axes, (inner,)) if not loop.locals and symbols_of(*inner.indices).isdisjoint(loop.bound):
             nested = as_map(inner)
-            return replace(nested, axes=axes + nested.axes) if nested else loop
+            return replace(nested, axes=axes + nested.axes) if nested and not nested.independent else loop
         case Map():
             return loop
     return None
 
 
 def _with_combines(statement: Statement) -> Body:
-    return (replace(statement, body=splice(statement.body, _as_combine)) if isinstance(statement, For) else statement,)
+    if not isinstance(statement, For):
+        return (statement,)
+    return (replace(statement, body=splice(splice(statement.body, _as_extreme), _as_combine)),)
+
+
+def _as_extreme(statement: Statement) -> Body:
+    """`m = x if x > m else m`, which is Python's `max(m, x)`, is a maximum that passes over NaN."""
+    match statement:
+        case Tasklet(output, Apply(dtype, "select", (Apply(_, test, (left, right)), new, old))) if (
+            test in _EXTREMES and not output.combine and not output.view.shape and old is read(output)
+        ):
+            function = {(new, old): _EXTREMES[test][0], (old, new): _EXTREMES[test][1]}.get((left, right))
+            if function is not None:
+                new = select(new.eq(new), new, identity(function, dtype)) if kind(dtype) == "f" else new
+                return (replace(statement, value=apply(function, old, new)),)
+    return (statement,)
 
 
 def _as_combine(statement: Statement) -> Body:
@@ -70,6 +96,42 @@ def _as_combine(statement: Statement) -> Body:
     return (statement,)
 
 
+def _added(target: Memlet, value: Expr, source: Source | None) -> Tasklet:
+    """Only a scalar can be reduced any further, and a matrix product needs a plain store to its elements."""
+    if not target.view.shape:
+        return Tasklet(target, value, source=source)
+    return Tasklet(replace(target, combine=None), apply(target.combine or "", read(target), value), source=source)
+
+
+def _sunk(loop: Statement) -> Statement:
+    """Cheap scalars moved into the one loop that follows them, which makes a perfect nest of the two."""
+    match loop:
+        case For(body=(*before, Map() | For() as inner)) if before and not inner.has_loops:
+            pass
+        case _:
+            return loop
+    scalars = tuple(name for each in before for name in each.writes)
+    is_cheap = all(
+        isinstance(each, Tasklet) and each.output.view == View() and arithmetic(each.value) <= SUNK for each in before
+    )
+    if not is_cheap or sorted(scalars) != sorted(loop.locals) or any(may_raise(each) for each in before):
+        return loop
+    if any(not each.touches.isdisjoint(inner.writes) or each.writes & each.reads for each in before):
+        return loop
+    values: dict[str, Expr] = {}
+    for tasklet in before:
+        values[tasklet.stores[0].container] = _Scalars(values).expression(tasklet.expressions[0])
+    return replace(loop, body=(_Scalars(values).statement(inner),), locals=())
+
+
+class _Scalars(Rewriter):
+    def __init__(self, values: dict[str, Expr]) -> None:
+        self.values = values
+
+    def node(self, node: Expr) -> Expr:
+        return self.values.get(node.memlet.container, node) if isinstance(node, Read) else node
+
+
 class _Parallelizer:
     def __init__(self, declarations: Declarations) -> None:
         self.declarations = declarations
@@ -78,10 +140,16 @@ class _Parallelizer:
         return tuple(new for old in body for new in self.statement(old, facts))
 
     def statement(self, statement: Statement, facts: Facts) -> Body:
+        if statement.has_effects and isinstance(statement, Map):
+            return self.body(in_order(statement), facts)
         if statement.steered and isinstance(statement, Map):  # one around a steered map is steered from now on too
             statement = replace(statement, schedule=statement.schedule or Schedule())
         nest = None if statement.steered else as_map(statement)
-        if nest is None:
+        if nest and (sunk := _sunk(statement)) is not statement and (deeper := as_map(sunk)):
+            found = carried(deeper, facts, self.declarations.containers)
+            is_reduction = found[deeper.axes[0].name].reduced and not any(ordered for _, ordered in found.values())
+            nest = deeper if is_reduction and len(deeper.axes) > 1 else nest
+        if nest is None or nest.independent:
             return (facts.descend(statement, self.body),)
         return self.nest(nest, facts)
 
@@ -94,12 +162,22 @@ class _Parallelizer:
                 return (facts.descend(nest, self.body),)
             if (result := self.reduction(nest, reducing, targets, facts)) is not None:
                 return result
+        if found[nest.axes[0].name].ordered and (turned := self.free_axis_first(nest, found, facts)):
+            return self.nest(turned, facts)
         first, *rest = nest.axes
         within = facts.within((first,))
         body = self.nest(replace(nest, axes=tuple(rest)), within) if rest else self.body(nest.body, within)
         outer = Map((first,), body, locals=() if rest else nest.locals, source=nest.source)
         reduced, ordered = found[first.name]
         return (outer,) if not ordered and in_scalars(outer, reduced, self.declarations.containers) else in_order(outer)
+
+    def free_axis_first(self, nest: Map, found: dict[str, Carried], facts: Facts) -> Map | None:
+        """A sweep over independent lines becomes one map of sweeps, which threads and lanes share once for all."""
+        for axis in (axis for axis in nest.axes if not any(found[axis.name])):
+            turned = replace(nest, axes=(axis, *(other for other in nest.axes if other != axis)))
+            if not any(carried(turned, facts, self.declarations.containers)[axis.name]):
+                return turned
+        return None
 
     def reduction(self, nest: Map, reducing: tuple[Axis, ...], targets: frozenset[str], facts: Facts) -> Body | None:
         """Move the reducing axes inward and let them combine into scalars, if each target stays put under them."""
@@ -130,7 +208,7 @@ class _Parallelizer:
         body: Body = (
             *(Tasklet(s.at(), identity(m.combine or "", s.dtype), source=source) for m, s in partial.items()),
             within.descend(replace(inner, body=splice(inner.body, redirect)), self.body),
-            *(Tasklet(m, cast(Read(s.dtype, s.at()), m.dtype), source=source) for m, s in partial.items()),
+            *(_added(m, cast(Read(s.dtype, s.at()), m.dtype), source) for m, s in partial.items()),
         )
         axes = kept or (Axis(self.declarations.names.fresh("once"), 1),)
         result: Statement = Map(axes, body, locals=tuple(scalar.name for scalar in partial.values()), source=source)

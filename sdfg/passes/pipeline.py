@@ -13,21 +13,26 @@ from sdfg.ir.graph import Graph, Requirement
 from sdfg.ir.index import symbol
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
+from sdfg.passes.bindings import merge_bindings
 from sdfg.passes.bounds import check_bounds
 from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.expand import expand
 from sdfg.passes.fences import place_fences
+from sdfg.passes.in_place import update_in_place
 from sdfg.passes.initialize import initialize
 from sdfg.passes.inline import inline
 from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize
+from sdfg.passes.promote import promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
+from sdfg.passes.selects import make_selects
 from sdfg.passes.shrink import shrink_transients
 from sdfg.passes.simplify import simplify
+from sdfg.passes.speculate import speculate
 
 Pass = Callable[[Graph, Facts], Graph]
 
@@ -43,6 +48,11 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
     return without_unused(replace(expanded, body=without_blocks(expanded.body)))
 
 
+def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
+    eased = speculate(make_selects(merge_bindings(graph, facts), facts), facts)
+    return graph if eased.body == graph.body else remove_dead_code(inline(simplify(eased, facts), facts), facts)
+
+
 # After these a graph is safe to run as it stands.
 PLAIN: tuple[Pass, ...] = (expand_all, initialize, place_fences, check_bounds, check_overflow)
 
@@ -53,6 +63,9 @@ FUSION: tuple[Pass, ...] = (
     merge_duplicates,
     inline,
     remove_dead_code,
+    ease_control_flow,
+    update_in_place,
+    promote_elements,
     forward_results,
     parallelize,
     simplify,

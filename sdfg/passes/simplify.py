@@ -23,10 +23,12 @@ from sdfg.passes.overflow import fits
 
 
 def simplify(graph: Graph, facts: Facts) -> Graph:
-    return house_transients(replace(graph, body=_body(graph.body, facts)))  # a dropped map may have been their home
+    return house_transients(
+        replace(graph, body=simplified(graph.body, facts))
+    )  # a dropped map may have been their home
 
 
-def _body(body: Body, facts: Facts) -> Body:
+def simplified(body: Body, facts: Facts) -> Body:
     return tuple(new for old in body for new in _statement(old, facts))
 
 
@@ -37,14 +39,14 @@ def _statement(statement: Statement, facts: Facts) -> Body:
             kept = tuple(axis for axis in axes if axis.extent != 1)
             body = Substitute({axis.name: 0 for axis in axes if axis.extent == 1}).body(body)
             schedule = statement.schedule and statement.schedule.on([axis.name for axis in kept])
-            return _body((replace(statement, axes=kept, body=body, schedule=schedule),) if kept else body, facts)
+            return simplified((replace(statement, axes=kept, body=body, schedule=schedule),) if kept else body, facts)
         case IfElse(Constant() as condition, body, otherwise):
-            return _body(body if condition.value else otherwise, facts)
+            return simplified(body if condition.value else otherwise, facts)
         case Check(Constant() as condition) if condition.value:
             return ()
         case Tasklet(output, Read(memlet=memlet)) if output == memlet and not memlet.indirections:
             return ()
-    simpler = facts.descend(statement, _body)
+    simpler = facts.descend(statement, simplified)
     if isinstance(simpler, Loop) and (orphans := statement.private - simpler.private):
         simpler = replace(simpler, locals=(*simpler.locals, *sorted(orphans)))  # of inner maps that are gone
     return (simpler,)

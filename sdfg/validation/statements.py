@@ -29,10 +29,12 @@ from sdfg.ir.nodes import (
     walk,
 )
 from sdfg.ir.printer import format_header
+from sdfg.ir.threads import Atomic, Barrier, Discard, Grid
 from sdfg.ir.types import BOOL, INT64, DType, View, kind
 from sdfg.library import check_node
 from sdfg.validation.declarations import call_symbols, check_name
 from sdfg.validation.races import Touch, find_race
+from sdfg.validation.threads import check_thread_statement
 
 LONGEST_QUOTE = 300  # characters of a statement in a message
 
@@ -88,7 +90,9 @@ class _Checker:
         for statement in body:
             try:
                 self._check_form(statement, place)
-                self._check_uses(statement, place)
+                check_thread_statement(statement, place.loops, self.containers)
+                if not isinstance(statement, Barrier):
+                    self._check_uses(statement, place)
                 self._descend(statement, place)
             except StatementError:
                 raise
@@ -103,10 +107,13 @@ class _Checker:
                 self.visit(statement.body, place)
             case IfElse():
                 self.visit(statement.children, replace(place, carried=_carried(place.loops), in_branch=True))
+            case Discard(name):
+                self.written.add(name)
             case Let():
                 self.visit(statement.body, _binding(statement, place))
             case Loop():
                 self.written.difference_update(statement.locals)
+                self.written.update(statement.shared if isinstance(statement, Grid) else ())
                 inner = replace(
                     _binding(statement, place),
                     locals={**place.locals, **dict.fromkeys(statement.locals, place.symbols.union(statement.bound))},
@@ -115,7 +122,7 @@ class _Checker:
                     in_branch=place.in_branch or isinstance(statement, While),
                 )
                 self.visit(statement.children, inner)
-        if isinstance(statement, Map) and (race := find_race(statement, place.facts)):
+        if isinstance(statement, Map) and not statement.independent and (race := find_race(statement, place.facts)):
             raise GraphError(_describe_race(statement, *race))
 
     def _check_form(self, statement: Statement, place: _Place) -> None:
@@ -133,8 +140,10 @@ class _Checker:
             case Block(body) if not all(isinstance(node, Tasklet | LibraryNode) for node in body):
                 raise GraphError("a block holds only tasklets and library nodes")
             case Map(schedule=Schedule() as schedule):
+                if any(isinstance(loop, Grid) for loop in place.loops):
+                    raise GraphError("a map in a work-item kernel cannot have a schedule")
                 _check_schedule(schedule, statement.bound)
-            case Break() if not place.loops or isinstance(place.loops[-1], Map):
+            case Break() if not place.loops or isinstance(place.loops[-1], Map | Grid):
                 raise GraphError("break_ must stand in a loop or while_, and cannot leave a map")
         if isinstance(statement, Check) and statement.error not in ERRORS:
             raise GraphError(f"a check raises one of {', '.join(ERRORS)}; got {statement.error!r}")
@@ -155,7 +164,8 @@ class _Checker:
             for memlet in memlets:
                 try:
                     self._check_memlet(memlet, place, whole=isinstance(statement, LibraryNode))
-                    (self._check_store if writes else self._check_load)(memlet, place)
+                    plain = replace(memlet, combine=None) if isinstance(statement, Atomic) and writes else memlet
+                    (self._check_store if writes else self._check_load)(plain, place)
                 except GraphError as fault:
                     raise GraphError(f"{_connector(statement, memlet, writes)}{fault}") from None
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
+from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_print
 from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
@@ -19,6 +20,7 @@ from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
 from sdfg.ir.nodes import Axis, Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
+from sdfg.ir.threads import Atomic, Print
 from sdfg.ir.types import BOOL, INT64
 
 # Iterations between two looks for Ctrl-C: in an innermost loop, and in one with loops inside.
@@ -79,6 +81,10 @@ class Emitter:
                 failed = function.active(self.evaluate(~condition, statement))
                 where = f" (at {statement.source})" if statement.source else ""
                 function.fail_if(self.writer.any(failed), self.module.error(error, message + where))
+            case Atomic():
+                emit_atomic(self.tasklets, statement)
+            case Print():
+                emit_print(self.tasklets, statement)
             case Break():
                 self.leave_loop()
             case _:

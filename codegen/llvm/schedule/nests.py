@@ -5,6 +5,7 @@ from dataclasses import replace
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser, native_lanes
+from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import Vectorizer
 from sdfg.codegen.llvm.schedule.matmul import multiply
@@ -20,6 +21,7 @@ from sdfg.ir.cost import estimate, likely, work
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement
+from sdfg.ir.threads import Grid
 from sdfg.passes.scope import Declarations
 
 
@@ -35,6 +37,8 @@ class Scheduler:
         return tuple(new for old in body for new in self.statement(old, facts, threads))
 
     def statement(self, statement: Statement, facts: Facts, threads: bool) -> Body:
+        if isinstance(statement, Grid):
+            return schedule_grid(statement, self.declarations, facts, threads, self.body)
         if isinstance(statement, Map) and statement.steered:
             return steer(self, statement, facts, threads)
         if isinstance(statement, Map):

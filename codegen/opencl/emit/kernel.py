@@ -2,25 +2,17 @@
 
 from sdfg.codegen.opencl.emit import tensor_cores
 from sdfg.codegen.opencl.emit.arithmetic import stored_type
+from sdfg.codegen.opencl.emit.effects import emit_atomic, emit_print
 from sdfg.codegen.opencl.emit.indices import Reaches
 from sdfg.codegen.opencl.emit.memory import Memory
 from sdfg.codegen.opencl.emit.writer import Module, Writer
-from sdfg.codegen.opencl.loops import (
-    AsyncMove,
-    AwaitMoves,
-    Barrier,
-    Bind,
-    Kernel,
-    LoadFragments,
-    Move,
-    TileMultiply,
-    Unrolled,
-    has_barriers,
-)
+from sdfg.codegen.opencl.loops import AsyncMove, AwaitMoves, Bind, Kernel, LoadFragments, Move, TileMultiply, Unrolled
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import as_index
 from sdfg.ir.index import symbol
 from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
+from sdfg.ir.threads import Atomic, Barrier, Print
+from sdfg.ir.uniformity import has_barriers
 
 PLACEHOLDER = "\0"  # for the function's name
 
@@ -37,7 +29,7 @@ class KernelEmitter:
         self._names: dict[str, str] = {}
 
         for name in kernel.shared:
-            self.memory.declare(name, "local")
+            self.memory.declare(name, "local", name in kernel.volatile)
         for axis, call in ((kernel.groups, "get_group_id"), (kernel.threads, "get_local_id")):
             reaches.count(axis.name, axis.extent)
             self.define(axis.name, f"{call}(0)")
@@ -86,7 +78,7 @@ class KernelEmitter:
 
     def iteration(self, loop: Loop) -> None:
         for name in loop.locals:
-            self.memory.declare(name, "private")
+            self.memory.declare(name, "private", name in self.kernel.volatile)
         self.body(loop.children)
 
     def body(self, body: Body) -> None:
@@ -125,6 +117,10 @@ class KernelEmitter:
                 self.let(statement)
             case Check(condition, error, message):
                 self.memory.fail(f"!{self.evaluate(condition, statement)}", error, message, statement.source)
+            case Atomic():
+                emit_atomic(self.memory, statement)
+            case Print():
+                emit_print(self.memory, statement)
             case Break():
                 writer.line("break;")
             case _:

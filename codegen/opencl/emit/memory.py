@@ -26,19 +26,20 @@ class Memory:
         self.parameters: list[str] = []
         self.can_fail = False
 
-    def declare(self, name: str, space: str) -> None:
+    def declare(self, name: str, space: str, volatile: bool = False) -> None:
         container, identifier = self.module.containers[name], self.writer.name(name)
         self.module.use(container.dtype)
         self.places[name] = identifier, space
         size = product(container.view.shape)
         assert isinstance(size, int), f"the schedule left {name} with the size {size}"
+        qualifier = "volatile " * volatile
         if space == "local":
-            self.writer.line(f"local {stored_type(container.dtype)} {identifier}[{max(size, 1)}] ALIGNED;")
+            self.writer.line(f"{qualifier}local {stored_type(container.dtype)} {identifier}[{max(size, 1)}] ALIGNED;")
         elif container.view.shape:
-            self.writer.line(f"{stored_type(container.dtype)} {identifier}[{max(size, 1)}];")
+            self.writer.line(f"{qualifier}{stored_type(container.dtype)} {identifier}[{max(size, 1)}];")
         else:
             self.places[name] = identifier, "value"
-            self.writer.line(f"{value_type(container.dtype)} {identifier} = 0;")
+            self.writer.line(f"{qualifier}{value_type(container.dtype)} {identifier} = 0;")
 
     def place(self, name: str) -> tuple[str, str]:
         if name not in self.places:
@@ -100,7 +101,7 @@ class Memory:
                 writer.line(f"{element} = {combined(element) if output.combine else texts[0]};")
                 return
             type, bits = stored_type(output.dtype), "uint" if output.dtype.itemsize == 4 else "ulong"
-            prefix = self._atomics(output)
+            prefix = self.atomics(output)
             if kind(output.dtype) != "f" and output.combine in _NATIVE_ATOMICS[output.dtype.itemsize]:
                 writer.line(f"{prefix}_{output.combine}(&{element}, {texts[0]});")
             elif output.dtype == FLOAT32 and output.combine == "add" and space == "global" and self.module.gpu.ptx:
@@ -117,7 +118,7 @@ class Memory:
         else:
             store()
 
-    def _atomics(self, output: Memlet) -> str:
+    def atomics(self, output: Memlet) -> str:
         if output.dtype.itemsize == 4:
             return "atomic"
         if not self.module.gpu.atomics64:

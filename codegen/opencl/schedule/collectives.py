@@ -9,11 +9,12 @@ import numpy as np
 
 from sdfg.codegen.math.primitives import bitcast, convert, left, primitive, right, unsigned
 from sdfg.codegen.opencl.gpu import WARP
-from sdfg.codegen.opencl.loops import Barrier, below, unrolled, when
+from sdfg.codegen.opencl.loops import below, unrolled, when
 from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.ir.expr import Expr, Memlet, Operand, apply, identity, index_value, read, select
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, Tasklet
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import BOOL
 
 SEGMENT = 16  # threads, without shuffles

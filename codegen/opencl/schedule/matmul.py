@@ -5,7 +5,7 @@ The sums stay in registers until the statements after the product have used them
 """
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Barrier, Kernel, Move, below, unrolled, when
+from sdfg.codegen.opencl.loops import Kernel, Move, below, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
@@ -17,6 +17,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv
 from sdfg.ir.nodes import Body, For, Map, Tasklet
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import BOOL
 
 PADDING = 4  # elements after each row of a tile, against bank conflicts

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Barrier, Move, unrolled
+from sdfg.codegen.opencl.loops import Move, unrolled
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, trusted
 from sdfg.ir.expr import Expr, Memlet, apply, read, select
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, Tasklet, While
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import BOOL, INT32, DType
 
 EACH = tuning.SORTED_BY_THREAD

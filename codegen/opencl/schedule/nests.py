@@ -11,6 +11,7 @@ from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.choice import choose_teams, chunk_size, direction
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, operations
 from sdfg.codegen.opencl.schedule.flat import flat_kernel, through_tiles
+from sdfg.codegen.opencl.schedule.grids import grid_kernel
 from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_depth
 from sdfg.codegen.opencl.schedule.one_pass import Chunks, fewer_passes
 from sdfg.codegen.opencl.schedule.scans import scan_in_chunks
@@ -28,6 +29,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, maximum, symbols_of
 from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, LibraryNode, Map, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import splice
+from sdfg.ir.threads import Grid
 from sdfg.ir.types import BOOL, View
 from sdfg.passes.parallelize import in_order
 
@@ -53,7 +55,7 @@ class Scheduler:
         inner = list(walk((statement,)))
         if isinstance(statement, Check):
             return not is_host_value(statement.condition)
-        if exits(statement) or any(isinstance(s, LibraryNode) for s in inner):
+        if exits(statement) or any(isinstance(s, LibraryNode | Grid) for s in inner):
             return False
         if not statement.children:
             return True
@@ -73,6 +75,8 @@ class Scheduler:
         match statement:
             case Map():
                 return self.nest(statement, facts)
+            case Grid():
+                return grid_kernel(self.context, statement, facts, self.optimize)
             case LibraryNode():
                 return sort_kernels(self.context, statement, facts, lambda body: self.body(body, facts))
             case For() if self.optimize and (scatter := as_scatter(self.context, statement, facts)):
@@ -97,7 +101,7 @@ class Scheduler:
         sizes = local_sizes(context, nest, facts)
         if not nest.axes:
             return self.run(nest, facts, sizes)
-        if sizes is None or any(isinstance(statement, LibraryNode) for statement in walk(nest.body)):
+        if sizes is None or any(isinstance(statement, LibraryNode | Grid) for statement in walk(nest.body)):
             return tuple(facts.descend(loop, self.body) for loop in in_order(nest))
         if reduced_scalars(nest, self.declarations):
             return self.run(Map((), (nest,)), facts, sizes)

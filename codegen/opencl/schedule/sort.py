@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.math.primitives import bitcast, integer_dtype, left
-from sdfg.codegen.opencl.loops import Barrier, Kernel, below, bound, unrolled, when
+from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, clamped, count_of, power_of_two, small, trusted
 from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
@@ -16,6 +16,7 @@ from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_va
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, total
 from sdfg.ir.nodes import Axis, Body, For, Let, LibraryNode, Map, Tasklet
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import INT32, INT64, Array, DType, kind
 from sdfg.library.primitive import inserted, without
 from sdfg.library.sorting import Sort, sort_key

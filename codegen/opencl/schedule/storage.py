@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Barrier, Kernel, bound, has_barriers
+from sdfg.codegen.opencl.loops import Kernel, bound
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, clamped
 from sdfg.ir.expr import Memlet
@@ -13,7 +13,9 @@ from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, minimum, product, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Loop, Map, Statement
 from sdfg.ir.rewrite import MapMemlets, splice
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import Array, View
+from sdfg.ir.uniformity import has_barriers
 
 RESERVED_BYTES = 8192  # of shared memory, for reductions and scans
 ALIGNMENT = 16  # elements

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Barrier, below, bound, unrolled, when
+from sdfg.codegen.opencl.loops import below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.collectives import Collectives
 from sdfg.codegen.opencl.schedule.context import Context, count_of
@@ -27,6 +27,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv
 from sdfg.ir.nodes import Axis, Body, Check, For, Loop, Map, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import MapMemlets
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import Shape, View
 from sdfg.passes.redundancy import Rename
 

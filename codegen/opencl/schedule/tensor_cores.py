@@ -11,17 +11,7 @@ import numpy as np
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.gpu import WARP
-from sdfg.codegen.opencl.loops import (
-    AsyncMove,
-    AwaitMoves,
-    Barrier,
-    Kernel,
-    LoadFragments,
-    TileMultiply,
-    below,
-    unrolled,
-    when,
-)
+from sdfg.codegen.opencl.loops import AsyncMove, AwaitMoves, Kernel, LoadFragments, TileMultiply, below, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, small, trusted
 from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling
@@ -32,6 +22,7 @@ from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, stride_of
 from sdfg.ir.nodes import Body, For, Tasklet
 from sdfg.ir.rewrite import Substitute
+from sdfg.ir.threads import Barrier
 from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32
 
 PIECE = 8  # elements in 16 bytes
