@@ -24,8 +24,8 @@ class TemplateProgram(Program):
         self._template, self._compile = template, compile
         self._instances: dict[tuple[Any, ...], Program] = {}  # the latest comes last
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._compile, (self.graph,)
+    def _recipe(self) -> tuple[Any, ...]:
+        return self._compile, self.graph
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         program, rest = self._instance(by_name(self.graph, arguments, named))
@@ -46,7 +46,8 @@ class TemplateProgram(Program):
     def _lower(self, *ignored: Any) -> NoReturn:
         raise NotImplementedError("only the instances have code")
 
-    _profile = _lower
+    def _profile(self, *ignored: Any) -> NoReturn:
+        self._lower()
 
     def _to_describe(self, values: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
         if values:

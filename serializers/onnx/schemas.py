@@ -13,8 +13,9 @@ from sdfg.ir.types import DTYPES, DType
 from sdfg.serializers.onnx.files import to_code
 
 OLDEST_OPSET = 11
-_COMPATIBLE_SINCE = 7  # from here on, what has changed is that attributes became inputs
-_REDEFINED = ("Resize", "Scan")  # but these changed more
+# Older versions work too, where all that changed is that attributes became inputs: from this opset on, by default.
+_COMPATIBLE_SINCE = 7
+_REDEFINED_IN = {"Resize": 11, "Scan": 9}
 _DTYPES = {f"tensor({onnx.TensorProto.DataType.Name(to_code(dtype)).lower()})": dtype for dtype in DTYPES.values()}
 
 
@@ -71,7 +72,7 @@ def schema_of(domain: str, name: str, opset: int) -> Schema:
         raise UnsupportedError(label)
     definition: Any = defs.get_schema(name, opset, domain)
     changed = not domain and definition.since_version != defs.get_schema(name, max(opset, OLDEST_OPSET)).since_version
-    if changed and (opset < _COMPATIBLE_SINCE or name in _REDEFINED):
+    if changed and opset < _REDEFINED_IN.get(name, _COMPATIBLE_SINCE):
         raise UnsupportedError(f"{label} of opset {opset} (convert the model to opset {OLDEST_OPSET} or later)")
     inputs = tuple(
         (_variable(each), frozenset(_DTYPES[text] for text in each.types if text in _DTYPES))

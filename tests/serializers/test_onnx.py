@@ -74,7 +74,8 @@ SYMBOLIC = {
         y = ConvTranspose <strides=[2], pads=[1, 0]> (c, w)""",
     "the greatest": "v, y = TopK(x, twos)",
     "an exclusive sum": "y = CumSum <exclusive=1, reverse=1> (x, two)",
-    "attention": "q = Unsqueeze(x, ones) t = Transpose <perm=[0, 1, 3, 2]> (q) y = Attention <is_causal=1> (t, t, t)",
+    "attention": """q = Unsqueeze(x, ones) t = Transpose <perm=[0, 1, 3, 2]> (q)
+        y = Attention <is_causal=1> (t, t, t)""",
     "a scan": """z = ReduceSum <keepdims=0> (x, zeros) f, y = Scan <num_scan_inputs=1, body = b (float[] s, float[] r) =>
         (float[] t, float[] o) { t = Add(s, r) o = Mul(t, r) }> (z, x)""",
     "a branch on data": """m = ReduceMean <keepdims=0> (x) f = Cast <to=1> (zero) c = Less(m, f) y = If <
@@ -222,7 +223,8 @@ def test_fixed_values_give_a_plain_graph():
 
 def test_one_error_lists_all_that_is_lacking():
     text = """g (float[N] x, string[2] s, int64[N] i, bool c) => (float[] y) {
-        a = NonZero(x) b = NonZero(a) d = Det(b) e = own.Thing(d) f = Cast <to=17> (e) m = ReduceMax(i) r = Reshape(x, m)
+        a = NonZero(x) b = NonZero(a) d = Det(b) e = own.Thing(d) f = Cast <to=17> (e)
+        m = ReduceMax(i) r = Reshape(x, m)
         y = If <then_branch = t () => (float[] p) { p = DFT(f) }, else_branch = u () => (float[] q) { q = Neg(f) }> (d)
     }"""
     with pytest.raises(sdfg.UnsupportedError) as refusal:
