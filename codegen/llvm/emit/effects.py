@@ -19,7 +19,7 @@ _OPERATIONS = {
 
 def emit_atomic(tasklets: Tasklets, atomic: Atomic) -> None:
     function, writer, target, count = tasklets.function, tasklets.writer, atomic.target, len(atomic.operands)
-    values = tasklets.evaluate(atomic.expressions, atomic.source)
+    values = tasklets.evaluate((*atomic.operands, *memory.given_indices(target)), atomic.source)
     pointer = memory.address(function, target, values[count:], atomic.source).pointer
     if target.combine == "compare_exchange":
         pair = writer.assign(f"cmpxchg ptr {pointer}, {values[0]}, {values[1]} monotonic monotonic")

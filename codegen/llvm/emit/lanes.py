@@ -1,6 +1,7 @@
 """The loop that gives its iterations to vector lanes: wide vectors, then narrower ones, then a masked tail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
@@ -9,10 +10,31 @@ from sdfg.codegen.llvm.emit.storage import ALIGNMENT
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes
-from sdfg.ir.expr import Memlet, neutral
+from sdfg.ir.expr import Constant, Expr, IndexValue, Memlet, Read, neutral
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import walk
+from sdfg.ir.nodes import Check, Tasklet, walk
 from sdfg.ir.types import INT32, INT64
+
+
+def _invariants(loop: Lanes) -> Iterator[tuple[Tasklet, list[Expr]]]:
+    """The largest parts of its tasklets that are the same in all iterations. llvmlite has no pass to move them out."""
+    for tasklet in takewhile(lambda statement: not isinstance(statement, Check), loop.body):
+        if isinstance(tasklet, Tasklet):
+            nodes = [node for value in tasklet.expressions for node in value.nodes()]
+            moving: set[Expr] = set()
+            for node in nodes:
+                leaf = isinstance(node, IndexValue | Read) and loop.name in node.symbols
+                if (
+                    leaf
+                    or (isinstance(node, Read) and node.memlet.container in loop.writes)
+                    or not moving.isdisjoint(node.children)
+                ):
+                    moving.add(node)
+            parts = (*tasklet.expressions, *(child for node in nodes if node in moving for child in node.children))
+            yield (
+                tasklet,
+                [part for part in dict.fromkeys(parts) if part not in moving and not isinstance(part, Constant)],
+            )
 
 
 class LaneLoop:
@@ -32,8 +54,16 @@ class LaneLoop:
         }
 
     def emit(self) -> None:
-        loop, function, writer = self.loop, self.function, self.writer
-        start, stop, last = function.index(loop.start), function.index(loop.stop), loop.widths[-1]
+        function, tasklets = self.function, self.tasklets
+        start, stop = map(function.index, self.loop.indices)
+        with function.when(function.operate("icmp slt", start, stop).text):
+            for tasklet, values in _invariants(self.loop):
+                tasklets.invariants.update(zip(values, tasklets.evaluate(values, tasklet.source), strict=True))
+            self._stages(start, stop)
+        tasklets.invariants = {}
+
+    def _stages(self, start: Value, stop: Value) -> None:
+        loop, function, writer, last = self.loop, self.function, self.writer, self.loop.widths[-1]
         left: Index | None = loop.stop - loop.start
         if loop.streamed:
             aligned = emit_apply(writer, "min", INT64, (self._first_aligned(start), stop))
@@ -45,8 +75,9 @@ class LaneLoop:
             # One loop, masked throughout, takes what is left after wide vectors: that is half the code.
             if width == last > 1 and width != loop.widths[0] and (not isinstance(left, int) or left % width):
                 break
-            whole = function.operate("and", function.operate("sub", stop, start), integer(-width))
-            end = emit_apply(writer, "max", INT64, (function.operate("add", start, whole), start))
+            end = function.operate(
+                "add", start, function.operate("and", function.operate("sub", stop, start), integer(-width))
+            )
             self._stage(start, end, width, streamed=loop.streamed if width == loop.widths[0] else None)
             start, left = end, left % width if isinstance(left, int) else None
         if last > 1 and left != 0:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sdfg.codegen.llvm.emit.function import Function, integer, steps
+from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, integer, steps
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
-from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index
+from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
+from sdfg.ir.index import Index, maximum
 from sdfg.ir.nodes import Source
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType
 
@@ -26,9 +26,47 @@ def stored_dtype(dtype: DType) -> DType:
     return BYTE if dtype == BOOL else dtype
 
 
+def _given(at: Expr, size: Index) -> Expr:
+    """The index as the user gave it, if this one only counts it from the end where it is negative."""
+    match at:
+        case Apply(_, "select", (_, _, given)) if at is select(given < 0, given + index_value(size), given):
+            return given
+    return at
+
+
+def given_indices(memlet: Memlet) -> tuple[Expr, ...]:
+    index = zip(memlet.index or (), memlet.view.shape, strict=True)
+    return tuple(_given(at, size) for at, size in index if isinstance(at, Expr)) if memlet.indirections else ()
+
+
+def _checked(function: Function, memlet: Memlet, axis: int, given: Value, source: Source | None) -> Value:
+    """An index that is in range. One comparison serves the usual case, and counting from the end waits behind it."""
+    writer, at, extent = function.writer, (memlet.index or ())[axis], memlet.view.shape[axis]
+    size, where = function.lane_index(function.facts.simplify(maximum(extent, 0))), f" (at {source})" if source else ""
+    error = function.module.error(
+        "IndexError", f"an index is out of bounds for axis {axis} of {memlet.container!r}{where}"
+    )
+
+    def is_outside(value: Value) -> str:
+        return writer.any(function.active(function.operate("icmp uge", value, size)))
+
+    if not isinstance(at, Expr) or _given(at, extent) is at:
+        function.fail_if(is_outside(given), error)
+        return given
+    given = writer.splat(given, max(given.lanes, size.lanes))
+    slot = writer.alloca(given.type, 8 * given.lanes)
+    writer.line(f"store {given}, ptr {slot}")
+    with function.when(is_outside(given), UNLIKELY):
+        is_negative = function.operate("ashr", given, integer(63))
+        wrapped = function.operate("add", given, function.operate("and", size, is_negative))
+        function.fail_if(is_outside(wrapped), error)
+        writer.line(f"store {wrapped}, ptr {slot}")
+    return writer.value(f"load {given.type}, ptr {slot}", INT64, given.lanes)
+
+
 def address(function: Function, memlet: Memlet, indirect: Sequence[Value], source: Source | None) -> Address:
-    """`indirect` holds the values of the memlet's indirections, which are checked here."""
-    writer, place, width = function.writer, function.place(memlet.container), function.width
+    """`indirect` holds the values of the memlet's `given_indices`, which are checked here."""
+    place, width = function.place(memlet.container), function.width
     stride = function.lane_stride(memlet.linear)
     moving = any(value.lanes > 1 for value in indirect) or (
         indirect and any(map(function.differs, memlet.view.strides))
@@ -38,14 +76,7 @@ def address(function: Function, memlet: Memlet, indirect: Sequence[Value], sourc
 
     axes = [axis for axis, at in enumerate(memlet.index or ()) if isinstance(at, Expr)]
     for axis, value in zip(axes, indirect, strict=True):
-        size = function.lane_index(memlet.view.shape[axis])
-        outside = function.operate(
-            "or", function.operate("icmp sge", value, size), function.operate("icmp slt", value, integer(0))
-        )
-        message = f"an index is out of bounds for axis {axis} of {memlet.container!r}" + (
-            f" (at {source})" if source else ""
-        )
-        function.fail_if(writer.any(function.active(outside)), function.module.error("IndexError", message))
+        value = _checked(function, memlet, axis, value, source)
         offset = function.operate(
             "add", offset, function.operate("mul", value, function.lane_index(memlet.view.strides[axis]))
         )

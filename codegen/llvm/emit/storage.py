@@ -13,7 +13,7 @@ from sdfg.ir.types import INT64, Shape
 
 ALIGNMENT = 64
 STACK_BYTES = 16 << 10  # of all the arrays in one function
-LARGEST = 1 << 56  # bytes
+LARGEST = 1 << 28  # bytes of scratch; a bound beyond this may be far from the need, which the pool then meets exactly
 
 
 class Storage:

@@ -1,7 +1,7 @@
 """Expressions and assignments, as scalars or across lanes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
@@ -21,6 +21,7 @@ class Tasklets:
         self.sums: dict[str, str] = {}  # the vector of partial results of each scalar that the lanes reduce into
         self.scanned: frozenset[str] = frozenset()
         self.streamed: str | None = None
+        self.invariants: dict[Expr, Value] = {}  # computed before the lanes' loop
         self._running: dict[str, Value] = {}
         self._loaded: dict[Memlet, Value] = {}
         self._waiting: set[Memlet] = set()
@@ -48,9 +49,9 @@ class Tasklets:
     def evaluate(
         self, roots: Sequence[Expr], source: Source | None, written: frozenset[str] | None = None
     ) -> list[Value]:
-        values: dict[Expr, Value] = {}
-        for node in (node for root in roots for node in root.nodes() if node not in values):
-            operands = [values[child] for child in node.children]
+        values = dict(self.invariants)
+        for node in _needed(roots, values):
+            operands = [values[child] for child in _operands(node)]
             match node:
                 case Constant():
                     values[node] = self.writer.constant(node)
@@ -74,7 +75,7 @@ class Tasklets:
         is_sum = combine == "add" and not output.view.shape and output.linear == 0 and name not in self.scanned
         fused = self.fuse and is_sum and value.dtype in (FLOAT32, FLOAT64)
         terms = value.operands if fused and isinstance(value, Apply) and value.function == "mul" else (value,)
-        evaluated = self.evaluate((*terms, *output.indirections), tasklet.source, written)
+        evaluated = self.evaluate((*terms, *memory.given_indices(output)), tasklet.source, written)
         values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
 
         def combined(old: Value) -> Value:
@@ -117,3 +118,17 @@ class Tasklets:
             value = emit_apply(writer, combine, dtype, (earlier, value))
         self._running[output.container] = emit_apply(writer, combine, dtype, (carry, value))
         return emit_apply(writer, combine, dtype, (carry, writer.shuffle(value, None, [width - 1] * width)))
+
+
+def _operands(node: Expr) -> tuple[Expr, ...]:
+    return memory.given_indices(node.memlet) if isinstance(node, Read) else node.children
+
+
+def _needed(roots: Sequence[Expr], known: Container[Expr]) -> list[Expr]:
+    """The nodes that are left to compute, operands first."""
+    nodes = dict.fromkeys(node for root in roots for node in root.nodes())
+    needed = set(roots)
+    for node in reversed(nodes):
+        if node in needed and node not in known:
+            needed.update(_operands(node))
+    return [node for node in nodes if node in needed and node not in known]

@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.schedule import tuning
-from sdfg.codegen.llvm.schedule.product import Product, is_contiguous
+from sdfg.codegen.llvm.schedule.product import Product
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import Lanes, Opaque, scope
 from sdfg.codegen.nesting import Nesting
@@ -163,12 +163,10 @@ class _Multiplication:
             return _Range(0, self.rows.length), lambda row: at_position(memlet, substitute(memlet.linear, place(row)))
         height, depth = tuning.STAGED_TILES * self.product.tile_rows, tuple(axis.at for axis in self.depth)
         stage = _Range(*self.nesting.tiles("stage", self.rows.length, height))
-        by_row = is_contiguous(self.of.left, self.depth[-1])
-        shape = (height, *self.depth_shape) if by_row else (*self.depth_shape, height)
-        staged = self.buffer("staged", shape, self.product.lanes if by_row else 0)
+        staged = self.buffer("staged", (height, *self.depth_shape), self.product.lanes)
 
         def slot(row: Index) -> Memlet:
-            return staged(row, *depth) if by_row else staged(*depth, row)
+            return staged(row, *depth)
 
         row = Axis(self.nesting.names.fresh("row"), stage.length)
         copy = Tasklet(slot(row.at), Substitute(place(stage.start + row.at)).expression(self.of.left))

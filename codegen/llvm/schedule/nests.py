@@ -18,6 +18,7 @@ from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, in_chunks, is_float_su
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import estimate, likely, work
+from sdfg.ir.dependence import reads_ahead
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement
@@ -49,6 +50,9 @@ class Scheduler:
                 )
         if isinstance(statement, For) and (scan := self.vectorizer.scan(statement, facts)):
             return (scan,)
+        if isinstance(statement, For) and reads_ahead(statement, facts):
+            row = Map((Axis(statement.name, statement.stop),), statement.body, source=statement.source)
+            return (self.vectorizer.lanes(row, facts),)
         return (facts.descend(statement, lambda inner, within: self.body(inner, within, threads)),)
 
     def nest(self, nest: Map, facts: Facts, threads: bool) -> Body:

@@ -9,7 +9,7 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import arrange, memlets
 from sdfg.ir.contraction import Contraction, volume
-from sdfg.ir.cost import estimate, likely
+from sdfg.ir.cost import SHORT, estimate, likely
 from sdfg.ir.expr import Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of
@@ -20,11 +20,11 @@ SHALLOW = 4  # products with no more depth than this are elementwise work
 FMA_LATENCY = 4.5  # cycles; a tile with fewer sums than twice this waits for them
 
 # Cycles for each element that is moved, where it is contiguous along the lanes and where it is not.
-PACK_CYCLES, STORE_CYCLES = {True: 0.2, False: 0.6}, {True: 0.15, False: 0.8}
-STAGE_CYCLES = 0.3
+PACK_CYCLES, STORE_CYCLES = {True: 0.2, False: 0.7}, {True: 0.15, False: 2.5}
+STAGE_CYCLES = {True: 0.3, False: 0.9}
 
 
-def is_contiguous(value: Expr, axis: Axis) -> bool:
+def _is_contiguous(value: Expr, axis: Axis) -> bool:
     return all(stride_of(memlet.linear, axis.name) in (0, 1) for memlet in value.memlets)
 
 
@@ -103,8 +103,9 @@ class Product:
 
     def cycles(self) -> float:
         rows, columns, depth = self._estimates
-        pack = PACK_CYCLES[is_contiguous(self.of.right, self.column)] * math.ceil(rows / tuning.BLOCK_ROWS)
-        stage = 0 if self.left_in_place else STAGE_CYCLES * math.ceil(columns / tuning.BLOCK_COLUMNS)
+        pack = PACK_CYCLES[_is_contiguous(self.of.right, self.column)] * math.ceil(rows / tuning.BLOCK_ROWS)
+        in_vectors = _is_contiguous(self.of.left, self.of.depth[-1])
+        stage = 0 if self.left_in_place else STAGE_CYCLES[in_vectors] * math.ceil(columns / tuning.BLOCK_COLUMNS)
         moves = columns * depth * pack + rows * depth * stage + rows * columns * STORE_CYCLES[self.contiguous_epilogue]
         batches = math.prod(estimate(axis.extent, self.facts) for axis in self.of.batch)
         return batches * (self._tile_cycles(*self.tile) + moves)
@@ -132,7 +133,10 @@ class Product:
     @lazy
     def right_in_place(self) -> bool:
         right = self.of.right
-        return self._is_near(right) and stride_of(right.memlets[0].linear, self.column.name) == 1 and self.whole_tiles
+        if not self._is_near(right) or stride_of(right.memlets[0].linear, self.column.name) != 1:
+            return False
+        cached = likely(self.cpu.l1 // 2, volume(self.of.depth + self.of.columns) * self.itemsize, self.facts)
+        return (cached or likely(SHORT, volume(self.of.rows), self.facts)) and self.whole_tiles
 
     def _is_plain(self, operand: Expr) -> bool:
         """Is it memory, with fixed strides along the depth?"""

@@ -32,7 +32,7 @@ STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
 
 # Matrix products.
-DEPTH_BYTES = 2048  # of one row of the left operand, in one block of the depth
+DEPTH_BYTES = 1024  # of one row of the left operand, in one block of the depth
 PACKED_SHARE = 0.5  # of the second-level cache, for the packed block of the right operand
 BLOCK_COLUMNS = 512  # at most, in that block
 BLOCK_ROWS = 512  # at most, whose sums wait between blocks of the depth
