@@ -15,7 +15,7 @@ from sdfg.ir.expr import Expr, IndexValue, cast, constant, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly
-from sdfg.ir.nodes import Body, Check, IfElse, Let, Statement
+from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement
 from sdfg.ir.types import FLOAT64
 
 LIMIT = 2**62  # leaves room for the rounding of the check, and for a loop's last step
@@ -33,6 +33,10 @@ def _checked(body: Body, facts: Facts) -> Body:
                 message = f"the index {index} is too large for 64 bits"
                 result.append(Check(_in_floats(index) < LIMIT, "OverflowError", message, source=statement.source))
         result.append(facts.descend(statement, _checked))
+        if isinstance(statement, For) and not fits(statement.stop - statement.start, facts):
+            # Later passes count its iterations, and the count of an empty range must not wrap around to a positive one.
+            start, stop = map(index_value, statement.indices)
+            result[-1] = IfElse(start < stop if statement.step > 0 else start > stop, (result[-1],))
     return tuple(result)
 
 

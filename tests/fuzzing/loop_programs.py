@@ -25,10 +25,14 @@ class LoopProgram:
     whole: Graph
     lengths: dict  # of the pointers
 
-    front, is_jitted = "loops", False
+    front, is_jitted, overlapping = "loops", False, False
 
     def __str__(self):
         return str(self.whole)
+
+    @property
+    def has_shifted_views(self):
+        return any(isinstance(part, Memlet) and part.view.offset for part in self.whole.walk())
 
     def graph(self, sizes):
         return self.whole
@@ -235,7 +239,8 @@ class Writer:
 
     def extent(self):
         """A number of iterations, and a size that it does not exceed."""
-        size = self.random.choice([size for view in self.views.values() for size in view.shape] or SIZES)
+        sizes = (size for view in self.views.values() for size in view.shape)
+        size = self.random.choice([size for size in sizes if isinstance(size, int) or size in SIZES] or SIZES)
         shorter = [size - 1, size - 2, size // 2, *[at + 1 for at, limit in self.loops if limit == size] * 3]
         return size if self.chance(0.75) else self.random.choice(shorter), size
 

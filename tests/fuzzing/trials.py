@@ -60,6 +60,8 @@ class Trial:
                 except (Discard, MemoryError):
                     continue
                 for way in self.ways:
+                    if way == "saved" and self.program.overlapping:
+                        continue  # what overlapping arguments mean goes by a graph's maps, and these are fused
                     key = (way, *(sizes.values() if self.program.front == "fixed" else ()))
 
                     def call(given, key=key, sizes=sizes):
@@ -95,7 +97,9 @@ class Trial:
         return True
 
     def may_refuse(self, error):
-        """A Builder does not broadcast a symbolic size that turns out to be 1."""
+        """A view must fit as a whole, and a Builder does not broadcast a symbolic size that turns out to be 1."""
+        if self.program.front == "loops":
+            return "too short" in str(error) and self.program.has_shifted_views
         return self.program.front == "symbolic" and "must be equal" in str(error)
 
     def emit_foreign(self, sizes, arguments):

@@ -34,7 +34,7 @@ def check_passes(seed):
     try:
         optimised = run_passes(graph, (*PLAIN, *FUSION), Sizes(sizes | lengths))
     except ValueError:
-        assert expected.error, seed
+        assert expected.error or program.has_shifted_views, seed
         return False
     found = interpret(optimised, sizes | arguments)
     assert found.error == expected.error, seed
@@ -130,6 +130,26 @@ def test_a_graph_whose_fixed_index_is_out_of_range_can_be_saved_once_optimised()
         assign(builder, ("x", i - 1), lambda: 1)
     with pytest.raises(IndexError):
         sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.optimize(builder.finish()))))(np.ones(3, np.float32))
+
+
+def test_a_local_is_not_sized_for_iterations_after_a_break():
+    def grow(limit):
+        total = 0.0
+        for i in range(10**6):
+            total += np.cumsum(np.ones((i, i))).sum()
+            if total > limit[0]:
+                break
+        return total
+
+    assert sdfg.jit(grow)(np.array([1000.0])) == grow([1000.0])
+
+
+def test_an_empty_range_with_far_ends_stays_empty():
+    def count(x, ends):
+        for _ in range(int(ends[0]), int(ends[1])):
+            x[0] += 1
+
+    agrees(sdfg.jit(count), np.zeros(4), np.array([2**63 - 6, 20 - 2**63]))
 
 
 def test_an_index_that_overflows_cannot_pass_for_one_in_range():
