@@ -8,6 +8,7 @@ from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, name_of, product, substitute, symbol, symbols_of, total
 from sdfg.ir.nodes import Body, For, IfElse, Let, Map, Statement, While
+from sdfg.ir.threads import Grid
 from sdfg.ir.types import kind
 
 # Stands for an amount that depends on data. No call gives it a value, so a count that holds it stays unknown.
@@ -19,8 +20,12 @@ def bytes_moved(kernel: Statement, graph: Graph) -> Index:
     outside = {name for name in kernel.touches - kernel.private if name in graph.containers}
     reached: dict[tuple[str, bool], list[Index]] = {}
     for use in accesses((kernel,), Facts(), {name for name in outside if graph.containers[name].view.shape}):
+        if use.memlet.index is None:  # a barrier's, or that of a node which stays whole
+            amount = 0 if use.memlet.combine else product(use.memlet.view.shape)
+        else:
+            amount = footprint(use, Facts())
         for writes in (False, True) if use.memlet.combine else (use.writes,):
-            reached.setdefault((use.memlet.container, writes), []).append(footprint(use, Facts()))
+            reached.setdefault((use.memlet.container, writes), []).append(amount)
     return total(
         minimum(total(amounts), product(graph.containers[name].view.shape)) * graph.containers[name].dtype.itemsize
         for (name, _), amounts in reached.items()
@@ -48,8 +53,8 @@ def _flops_inside(statement: Statement) -> Index:
         case For(name, start, stop, step):
             count = ceildiv(stop - start, step) if step > 0 else ceildiv(start - stop, -step)
             return _summed(substitute(amount, {name: start + step * symbol(name)}), name, count)
-        case Map(axes):
-            for name, extent in axes:
+        case Map() | Grid():
+            for name, extent in zip(statement.bound, statement.indices, strict=True):
                 amount = _summed(amount, name, extent)
         case Let(name, value):
             index = as_index(value)

@@ -50,7 +50,11 @@ class Program(ABC):
         return f"<sdfg.Program {self.graph.name}({', '.join(self.graph.arguments)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self._identity, type(self), self.graph, self.optimize)
+        return _received, (self._identity, *self._recipe())
+
+    def _recipe(self) -> tuple[Any, ...]:
+        """A function that makes the program anew, for the machine that it is called on, and its arguments."""
+        return type(self), self.graph, self.optimize
 
     def accepts(self, /, *arguments: Any, **named: Any) -> bool:
         """Do these arguments have the graph's dtypes and shapes, and meet its requirements?"""
@@ -116,12 +120,12 @@ class Program(ABC):
         return values
 
 
-def _received(identity: bytes, cls: type[Program], graph: Graph, optimize: bool) -> Program:
+def _received(identity: bytes, make: Callable[..., Program], *arguments: Any) -> Program:
     """A program that is sent with every task of a worker is made there once, and keeps its code."""
     with COMPILING:
         known = _place_of(identity)
         if not known:
-            known.append(cls(graph, optimize))
+            known.append(make(*arguments))
         return known[0]
 
 

@@ -52,9 +52,8 @@ class Profile(tuple[KernelTime, ...]):
             rates = (kernel.gigabytes_per_second, kernel.gigaflops_per_second)
             cells = " ".join(f"{'?':>8}" if rate is None else f"{rate:>8.1f}" for rate in rates)
             where = f" ({', '.join(kernel.lines)})" if kernel.lines else ""
-            rows.append(
-                f"{number:>6} {kernel.seconds * 1e3:>10.4f} {share:>6.0%} {cells}  {', '.join(kernel.operations)}{where}"
-            )
+            what = ", ".join(kernel.operations) + where
+            rows.append(f"{number:>6} {kernel.seconds * 1e3:>10.4f} {share:>6.0%} {cells}  {what}")
         return "\n".join([*rows, f"{'total':>6} {self.seconds * 1e3:>10.4f}"])
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:

@@ -3,8 +3,8 @@
 python examples/dask_cluster.py                                # a local cluster, with a worker for each core
 python examples/dask_cluster.py --scheduler tcp://HOST:8786    # a cluster that is running; its workers need sdfg
 
-The job finds, for each of many random points, a soft distance to the nearest of some centres, and gives their mean.
-It runs once in plain NumPy and once under `sdfg.jit`. Both times include making the points, block by block.
+The job finds, for each of many random points, the soft minimum of its distances to some centres, and gives the
+mean. It runs once in plain NumPy and once under `sdfg.jit`. Both times include making the points, block by block.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def compare(client, gigabytes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="use this cluster, and start none")
-    parser.add_argument("--gigabytes", type=float, default=1.0, help="the size of the array (default: 1)")
+    parser.add_argument("--gigabytes", type=float, default=0.7, help="the size of the array (default: 0.7)")
     parser.add_argument("--workers", type=int, default=sdfg.get_num_threads(), help="of the local cluster")
     parser.add_argument("--memory", default="600MB", help="of each local worker (default: 600MB)")
     options = parser.parse_args()

@@ -21,6 +21,7 @@ from sdfg.ir.index import format_name
 from sdfg.ir.nodes import Block, Body, Compound, IfElse, LibraryNode, Loop, Map, Statement, Tasklet, walk
 from sdfg.ir.printer import format_header, format_operator
 from sdfg.ir.rewrite import MapMemlets
+from sdfg.ir.threads import Grid
 from sdfg.ir.types import View
 
 FORMATS = ("svg", "png", "pdf")
@@ -137,7 +138,7 @@ class _Drawing:
     @contextmanager
     def frame(self, statement: Statement, title: str, loads: Iterable[Memlet] = ()) -> Iterator[None]:
         """Its title is a node, since arrows go around those, and a condition's memlets have somewhere to end."""
-        colours = _MAP if isinstance(statement, Map) else _SEQUENTIAL
+        colours = _MAP if isinstance(statement, Map | Grid) else _SEQUENTIAL
         style = _attributes(label="", style="rounded,filled", tooltip=_line_of(statement), **colours)
         outer, outer_title = self.lines, self.title
         self.lines = [f"subgraph cluster{next(self.numbers)} {{", f"graph {style}"]
@@ -150,8 +151,8 @@ class _Drawing:
 
     def box(self, statement: Statement, label: str, inputs: Connections, outputs: Connections, **style: str) -> str:
         box = self.node(self.lines, label=label, tooltip=_line_of(statement), **{"shape": "box", **style})
-        if self.title:
-            self.edge(self.title, box, style="invis", weight="2")
+        if self.title:  # keeps the title just above the boxes, and lets frames inside lie where their own boxes do
+            self.edge(self.title, box, style="invis", weight="0" if isinstance(statement, Compound) else "2")
         for connector, memlet in inputs:
             for oval in self.contents(memlet.container):
                 self.edge(oval, box, label=_memlet(memlet, connector))

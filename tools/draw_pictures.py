@@ -68,9 +68,8 @@ def draw_chart(files, suite, path):
     axes.set_ylim(-0.7, len(cases) - 0.3)
     axes.grid(color="#e4e4e4")
     limits = files[-1]["limits"]
-    axes.set_xlabel(
-        f"time over sdfg's, which is in brackets: right of the line, sdfg is faster\n{limits['cpu']}, {limits['threads']} threads"
-    )
+    machine = f"{limits['cpu']}, {limits['threads']} threads"
+    axes.set_xlabel(f"time over sdfg's, which is in brackets: right of the line, sdfg is faster\n{machine}")
     figure.legend(loc="outside upper right", ncols=len(ratios) + 1, frameon=False)
     figure.savefig(path, metadata={"Date": None})
 

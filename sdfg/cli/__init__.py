@@ -20,7 +20,7 @@ A graph is a JSON file that sdfg.save wrote, or an ONNX model (.onnx). For a com
 exit codes:
   0 done, 1 a file, an input or the run failed, 2 wrong usage, 3 valid but unsupported here, 130 interrupted
 """
-_EXPECTED = (Error, OSError, TypeError, MemoryError, ImportError, *ERRORS.values())
+_EXPECTED: tuple[type[Exception], ...] = (Error, OSError, TypeError, MemoryError, ImportError, *ERRORS.values())
 
 
 class _Parser(argparse.ArgumentParser):

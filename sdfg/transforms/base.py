@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sdfg.errors import Error
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import LibraryNode, walk
+from sdfg.ir.threads import Grid
 from sdfg.transforms.sites import Site, sites
 
 
@@ -62,6 +63,9 @@ def site_of(graph: Graph, number: int) -> Site:
         raise Refusal("the graph has no maps. sdfg.expand and sdfg.optimize make them of library nodes and loops")
     if type(number) is not int or not 0 <= number < len(found):
         raise Refusal(f"expected the number of a map, from 0 to {len(found) - 1}; got {number!r}")
-    if any(isinstance(inner, LibraryNode) for inner in walk((*found[number].around[:1], found[number].nest))):
-        raise Refusal(f"map {number} or one around it holds library nodes. Call sdfg.expand first")
-    return found[number]
+    site = found[number]
+    if any(isinstance(inner, LibraryNode) for inner in walk((site.nest,))):
+        raise Refusal(f"map {number} holds library nodes. Call sdfg.expand first")
+    if site.nest.has_effects or any(isinstance(outer, Grid) for outer in site.around):
+        raise Refusal(f"map {number} is part of a work-item kernel, or holds one")
+    return site

@@ -18,7 +18,7 @@ class _Steering(Transform):
 
     def _transformed(self, graph: Graph) -> Graph:
         site = site_of(graph, self.map)
-        if any(_schedule(outer).lanes is not None for outer in site.around):
+        if any(_schedule(outer).lanes is not None for outer in site.outer_maps):
             raise Refusal("a map around it is vectorised, so each lane runs this one by itself")
         nest = self._steered(site, _schedule(site.nest), graph.containers)
         assert nest.schedule is not None
@@ -85,7 +85,7 @@ class Parallelize(_Steering):
 
     def _steered(self, site: Site, schedule: Schedule, containers: Containers) -> Map:
         _expect_axis(site.nest, self.axis)
-        others = (*site.around, *(inner for inner in walk(site.nest.body) if isinstance(inner, Map)))
+        others = (*site.outer_maps, *(inner for inner in walk(site.nest.body) if isinstance(inner, Map)))
         if any(_schedule(other).threads is not None for other in others):
             raise Refusal("a map around it or inside it has the threads already")
         refuse_for(why_not_threads(site.nest, self.axis, site.facts, containers))

@@ -11,6 +11,8 @@ from sdfg.ir.printer import INDENT, format_header
 from sdfg.ir.rewrite import with_bodies
 from sdfg.passes.pipeline import graph_facts
 
+Route = tuple[tuple[int, int], ...]  # each step is a statement's position, and which of its bodies
+
 
 @dataclass(frozen=True)
 class Site:
@@ -19,9 +21,13 @@ class Site:
     nest: Map
     siblings: Body
     position: int  # among the siblings
-    route: tuple[tuple[int, int], ...]  # to the siblings: a statement's position, and which of its bodies
-    around: tuple[Map, ...]
+    route: Route  # to the siblings
+    around: tuple[Statement, ...]  # outermost first
     facts: Facts
+
+    @property
+    def outer_maps(self) -> tuple[Map, ...]:
+        return tuple(statement for statement in self.around if isinstance(statement, Map))
 
     def with_siblings(self, graph: Graph, siblings: Body) -> Graph:
         return replace(graph, body=_put(graph.body, self.route, siblings))
@@ -31,14 +37,12 @@ class Site:
 
 
 def sites(graph: Graph) -> list[Site]:
-    def visit(body: Body, route: tuple[tuple[int, int], ...], around: tuple[Map, ...], facts: Facts) -> Iterator[Site]:
+    def visit(body: Body, route: Route, around: Body, facts: Facts) -> Iterator[Site]:
         for position, statement in enumerate(body):
-            inside = around
             if isinstance(statement, Map):
                 yield Site(statement, body, position, route, around, facts)
-                inside = (*around, statement)
             for branch, (inner, within) in enumerate(facts.scopes(statement)):
-                yield from visit(inner, (*route, (position, branch)), inside, within)
+                yield from visit(inner, (*route, (position, branch)), (*around, statement), within)
 
     return list(visit(graph.body, (), (), graph_facts(graph, None)))
 
@@ -53,11 +57,11 @@ def outline(graph: Graph) -> str:
     lines = []
     for number, site in enumerate(sites(graph)):
         written = ", ".join(map(repr, sorted(site.nest.writes - site.nest.private))) or "nothing"
-        lines.append(f"{number:>3}  {INDENT * len(site.around)}{format_header(site.nest)}  # writes {written}")
+        lines.append(f"{number:>3}  {INDENT * len(site.outer_maps)}{format_header(site.nest)}  # writes {written}")
     return "\n".join(lines)
 
 
-def _put(body: Body, route: tuple[tuple[int, int], ...], new: Body) -> Body:
+def _put(body: Body, route: Route, new: Body) -> Body:
     if not route:
         return new
     (position, branch), branches = route[0], itertools.count()

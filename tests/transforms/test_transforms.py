@@ -1,11 +1,11 @@
 """Transformations keep a graph's values, steer its code, and say why when they refuse."""
 
-import itertools
 import json
 import random
 
 import numpy as np
 import pytest
+from random_steps import after_random_steps
 from sample_graphs import SAMPLES, M, N, declare, tasklet
 
 import sdfg
@@ -206,28 +206,6 @@ def test_a_malformed_schedule_is_refused(schedule):
         with_schedule(product(), **schedule)
 
 
-def candidates(graph, chance):
-    nests = transforms.maps(graph)
-    yield from itertools.starmap(Fuse, itertools.combinations(range(len(nests)), 2))
-    for number, nest in enumerate(nests):
-        yield Interchange(number, chance.sample(nest.bound, len(nest.bound)))
-        for axis in nest.bound:
-            yield from (
-                Tile(number, axis, chance.choice([1, 2, 3, 16])),
-                Vectorize(number, axis),
-                Parallelize(number, axis),
-            )
-
-
-def after_random_steps(graph, chance):
-    for _ in range(5):
-        steps = list(candidates(graph, chance))
-        chance.shuffle(steps)
-        if step := next((step for step in steps if step.check(graph) is None), None):
-            graph = step.apply(graph)
-    return sdfg.loads(sdfg.dumps(graph))
-
-
 def outcome(program, arguments):
     arguments = {name: np.copy(value) if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
     results = program(**arguments)
@@ -236,10 +214,10 @@ def outcome(program, arguments):
 
 @pytest.mark.parametrize("form", [sdfg.expand, sdfg.optimize])
 @pytest.mark.parametrize("name", [*SAMPLES, "softmax"])
-def test_any_accepted_steps_keep_the_values(name, form, seed=0):
+def test_any_accepted_steps_keep_the_values(name, form):
     graph = SAMPLES[name].graph() if name in SAMPLES else traced(softmax, x=(M, N))
     arguments = SAMPLES[name].arguments() if name in SAMPLES else {"x": whole_numbers(37, 45)}
-    changed = after_random_steps(form(graph), random.Random(f"{name} {seed}"))
+    changed = after_random_steps(form(graph), random.Random(name))
     expected = outcome(sdfg.compile(graph, optimize=False), arguments)
     for ours, theirs in zip(outcome(sdfg.compile(changed), arguments), expected, strict=True):
         np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=1e-5, atol=1e-5)
