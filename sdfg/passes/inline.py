@@ -105,6 +105,8 @@ class _Inliner:
         self.reads = Counter(memlet.container for statement in walk(graph.body) for memlet in statement.loads)
         self.reads.update(m.container for statement in walk(graph.body) for m in statement.stores if m.combine)
         self.volatile = {name for grid in walk(graph.body) if isinstance(grid, Grid) for name in grid.volatile}
+        maps = (statement for statement in walk(graph.body) if isinstance(statement, Map) and statement.has_loops)
+        self.products = {name for nest in maps if as_contraction(nest) for name in nest.writes - nest.private}
         self.depths: dict[_Definition, int] = {}
         self.moved: set[int] = set()  # the ids of producers that now stand in their only reader
 
@@ -153,6 +155,8 @@ class _Inliner:
         tasklet, between = definition.tasklet, loops[self.depths[definition] :]
         others = self.reads[memlet.container] - (self.graph.containers[memlet.container].role == "transient")
         only = others == 0
+        if definition.cost and not self.products.isdisjoint(tasklet.reads) and not (only and len(between) == 1):
+            return None  # it will be the product's epilogue
         if not _worthwhile(definition, between, others, facts):
             return None
         if any(read.indirections for read in tasklet.loads) and not _is_one_to_one(memlet, between, facts):

@@ -13,7 +13,7 @@ from sdfg.ir.contraction import as_contraction
 from sdfg.ir.cost import arithmetic, footprint, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, stride_of
+from sdfg.ir.index import Index, stride_of, symbols_of
 from sdfg.ir.nodes import Body, Map, Statement, walk
 from sdfg.ir.rewrite import Names
 from sdfg.passes.pairing import UNPAIRED, conflicts, links_of, make_way, merged, paired_axes
@@ -21,6 +21,7 @@ from sdfg.passes.pairing import UNPAIRED, conflicts, links_of, make_way, merged,
 WINDOW = 24  # how many statements back a partner is sought, which keeps this pass linear
 MAX_ARITHMETIC = 400  # of one merged map; LLVM needs more than linear time for longer loop bodies
 COLUMN = 1024  # elements
+BESIDE_PRODUCT, BETWEEN_PRODUCTS = 2, 8  # how many times its other operands a product's link must be
 SHARE = 4  # a map gives up axes only for a link that is at least this fraction of its largest operand
 
 
@@ -81,19 +82,33 @@ class Merger:
                 not ordering or not (as_contraction(both, outer) if whole else contraction.is_thin(facts))
             ):
                 return "a matrix product is faster with its own tiles"
-            if not whole and not _link_is_large(nest, (first, second), 1 if contraction else SHARE, facts):
+            if contraction and not whole and not _link_outweighs_operands(nest, first, second, outer, facts):
+                return "a matrix product is faster with its own tiles"
+            if not whole and not _link_is_large(nest, (first, second), facts):
                 return "they share too little data to give up an order of loops for"
             if not whole and _spans_columns(nest, shared, set(pairs.values() if nest is first else pairs), facts):
                 return "they could share only long columns, which do not stay in cache"
         return both
 
 
-def _link_is_large(nest: Map, both: tuple[Map, Map], share: int, facts: Facts) -> bool:
+def _link_is_large(nest: Map, both: tuple[Map, Map], facts: Facts) -> bool:
     shared = both[0].touches & both[1].touches
     operands = _footprints(nest, nest.touches - nest.private, facts)
     return all(
-        any(all(likely(link * share, other, facts) for other in operands) for link in _footprints(side, shared, facts))
+        any(all(likely(link * SHARE, other, facts) for other in operands) for link in _footprints(side, shared, facts))
         for side in both
+    )
+
+
+def _link_outweighs_operands(product: Map, first: Map, second: Map, outer: tuple[Map, ...], facts: Facts) -> bool:
+    """Fusing a product by rows makes it pack its operands more often, and turn them round."""
+    shared = first.touches & second.touches
+    factor = BETWEEN_PRODUCTS if as_contraction(first, outer) and as_contraction(second, outer) else BESIDE_PRODUCT
+    operands = _footprints(product, product.touches - product.private - shared, facts)
+    if facts.sizes is None and symbols_of(*operands):
+        factor = 1  # all symbols look alike; the schedule takes the map apart again if the sizes turn out wrong
+    return any(
+        all(likely(link, factor * other, facts) for other in operands) for link in _footprints(product, shared, facts)
     )
 
 
