@@ -35,7 +35,7 @@ def bytes_moved(kernel: Statement, graph: Graph) -> Index:
 def flops(body: Body) -> Index:
     """Each function of floats counts 1, be it `add` or `exp`. Of a branch, the longer side counts."""
     nodes = {node for statement in body for value in statement.expressions for node in value.nodes()}
-    combines = sum(bool(memlet.combine) and kind(memlet.dtype) == "f" for each in body for memlet in each.stores)
+    combines = sum(memlet.combine in FUNCTIONS and kind(memlet.dtype) == "f" for each in body for memlet in each.stores)
     return total((sum(map(_is_flop, nodes)), combines, *map(_flops_inside, body)))
 
 

@@ -1,5 +1,6 @@
 """What `explain` and `profile` show."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -51,7 +52,7 @@ class Profile(tuple[KernelTime, ...]):
             share = kernel.seconds / (self.seconds or 1)
             rates = (kernel.gigabytes_per_second, kernel.gigaflops_per_second)
             cells = " ".join(f"{'?':>8}" if rate is None else f"{rate:>8.1f}" for rate in rates)
-            where = f" ({', '.join(kernel.lines)})" if kernel.lines else ""
+            where = f" ({_by_file(kernel.lines)})" if kernel.lines else ""
             what = ", ".join(kernel.operations) + where
             rows.append(f"{number:>6} {kernel.seconds * 1e3:>10.4f} {share:>6.0%} {cells}  {what}")
         return "\n".join([*rows, f"{'total':>6} {self.seconds * 1e3:>10.4f}"])
@@ -69,6 +70,12 @@ class Profile(tuple[KernelTime, ...]):
             )
             start += microseconds
         Path(path).write_text(json.dumps({"traceEvents": events}, indent=1), "ascii")
+
+
+def _by_file(lines: Iterable[str]) -> str:
+    """Each file once, as in `model.py:3,4,9`."""
+    files = itertools.groupby((line.rpartition(":") for line in lines), key=lambda parts: parts[0])
+    return ", ".join(f"{file}:{','.join(number for *_, number in places)}" for file, places in files)
 
 
 def explanation(name: str, kernels: Sequence[KernelReport]) -> str:

@@ -8,6 +8,7 @@ import io
 import linecache
 import marshal
 import pickle
+import pkgutil
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -16,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from sdfg.codegen.program import REMEMBERED
+from sdfg.frontend.dispatch import active_builder
 from sdfg.jitted import Jitted
 
 _STEADY_MARSHAL = 2  # the bytes of later versions depend on reference counts
@@ -47,6 +49,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Jitted) and not _importable(value):
             return _rebuilt, (type(value), value.__wrapped__, value.target, value.dynamic)
+        if value is active_builder:  # a global of the closure that stands for a kernel
+            return pkgutil.resolve_name, ("sdfg.frontend.dispatch:active_builder",)
         if isinstance(value, CodeType):  # cloudpickle would drop the name of its file
             self.sources[value.co_filename] = "".join(linecache.getlines(value.co_filename))
             return marshal.loads, (marshal.dumps(value, _STEADY_MARSHAL),)

@@ -84,6 +84,10 @@ def test_a_function_travels_with_its_source(tmp_path):
         def halved(x):
             return x / 2
 
+        @sdfg.kernel
+        def negated(t, x, out):
+            t.write(out, -t.read(x))
+
         def clipped(value):
             return value if value > 0 else 0.0
 
@@ -96,14 +100,14 @@ def test_a_function_travels_with_its_source(tmp_path):
             y = np.zeros(len(x))
             for i in range(1, len(x)):
                 y[i] = clipped(y[i - 1] + x[i])
-            return halved(power(y, 2))
+            return negated(halved(power(y, 2)))
 
         pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(running))
     """
     run_script(tmp_path / "script.py", code, tmp_path / "sent")
     (tmp_path / "script.py").unlink()
     running = pickle.loads((tmp_path / "sent").read_bytes())
-    assert running(np.array([0.0, 2, -5, 4])).tolist() == [0, 2, 0, 8]
+    assert running(np.array([0.0, 2, -5, 4])).tolist() == [0, -2, 0, -8]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

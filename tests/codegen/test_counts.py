@@ -63,6 +63,17 @@ def test_loops_whose_bounds_vary():
     assert total(pyramid, ones(60, 60)) == pytest.approx(2 * sum(n * n for n in range(60)), rel=0.02)
 
 
+def test_a_work_item_kernel():
+    @sdfg.kernel(local_threads=(16,), zeroed=False)
+    def mirrored(t, x, out):
+        shared = t.local_array(x.dtype, (16,))
+        shared[t.local_column] = 3 * x[t.column]
+        t.barrier()
+        out[t.column] = shared[15 - t.local_column]
+
+    assert [(kernel.bytes, kernel.flops) for kernel in mirrored.profile(ones(64))] == [(512, 64)]
+
+
 def test_a_count_that_depends_on_data_is_unknown():
     profile = sdfg.jit(halving).profile(ones(50) * 100)
     assert profile[0].flops is None and profile[0].gigaflops_per_second is None and "?" in str(profile)

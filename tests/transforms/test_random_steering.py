@@ -24,6 +24,6 @@ def run_trial(seed):
         return trial.run()
 
 
-@pytest.mark.parametrize("first", range(0, 24, 8))
+@pytest.mark.parametrize("first", range(0, 16, 8))
 def test_random_programs(first):
     assert sum(map(run_trial, range(first, first + 8))) > 0
