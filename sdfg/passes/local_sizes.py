@@ -42,10 +42,12 @@ def fix_local_sizes(graph: Graph, facts: Facts) -> Graph:
         views = {use.memlet.view for use in accesses(body, facts, (name,))}
         spread = {view: found for view in views if (found := _spread(view, old, new))}
         if len(old.shape) > 1 and len(spread) == len(views):
-            body = MapMemlets((name,), lambda memlet, spread=spread: replace(memlet, view=spread[memlet.view])).body(
-                body
-            )  # type: ignore[misc]
+            body = _with_views(body, name, spread)
     return replace(graph, declarations=tuple(containers.values()), body=body)
+
+
+def _with_views(body: Body, name: str, views: dict[View, View]) -> Body:
+    return MapMemlets((name,), lambda memlet: replace(memlet, view=views[memlet.view])).body(body)
 
 
 def _depends_on_data(statement: Statement) -> bool:

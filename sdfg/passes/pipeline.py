@@ -13,7 +13,6 @@ from sdfg.ir.graph import Graph, Requirement
 from sdfg.ir.index import symbol
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
-from sdfg.passes.bindings import merge_bindings
 from sdfg.passes.bounds import check_bounds
 from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
@@ -26,7 +25,7 @@ from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize
-from sdfg.passes.promote import promote_elements
+from sdfg.passes.promote import carry_elements, promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
 from sdfg.passes.selects import make_selects
@@ -49,7 +48,7 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
 
 
 def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
-    eased = speculate(make_selects(merge_bindings(graph, facts), facts), facts)
+    eased = speculate(make_selects(graph, facts), facts)
     return graph if eased.body == graph.body else remove_dead_code(inline(simplify(eased, facts), facts), facts)
 
 
@@ -67,12 +66,14 @@ FUSION: tuple[Pass, ...] = (
     update_in_place,
     promote_elements,
     forward_results,
+    fix_local_sizes,  # again, for the loops that have lost their breaks
     parallelize,
     simplify,
     merge_maps,
     shrink_transients,
     inline,
     remove_dead_code,
+    carry_elements,
 )
 
 

@@ -90,11 +90,15 @@ def test_reads_and_writes_keep_their_order(function, dynamic):
     agrees(sdfg.jit(function, dynamic=dynamic), floats(300, 300))
 
 
-def test_a_local_is_large_enough_for_every_iteration():
+@pytest.mark.parametrize("idle_break", [False, True])
+def test_a_local_is_large_enough_for_every_iteration(idle_break):
     builder = sdfg.Builder("f")
     builder.input("y", "float32", (N,))
     with builder.loop(i=(20, N)) as i:
         builder.add_container("t", sdfg.Array("float32", (i,)))
+        if idle_break:
+            with builder.if_(i < 10):
+                builder.break_()
         assign(builder, ("t", 0), lambda: 1)
         with builder.loop(j=(1, i)) as j:
             assign(builder, ("t", j), lambda v: np.maximum(v, 1) + 1, ("t", j - 1))

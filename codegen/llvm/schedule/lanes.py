@@ -220,6 +220,8 @@ class Vectorizer:
         running = {memlet.container for memlet in reduced_scalars(loop, self.declarations)}
         if loop.step != 1 or not running or any(not isinstance(statement, Tasklet) for statement in loop.body):
             return None
+        if any(loop.name in self.declarations[name].view.symbols for name in loop.locals):
+            return None
         for name in running:
             first, *later = (statement for statement in loop.body if name in statement.touches)
             early = any(memlet.container == name for memlet in first.loads)
