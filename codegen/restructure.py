@@ -168,6 +168,11 @@ class Distribution:
         return replace(memlet, container=self.wide[memlet.container].name, view=view)
 
 
+def one_of(statements: Sequence[Statement]) -> Callable[[Statement], bool]:
+    """A test for these very statements, not for equal ones."""
+    return lambda statement: any(statement is other for other in statements)
+
+
 def can_distribute(nest: Map, declarations: Declarations) -> bool:
     """Have its locals sizes that stay the same throughout, and does it reduce into nothing outside?"""
     bound = {name for statement in walk((nest,)) for name in statement.bound}

@@ -7,7 +7,7 @@ from sdfg.ir.expr import Apply, Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, product, substitute, symbols_of, total
-from sdfg.ir.nodes import For, Map, Statement, While
+from sdfg.ir.nodes import For, Map, Statement, While, walk
 from sdfg.ir.threads import Grid
 
 TYPICAL_SIZE = 256  # stands in for a size that is not known
@@ -24,6 +24,11 @@ def arithmetic(value: Expr) -> int:
         return LOOKUP_COST if isinstance(node, Read) and node.children else 0
 
     return sum(map(cost, value.nodes()))
+
+
+def arithmetic_of(body: Iterable[Statement]) -> int:
+    """Of all expressions at any depth, each counted once."""
+    return sum(arithmetic(value) for statement in walk(body) for value in statement.expressions)
 
 
 def trips(statement: Statement) -> Index:

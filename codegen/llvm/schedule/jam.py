@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import memlets
-from sdfg.ir.cost import arithmetic
+from sdfg.ir.cost import arithmetic_of
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import ceildiv, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.redundancy import Rename
 from sdfg.passes.scope import Declarations
@@ -30,7 +30,7 @@ def jam(nest: Map, declarations: Declarations, facts: Facts) -> Map | None:
     arrays = [memlet.linear for memlet in memlets(tuple(loops)) if memlet.container not in nest.private]
     if (
         not any(symbols_of(at) and rows.name not in symbols_of(at) for at in arrays)
-        or sum(arithmetic(value) for statement in walk(loops) for value in statement.expressions) > LIGHT
+        or arithmetic_of(loops) > LIGHT
         or any(declarations[name].view.shape for name in nest.private)
         or not (nest.reads & nest.writes) <= nest.private  # the last rows may be done twice
         or not facts.nonnegative(rows.extent - 4 * tuning.JAMMED_ROWS)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.lanes import in_lanes
+from sdfg.codegen.llvm.schedule.sharing import lane_tile
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
@@ -35,7 +37,7 @@ def steer(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) -> Body:
         return _in_chunks(scheduler, nest, schedule, facts)
     sizes = dict(schedule.tiles)
     if schedule.threads is not None and schedule.threads == schedule.lanes:
-        sizes.setdefault(schedule.threads, scheduler.lane_tile(nest, _axis(nest, schedule.threads), facts))
+        sizes.setdefault(schedule.threads, lane_tile(scheduler, nest, _axis(nest, schedule.threads), facts))
     nesting = Nesting(facts, scheduler.declarations.names)
 
     def open_loop(axis: Axis, shared: bool, inside: Map) -> None:
@@ -55,7 +57,7 @@ def steer(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) -> Body:
     if nest.axes:
         lane, *rest = nest.axes
         row = Map((lane,), in_order(replace(nest, axes=tuple(rest))), source=nest.source) if rest else nest
-        return nesting.close((scheduler.vectorizer.lanes(row, nesting.facts),))
+        return nesting.close((in_lanes(scheduler, row, nesting.facts),))
     free = threads and schedule.threads is None
     bodies = (scheduler.statement(inner, nesting.facts, free and inner.steered) for inner in nest.body)
     return nesting.close(scope(sum(bodies, ()), nest.locals))

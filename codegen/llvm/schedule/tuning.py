@@ -9,12 +9,15 @@ OPERATIONS_PER_CYCLE = 8
 GRAIN = 48_000  # the least work that pays for handing it to another thread
 ENOUGH_PIECES = 128  # outer axes are given to the threads until there are this many iterations
 FEW_PIECES = 16  # with fewer, the loops inside are shared too
+WORTH_A_PASS = 8 * GRAIN  # the least work of an inner loop that is taken out of its map to be shared
 CHUNKS = 64  # into which a reduction is split for the threads
 LEAST_CHUNK = 32  # iterations
 
 # Lanes.
 UNROLL = ((24, 4), (120, 2))  # a body with at most this much arithmetic takes this many vectors at once
 ACCUMULATORS = 8  # vectors, over all the reductions of one loop
+MAX_LANES = 128
+UNROLLED_ARITHMETIC = 64  # in all the rows that a transposing loop takes at once
 UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this
 PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
@@ -26,6 +29,7 @@ MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 SEARCH_BLOCK = 1024  # elements between two looks at whether `any` or `all` is decided
 JAMMED_ROWS = 4  # of a matrix-vector product
 STRIP_BYTES = 4096  # of the columns that are reduced together
+NARROW_ROW_VECTORS = 8  # rows up to this wide need no strips
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 
 # Stores bypass the caches for outputs of at least this share of the last level, in rows of at least this many bytes.
@@ -40,6 +44,7 @@ TYPICAL_TILE = 128  # sums in a register tile
 STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place
 MAX_TILE_ROWS = 8  # each row needs an address register
 NEAR_STRIDE_BYTES = 512  # an operand with at most this stride along the depth is read in place
+FUSED_OVERLAP = 8  # at most one in this many rows is done twice, to make all tiles of rows full
 FUSED_ROWS = (64, 48, 32, 16)  # that may run together when products are fused with row-wise work
 
 

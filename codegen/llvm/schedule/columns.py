@@ -1,0 +1,74 @@
+"""Long loops down columns run outside a strip of columns, whose state waits in the cache, so that rows are read whole.
+
+map j: s = 0; map i: s += x[i, j]      =>      for each strip: lanes j: s[j] = 0
+                                                               for each 8 rows: lanes j: map i: s[j] += x[i, j]
+"""
+
+from dataclasses import replace
+
+from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.choice import native_lanes
+from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.llvm.schedule.lanes import in_lanes
+from sdfg.codegen.reductions import in_blocks, pairwise
+from sdfg.codegen.restructure import Distribution, arrange, can_distribute, one_of, reduced_scalars, tile
+from sdfg.ir.access import accesses
+from sdfg.ir.cost import SHORT, footprint, likely, trips
+from sdfg.ir.facts import Facts
+from sdfg.ir.index import stride_of
+from sdfg.ir.nodes import Axis, Body, For, Map, Statement
+
+
+def walks_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> bool:
+    """Would each vector of lanes run a long way through memory, skipping what the next one needs?"""
+    if not context.has_even_loops(nest, lane.name) or not can_distribute(nest, context.declarations):
+        return False
+    within = facts.within(nest)
+    uses = accesses(nest.body, within, nest.touches - nest.private)
+    along = (use for use in uses if stride_of(use.memlet.linear, lane.name) in (-1, 1))
+    narrow = tuning.NARROW_ROW_VECTORS * native_lanes(nest.body, context.cpu)
+    return any(likely(footprint(use, within), SHORT + 1, use.facts) for use in along) and not likely(
+        narrow, lane.extent, facts
+    )
+
+
+def strip_width(context: Context, nest: Map) -> int:
+    return tuning.STRIP_BYTES // context.cpu.vector_bytes * native_lanes(nest.body, context.cpu)
+
+
+def in_strips(context: Context, row: Map, facts: Facts) -> Body:
+    """The loops for a map with one axis."""
+    (lane,), width = row.axes, strip_width(context, row)
+    strips, strip = tile(row, lane, width, context.declarations)
+    within = facts.within((strips,))
+    long: list[Statement] = []
+    strip = replace(strip, body=_in_levels(context, strip.body, within.within(strip), long))
+    capacity = min(width, lane.extent) if isinstance(lane.extent, int) else width
+    spread = Distribution(strip, context.declarations, (capacity,), interleave=True, enter=one_of(long))
+    return (Map((strips,), _with_lanes(context, spread.body(), strip.axes, within)),)
+
+
+def _in_levels(context: Context, body: Body, facts: Facts, long: list[Statement]) -> Body:
+    """Reductions take a few rows at a time. The loops that are still long are added to `long`."""
+    declarations, result = context.declarations, []
+    for statement in body:
+        if type(statement) is Map and reduced_scalars(statement, declarations):
+            if not statement.has_loops:
+                statement = in_blocks(arrange(statement, facts), tuning.STRIP_ROWS, declarations, facts) or statement
+            statement = pairwise(statement, declarations, facts)
+        if isinstance(statement, Map | For):
+            statement = facts.descend(statement, lambda inner, within: _in_levels(context, inner, within, long))
+            if likely(trips(statement), SHORT + 1, facts) or statement.has_loops:
+                long.append(statement)
+        result.append(statement)
+    return tuple(result)
+
+
+def _with_lanes(context: Context, body: Body, axes: tuple[Axis, ...], facts: Facts) -> Body:
+    """Give lanes to the maps over these axes."""
+    return tuple(
+        in_lanes(context, statement, facts)
+        if isinstance(statement, Map) and statement.axes == axes
+        else facts.descend(statement, lambda inner, within: _with_lanes(context, inner, axes, within))
+        for statement in body
+    )

@@ -1,0 +1,16 @@
+"""What every step of scheduling one graph needs."""
+
+from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.ir.dependence import runs_in_step
+from sdfg.ir.nodes import Map
+from sdfg.passes.scope import Declarations
+
+
+class Context:
+    def __init__(self, declarations: Declarations, cpu: Cpu) -> None:
+        self.declarations, self.cpu = declarations, cpu
+        private = frozenset().union(*(statement.private for statement in declarations.graph.body))
+        self.in_memory = declarations.graph.containers.keys() - private  # all others stay in the caches
+
+    def has_even_loops(self, nest: Map, lane: str) -> bool:
+        return nest.has_loops and runs_in_step(nest, lane, self.declarations.containers)
