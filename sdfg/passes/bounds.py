@@ -25,7 +25,7 @@ def check_bounds(graph: Graph, facts: Facts) -> Graph:
 def _checked(body: Body, graph: Graph, facts: Facts, certain: bool) -> Body:
     result: list[Statement] = []
     for statement in body:
-        if _never_runs(statement, facts):
+        if never_runs(statement, facts):
             continue
         checker = _Checker(graph, facts, certain, statement)
         if any(checker.memlet(memlet) is not memlet for memlet in statement.loads + statement.stores):
@@ -42,7 +42,7 @@ def _checked(body: Body, graph: Graph, facts: Facts, certain: bool) -> Body:
     return tuple(result)
 
 
-def _never_runs(statement: Statement, facts: Facts) -> bool:
+def never_runs(statement: Statement, facts: Facts) -> bool:
     match statement:
         case Map(axes):
             return any(facts.nonnegative(-axis.extent) for axis in axes)

@@ -104,7 +104,8 @@ def _link_outweighs_operands(product: Map, first: Map, second: Map, outer: tuple
     """Fusing a product by rows makes it pack its operands more often, and turn them round."""
     shared = first.touches & second.touches
     factor = BETWEEN_PRODUCTS if as_contraction(first, outer) and as_contraction(second, outer) else BESIDE_PRODUCT
-    operands = _footprints(product, product.touches - product.private - shared, facts)
+    passing = product.reads & product.writes  # on their way through its epilogue, and not yet shrunk
+    operands = _footprints(product, product.touches - product.private - passing - shared, facts)
     if facts.sizes is None and symbols_of(*operands):
         factor = 1  # all symbols look alike; the schedule takes the map apart again if the sizes turn out wrong
     return any(

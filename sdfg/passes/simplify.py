@@ -18,6 +18,7 @@ from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import MapIndices, Substitute
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+from sdfg.passes.bounds import never_runs
 from sdfg.passes.lifetimes import house_transients
 from sdfg.passes.overflow import fits
 
@@ -35,6 +36,8 @@ def simplified(body: Body, facts: Facts) -> Body:
 def _statement(statement: Statement, facts: Facts) -> Body:
     statement = Simplifier(facts).statement(statement)
     match statement:
+        case Loop() if never_runs(statement, facts):
+            return ()
         case Map(axes, body) if any(axis.extent == 1 for axis in axes):
             kept = tuple(axis for axis in axes if axis.extent != 1)
             body = Substitute({axis.name: 0 for axis in axes if axis.extent == 1}).body(body)

@@ -110,7 +110,7 @@ class _Interpreter:
                 case Tasklet(output, value):
                     new, memory, at = self.value(value), self.memory[output.container], self.position(output)
                     memory[at] = FUNCTIONS[output.combine].reference(memory[at], new) if output.combine else new
-                    if abs(memory[at]) > 1000 and np.isfinite(memory[at]) and too_large(memory[at]):
+                    if 1000 < abs(float(memory[at])) < np.inf and too_large(memory[at]):
                         raise Discard
                 case Map(axes):
                     self.iterate(statement, [(name, range(self.index(extent))) for name, extent in axes])

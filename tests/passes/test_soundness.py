@@ -156,6 +156,11 @@ def test_an_empty_range_with_far_ends_stays_empty():
     agrees(sdfg.jit(count), np.zeros(4), np.array([2**63 - 6, 20 - 2**63]))
 
 
+def test_loops_that_never_run_are_dropped():
+    graph = sdfg.optimize(traced(lambda x: np.cumsum(x, 1) + x, (0, 2, 0)))
+    assert sdfg.loads(sdfg.dumps(graph)).body == ()
+
+
 def test_an_index_that_overflows_cannot_pass_for_one_in_range():
     builder = sdfg.Builder("f")
     builder.output("y", builder.input("x", "float64", (N,))[0])
