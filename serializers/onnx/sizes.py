@@ -56,7 +56,8 @@ def on_sizes(name: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) ->
         return None
     first = inputs[0]
     if name == "ReduceProd" and len(inputs) == 1 and len(first.shape) == 1 and "noop_with_empty_axes" not in attributes:
-        return from_indices(np.reshape(np.array(product(first.indices), object), (1,) * attributes.get("keepdims", 1)))
+        total = product(first.indices)
+        return from_indices([total] if attributes.get("keepdims", 1) else total, first.dtype)
     function = ARITHMETIC.get(name) or COMPARISONS.get(name)
     if function is None:
         return None

@@ -103,6 +103,5 @@ def _settled(result: Any, inputs: Sequence[Any]) -> Any:
     if isinstance(result, Tensor | Sizes):
         return result
     array = np.asarray(result)
-    if array.dtype.kind != "O":
-        return array
-    return from_indices(array, next(each.dtype for each in inputs if isinstance(each, Sizes)))
+    sizes = [each for each in inputs if isinstance(each, Sizes)]
+    return from_indices(array, sizes[0].dtype) if sizes and array.dtype.kind == "O" else array

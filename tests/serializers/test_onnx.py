@@ -2,6 +2,8 @@
 
 import pickle
 import random
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import sdfg
+from sdfg.serializers.onnx.importer import OPERATORS
 
 
 def model_of(text, opset=21, **weights):
@@ -76,8 +79,8 @@ SYMBOLIC = {
     "an exclusive sum": "y = CumSum <exclusive=1, reverse=1> (x, two)",
     "attention": """q = Unsqueeze(x, ones) t = Transpose <perm=[0, 1, 3, 2]> (q)
         y = Attention <is_causal=1> (t, t, t)""",
-    "a scan": """z = ReduceSum <keepdims=0> (x, zeros) f, y = Scan <num_scan_inputs=1, body = b (float[] s, float[] r) =>
-        (float[] t, float[] o) { t = Add(s, r) o = Mul(t, r) }> (z, x)""",
+    "a scan": """z = ReduceSum <keepdims=0> (x, zeros) f, y = Scan <num_scan_inputs=1,
+        body = b (float[] s, float[] r) => (float[] t, float[] o) { t = Add(s, r) o = Mul(t, r) }> (z, x)""",
     "a branch on data": """m = ReduceMean <keepdims=0> (x) f = Cast <to=1> (zero) c = Less(m, f) y = If <
         then_branch = a () => (float[] p) { p = Neg(x) }, else_branch = b () => (float[] q) { q = Exp(x) }> (c)""",
 }
@@ -238,6 +241,8 @@ def test_one_error_lists_all_that_is_lacking():
         "  a shape that depends on the data in the input 'i', at node 6 (Reshape)",
         "  the operator DFT, at node 7 (If)",
     ]
+    with pytest.raises(sdfg.UnsupportedError, match="the dtype string"):
+        sdfg.from_onnx(model_of('g () => (string[1] y) { y = Constant <value = string[1] {"a"}> () }'))
 
 
 @pytest.mark.parametrize(
@@ -302,3 +307,8 @@ def test_weights_come_from_nowhere_else(location, tmp_path):
         sdfg.from_onnx(inner / "model.onnx")
     with pytest.raises(sdfg.GraphError, match="Pass the model's path"):
         sdfg.from_onnx(model)
+
+
+def test_the_manual_lists_every_operator():
+    page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text("utf-8")
+    assert set(OPERATORS) - set(re.findall(r"\w+", page)) == set()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfg import ops
+from sdfg.frontend.constant import constant
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.creation import iota
 from sdfg.frontend.numpy.extents import demand, greatest, to_size
@@ -15,6 +16,7 @@ from sdfg.ir.expr import identity
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import FLOAT32, INT64, View
 from sdfg.serializers.onnx.table import Extents, Traced, Wide, cast, converts, wide
+from sdfg.serializers.onnx.values import to_tensor
 
 
 @dataclass(frozen=True)
@@ -92,16 +94,23 @@ def _taps(axes: list[Axis]) -> tuple[int, ...]:
 
 @converts("Conv")
 def convolve(
-    x: Traced, weight: Traced, bias: Traced = None, *, group: int = 1, kernel_shape: Any = None, **moves: Any
+    x: Traced, weight: Any, bias: Traced = None, *, group: int = 1, kernel_shape: Any = None, **moves: Any
 ) -> Any:
     """Images come out with their channels last in memory, and stay so through the elementwise operators and pools."""
-    axes = axes_of(x, weight.shape[2:], **moves)
+    axes, weight = axes_of(x, weight.shape[2:], **moves), _filters(weight)
     if len(axes) > 2:
         return _convolve_volume(wide(x), wide(weight), bias, group, axes)
     if len(axes) == 1:
         x, weight, axes = x[:, :, None], weight[:, :, None], [Axis(1, 1, 1, 1, 0, 0, 1), *axes]
         return _convolve_image(x, weight, bias, group, axes)[:, :, 0]
     return _convolve_image(x, weight, bias, group, axes)
+
+
+def _filters(weight: Any) -> Any:
+    """Known weights are stored in the order in which the product reads them: taps, input channels, output channels."""
+    if isinstance(weight, np.ndarray):
+        weight = np.moveaxis(constant(np.moveaxis(weight, (0, 1), (-1, -2))), (-1, -2), (0, 1))
+    return to_tensor(weight)
 
 
 def _convolve_image(x: Any, weight: Any, bias: Any, group: int, axes: list[Axis]) -> Any:
