@@ -11,11 +11,11 @@ from sdfg.frontend.builder import Builder
 from sdfg.frontend.draft import Level
 from sdfg.frontend.scopes import Scope, freeze, scopes_in
 from sdfg.frontend.source import user_source
-from sdfg.ir.expr import Expr
+from sdfg.ir.expr import Expr, Read, read
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Body, Check, Compound, IfElse, Let, Loop, Statement
+from sdfg.ir.nodes import Body, Check, Compound, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
 
 Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
@@ -38,6 +38,9 @@ class TracingBuilder(Builder):
         self._unknown, self.sparing = unknown, sparing
         self._homes: dict[str, Scope] = {}  # the loops that containers are local to
         self._bound: dict[Expr, Scope] = {}
+        # Since the last loop or branch: the scalar that first took each element, and for later ones, that first.
+        self._loaded: dict[Expr, Expr] = {}
+        self._twins: dict[Expr, Expr] = {}
         self.errors: list[str] = []  # those of the checks so far
         self.latest: Statement | None = None
 
@@ -48,6 +51,7 @@ class TracingBuilder(Builder):
     @place.setter
     def place(self, place: Place) -> None:
         self._levels = list(place)
+        self._loaded, self._twins = {}, {}
 
     @contextmanager
     def at(self, place: Place) -> Iterator[None]:
@@ -77,6 +81,8 @@ class TracingBuilder(Builder):
         self._levels[-1].items.append(scope)
         self.names.taken.update(header.bound)
         self._levels.append(Level(scope, scope.body, self.facts.within(header)))
+        if not isinstance(header, Let):
+            self._loaded, self._twins = {}, {}
         if isinstance(header, IfElse):
             self.assume(header.condition, True)
         return scope
@@ -111,6 +117,7 @@ class TracingBuilder(Builder):
 
     def bind(self, value: Expr) -> Index:
         """A symbol for an int64 value, from here to the end of the enclosing branch or iteration."""
+        value = value.transform(lambda node: self._twins.get(node, node))  # equal bounds give equal sizes
         if not any(level.scope is self._bound.get(value, self) for level in self._levels):
             self._bound[value] = self.enter(Let(self.names.fresh("k"), value, ()))
         return symbol(self._bound[value].header.bound[0])
@@ -119,6 +126,10 @@ class TracingBuilder(Builder):
         """Its value changes, so the symbols that were read from it no longer stand for it."""
         for value in [value for value in self._bound if any(m.container == container for m in value.memlets)]:
             del self._bound[value]
+        for known in (self._loaded, self._twins):
+            for value, scalar in list(known.items()):
+                if any(memlet.container == container for memlet in value.memlets + scalar.memlets):
+                    del known[value]
 
     def pin(self, index: Index) -> int:
         return self.sizes.pin(index) if self.sizes.knows(index) else self._unknown(index)
@@ -141,10 +152,21 @@ class TracingBuilder(Builder):
         self.latest = statement if statement.source else replace(statement, source=user_source())
         if isinstance(statement, Check):
             self.errors.append(statement.error)
-        if self._bound:
+        if self._bound or self._loaded or self._twins:
             for memlet in statement.stores:
                 self.forget(memlet.container)
         super().emit(self.latest)
+        match statement:
+            case Tasklet(scalar, Read(dtype) as element) if dtype.kind in "iu" and self._is_fresh(statement):
+                if (first := self._loaded.setdefault(element, read(scalar))) is not read(scalar):
+                    self._twins[read(scalar)] = first
+            case _ if statement.has_effects:
+                self._loaded = {}
+
+    def _is_fresh(self, tasklet: Tasklet) -> bool:
+        """Does it give a scalar a value that is not made of its old one?"""
+        name = tasklet.output.container
+        return not self._containers[name].view.shape and name not in tasklet.reads
 
     def finish(self) -> Graph:
         """Close what is still open, and drop the transients of attempts that were given up."""

@@ -46,7 +46,9 @@ def runs_whole(statement: Statement) -> bool:
     """Does its body run to the end for every value in its ranges?"""
     if isinstance(statement, For):
         return abs(statement.step) == 1 and not any(map(exits, statement.body))
-    return isinstance(statement, Map | Block | Let)
+    if isinstance(statement, Let):  # it takes just one value between its limits
+        return len(set(statement.limits)) == 1
+    return isinstance(statement, Map | Block)
 
 
 def magnitude(stride: Index) -> tuple[int, int]:

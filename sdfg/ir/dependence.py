@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varying
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, symbols_of
-from sdfg.ir.nodes import Break, Let, Loop, Map, walk
+from sdfg.ir.index import Index, stride_of, symbols_of
+from sdfg.ir.nodes import Break, For, Let, Loop, Map, Tasklet, walk
 from sdfg.ir.types import View, working_dtype
 
 
@@ -57,6 +57,20 @@ def runs_in_step(nest: Map, name: str, containers: Mapping[str, Container]) -> b
     return all(name not in symbols_of(*containers[local].view.shape) for local in nest.private)
 
 
+def reads_ahead(loop: For, facts: Facts) -> bool:
+    """Is it one assignment that reads no element which it has written, so that lanes may load and then store?"""
+    match loop:
+        case For(name, 0, _, 1, (Tasklet(output) as tasklet,), locals=()) if not output.indirections:
+            step, within = stride_of(output.linear, name), facts.within(loop)
+            own = (memlet for memlet in tasklet.loads if memlet.container == output.container)
+            gaps = (None if memlet.indirections else memlet.linear - output.linear for memlet in own)
+            return step in (1, -1) and all(
+                gap is not None and name not in symbols_of(gap) and within.nonnegative(gap * (step or 0))
+                for gap in gaps
+            )
+    return False
+
+
 def _reduces(uses: Sequence[Access], name: str) -> bool:
     combine = uses[0].memlet.combine
     return combine is not None and all(
@@ -64,19 +78,27 @@ def _reduces(uses: Sequence[Access], name: str) -> bool:
     )
 
 
+def never_meet(one: Access, here: Coordinates, other: Access, there: Coordinates, outside: Facts) -> bool:
+    """Is there an axis on which all that one reaches lies before all that the other does?"""
+    moving = frozenset((*varying(one, outside), *varying(other, outside)))
+
+    def before(first: Access, at: Index, second: Access, later: Index) -> bool:
+        end, start = first.facts.highest(at, moving), second.facts.lowest(later, moving)
+        return end is not None and start is not None and first.facts.nonnegative(start - end - 1)
+
+    pairs = [(a, b) for a, b in zip(here, there, strict=True) if a is not None and b is not None and a != b]
+    return any(before(one, a, other, b) or before(other, b, one, a) for a, b in pairs)
+
+
 def _apart(uses: Sequence[Access], coordinates: Sequence[Coordinates], name: str, outside: Facts) -> bool:
     """Does no write meet an access of another iteration?"""
     moving = frozenset().union(*(varying(use, outside) for use in uses))
-
-    def before(first: Access, at: Index, second: Access, other: Index) -> bool:
-        end, start = first.facts.highest(at, moving), second.facts.lowest(other, moving)
-        return end is not None and start is not None and first.facts.nonnegative(start - end - 1)
 
     def miss(write: Access, here: Coordinates, use: Access, there: Coordinates) -> bool:
         pairs = [(a, b) for a, b in zip(here, there, strict=True) if a is not None and b is not None]
         if any((form := pinned(a, name, moving)) and form == pinned(b, name, moving) for a, b in pairs):
             return True
-        return any(before(write, a, use, b) or before(use, b, write, a) for a, b in pairs if a != b)
+        return never_meet(write, here, use, there, outside)
 
     placed = list(zip(uses, coordinates, strict=True))
     return all(miss(write, here, use, there) for write, here in placed if write.writes for use, there in placed)

@@ -34,6 +34,12 @@ def parallelize(graph: Graph, facts: Facts) -> Graph:
     return declarations.finish(_Parallelizer(declarations).body(body, facts))
 
 
+def turn_sweeps(graph: Graph, facts: Facts) -> Graph:
+    """Again, if fusion has left a loop with nothing in it but one map."""
+    loops = (statement for statement in walk(graph.body) if isinstance(statement, For) and not statement.locals)
+    return parallelize(graph, facts) if any([type(child) for child in loop.body] == [Map] for loop in loops) else graph
+
+
 def in_order(nest: Map) -> Body:
     """Sequential loops over the axes of a map."""
     body, locals = nest.body, nest.locals

@@ -23,8 +23,9 @@ from sdfg.passes.initialize import initialize
 from sdfg.passes.inline import inline
 from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
+from sdfg.passes.moments import merge_moments
 from sdfg.passes.overflow import check_overflow
-from sdfg.passes.parallelize import parallelize
+from sdfg.passes.parallelize import parallelize, turn_sweeps
 from sdfg.passes.promote import carry_elements, promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
@@ -73,6 +74,8 @@ FUSION: tuple[Pass, ...] = (
     shrink_transients,
     inline,
     remove_dead_code,
+    merge_moments,
+    turn_sweeps,
     carry_elements,
 )
 

@@ -10,7 +10,7 @@ from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
 from sdfg.frontend.numpy import formulas
 from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, is_one
-from sdfg.frontend.numpy.keys import Selected, bound, position, select, to_items
+from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
 from sdfg.frontend.numpy.primitives import (
     array,
@@ -111,11 +111,8 @@ def getitem(a: Any, key: Any, /) -> Tensor:
     tensor, items = array(a), to_items(key)
     if (element := _element(tensor, items)) is not None:
         return deliver(from_expression(tensor.builder, read(element)))
-    tensors = [item for item in items if isinstance(item, Tensor)]
-    whole = len(items) == tensor.ndim and all(isinstance(item, int | Poly | Tensor) for item in items)
-    if not whole and all(item.scalar and item.dtype != BOOL for item in tensors):
-        # An integer from data gives a view like any other integer.
-        return select(tensor, [bound(item) if isinstance(item, Tensor) else item for item in items]).tensor
+    if gives_view(tensor, items):
+        return select(tensor, items, as_view=True).tensor
     return deliver(_gather(*_arranged(select(tensor, items))))
 
 
@@ -128,7 +125,8 @@ def setitem(a: Any, key: Any, value: Any, /) -> None:
         source = stretched(convert(given, target.dtype), ())
         target.builder.emit(Tasklet(element, source.expression))
         return
-    selected = select(target, items)
+    # Outside loops a scatter is better, since a device can run it without waiting for the index.
+    selected = select(target, items, as_view=bool(target.builder.facts.ranges) and gives_view(target, items))
     if not selected.indices:
         source = given if isinstance(given, Tensor) and not given.weak else convert(given, target.dtype)
         write(selected.tensor, _trimmed(source, selected.tensor.ndim))

@@ -6,14 +6,14 @@ import numpy as np
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
 from sdfg.frontend.integer import SymbolicBool
-from sdfg.frontend.numpy.extents import demand, greatest, holds, least, to_size
+from sdfg.frontend.numpy.extents import check, demand, greatest, holds, least, to_size
 from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.primitives import array, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
 from sdfg.ir import index as algebra
 from sdfg.ir.index import Index, Poly
-from sdfg.ir.types import BOOL, INT64, View
+from sdfg.ir.types import BOOL, INT64, Shape, View
 
 
 class Selected(NamedTuple):
@@ -57,6 +57,19 @@ def bound(tensor: Tensor) -> Index:
     return tensor.builder.bind(expr.cast(fixed.expression, INT64))
 
 
+def _bound_within(tensor: Tensor, size: Index, low: Index, high: Index) -> Index:
+    """A symbol for a position that comes from data: counted from the start, and clamped so that proofs can use it."""
+    given = expr.cast((tensor if tensor.scalar else tensor[()]).expression, INT64)
+    at = expr.select(given < 0, given + expr.index_value(size), given)
+    return tensor.builder.bind(expr.apply("max", expr.apply("min", at, expr.index_value(high)), expr.index_value(low)))
+
+
+def _position_from_data(tensor: Tensor, size: Index) -> Index:
+    given, length = expr.cast(tensor.expression, INT64), expr.index_value(size)
+    check((given >= -length) & (given < length), IndexError, f"an index is out of bounds for an axis of size {size}")
+    return _bound_within(tensor, size, 0, size - 1)
+
+
 def _from_start(at: Index, size: Index, forwards: bool | None) -> Index:
     """A negative index counts from the end. `forwards` is None if the sign is not known."""
     negative = algebra.minimum(algebra.maximum(-at, 0), 1) if forwards is None else int(not forwards)
@@ -73,12 +86,11 @@ def position(at: Index, size: Index) -> Index:
     return _from_start(at, size, forwards)
 
 
-def _end(value: Any, size: Index) -> tuple[Index, bool | None]:
+def _end(value: Any, size: Index, limits: Shape) -> tuple[Index, bool | None]:
     """One end of a slice counted from the start, and whether it was given so."""
     from_data = isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
-    if from_data:  # counted from the start before it is bound, which keeps the index arithmetic small
-        given = expr.cast(value.expression, INT64)
-        return value.builder.bind(expr.select(given < 0, given + expr.index_value(size), given)), None
+    if from_data:
+        return _bound_within(value, size, *limits), None
     at = to_size(value)
     forwards = holds(at)
     if forwards is None and algebra.symbols_of(at).isdisjoint(active_builder.get().facts.ranges):
@@ -93,17 +105,24 @@ def span(part: slice, size: Index) -> tuple[Index, Index, Index]:
     step = 1 if part.step is None else to_size(part.step)
     rising = holds(step - 1) is not False
     demand(step - 1 if rising else -step - 1, "slice step cannot be zero")
-    ends: list[Index] = [0, size] if rising else [-1, size - 1]
+    limits = (0, size) if rising else (-1, size - 1)
+    ends = list(limits)
     for side, value in enumerate((part.start, part.stop) if rising else (part.stop, part.start)):
         if value is not None:
-            at, forwards = _end(value, size)
+            at, forwards = _end(value, size, limits)
             inside = forwards is (side == 0)
             ends[side] = at if inside else (least if side else greatest)(at, ends[side])
     length = algebra.ceildiv(greatest(ends[1] - ends[0], 0), step if rising else -step)
     return 0 if length == 0 else ends[not rising], length, step
 
 
-def select(tensor: Tensor, items: list[Any]) -> Selected:
+def gives_view(tensor: Tensor, items: list[Any]) -> bool:
+    """An integer from data gives a view like any other integer, unless the key picks one element."""
+    whole = len(items) == tensor.ndim and all(isinstance(item, int | Poly | Tensor) for item in items)
+    return not whole and all(item.scalar and item.dtype != BOOL for item in items if isinstance(item, Tensor))
+
+
+def select(tensor: Tensor, items: list[Any], as_view: bool = False) -> Selected:
     spare = tensor.ndim - sum(map(_width, items))
     if spare < 0:
         raise IndexError(at_user_line(f"too many indices: {tensor.ndim - spare} for an array of {tensor.ndim} axes"))
@@ -122,6 +141,8 @@ def select(tensor: Tensor, items: list[Any]) -> Selected:
             start, length, step = span(item, taken[0][0])
             offset += start * taken[0][1]
             kept.append((length, step * taken[0][1]))
+        elif isinstance(item, Tensor) and as_view:
+            offset += _position_from_data(item, taken[0][0]) * taken[0][1]
         elif isinstance(item, Tensor):
             picks[number] = len(kept)
             axes += range(len(kept), len(kept) + width)
@@ -133,4 +154,6 @@ def select(tensor: Tensor, items: list[Any]) -> Selected:
     view = View(tuple(size for size, _ in kept), tuple(stride for _, stride in kept), offset)
     # NumPy puts the indices' axes first unless the integers and arrays stand side by side.
     place = picks[min(picks)] if picks and max(picks) - min(picks) < len(picks) else 0
-    return Selected(tensor.viewed(view), axes, [item for item in items if isinstance(item, Tensor)], place)
+    return Selected(
+        tensor.viewed(view), axes, [item for item in items if isinstance(item, Tensor) and not as_view], place
+    )

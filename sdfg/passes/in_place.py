@@ -1,0 +1,120 @@
+"""Writes a value straight into the array that it was made from, where no iteration needs what another overwrites.
+
+    map i, j: t[i, j] = a[i, j] - a[i, k] * b[j]              map i: held[i] = a[i, k]
+    map i, j: a[i, j] = t[i, j]                       =>      map i, j: a[i, j] = a[i, j] - held[i] * b[j]
+
+Reads that are in the way, like the column here, are copied first if they are a small part of the whole.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from sdfg.ir.contraction import volume
+from sdfg.ir.cost import likely
+from sdfg.ir.dependence import carried
+from sdfg.ir.expr import Expr, Memlet, Read, read
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, stride_of, symbols_of
+from sdfg.ir.nodes import Body, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.rewrite import Substitute
+from sdfg.ir.types import Array, Scalar
+from sdfg.passes.scope import Declarations
+
+SMALL_PART = 8  # a read is copied if it reaches at most one in this many of the elements that are written
+
+
+def update_in_place(graph: Graph, facts: Facts) -> Graph:
+    updater = _Updater(graph)
+    body = updater.body(graph.body, facts)
+    return updater.declarations.finish(body) if updater.changed else graph
+
+
+class _Updater:
+    def __init__(self, graph: Graph) -> None:
+        self.declarations = Declarations(graph)
+        self.uses = Counter(m.container for statement in walk(graph.body) for m in statement.loads + statement.stores)
+        self.homeless: list[str] = []  # new transients, until the innermost loop around them takes them
+        self.changed = False
+
+    def body(self, body: Body, facts: Facts) -> Body:
+        result: list[Statement] = []
+        for statement in body:
+            if result and (joined := self.joined(result[-1], statement, facts)):
+                result[-1:], self.changed = joined, True
+            else:
+                result.append(self.inside(statement, facts))
+        return tuple(result)
+
+    def inside(self, statement: Statement, facts: Facts) -> Statement:
+        if not statement.has_loops or statement.steered or statement.has_effects:
+            return statement
+        known = len(self.homeless)
+        statement = facts.descend(statement, self.body)
+        if isinstance(statement, Loop) and (new := self.homeless[known:]):
+            del self.homeless[known:]
+            return replace(statement, locals=(*statement.locals, *new))
+        return statement
+
+    def joined(self, producer: Statement, copy: Statement, facts: Facts) -> Body:
+        """What stands for the two, or nothing."""
+        match producer, copy:
+            case (
+                Map(axes, (Tasklet(made, value) as tasklet,), schedule=None),
+                Map(others, (Tasklet(output, Read(memlet=taken)),), schedule=None),
+            ) if made.container == taken.container and output.container in tasklet.reads and len(axes) == len(others):
+                pass
+            case _:
+                return ()
+        renamed = Substitute({other.name: axis.at for axis, other in zip(axes, others, strict=True)})
+        output, taken = renamed.memlet(output), renamed.memlet(taken)
+        is_plain_copy = (
+            producer.indices == copy.indices
+            and made == taken
+            and not (made.indirections or output.indirections or output.combine)
+            and self.uses[made.container] == 2
+            and self.declarations.is_transient(made.container)
+        )
+        if not is_plain_copy or not self.is_free(replace(producer, body=(Tasklet(made, read(made)),)), facts):
+            return ()
+        update = replace(producer, body=(replace(tasklet, output=output),))
+        own = (memlet for memlet in dict.fromkeys(value.memlets) if memlet.container == output.container)
+        clashes = [m for m in own if not self.is_free(replace(update, body=(Tasklet(output, read(m)),)), facts)]
+        if not all(self.is_small(memlet, update, facts) for memlet in clashes):
+            return ()
+        copies, held = (
+            zip(*(self.hold(memlet, update, facts) for memlet in clashes), strict=True) if clashes else ((), ())
+        )
+        reads: dict[Expr, Expr] = {read(old): read(new) for old, new in zip(clashes, held, strict=True)}
+        value = value.transform(lambda node: reads.get(node, node))
+        update = replace(update, body=(replace(tasklet, output=output, value=value),))
+        return (*copies, update) if not clashes or self.is_free(update, facts) else ()
+
+    def is_free(self, nest: Map, facts: Facts) -> bool:
+        return not any(found.ordered for found in carried(nest, facts, self.declarations.containers).values())
+
+    def is_small(self, memlet: Memlet, nest: Map, facts: Facts) -> bool:
+        """It must also exist wherever the copy is made, which it need not if the map is empty."""
+        others = tuple(axis for axis in nest.axes if stride_of(memlet.linear, axis.name) == 0)
+        return (
+            not memlet.indirections
+            and likely(volume(others), SMALL_PART, facts)
+            and all(facts.nonnegative(axis.extent - 1) for axis in others)
+            and all(self.capacity(axis.extent, facts) is not None for axis in nest.axes)
+        )
+
+    def capacity(self, extent: Index, facts: Facts) -> Index | None:
+        """A size that uses no loop's index: see `local_sizes`."""
+        size = facts.highest(extent)
+        return size if size is not None and facts.nonnegative(size) else None
+
+    def hold(self, memlet: Memlet, nest: Map, facts: Facts) -> tuple[Statement, Memlet]:
+        """A copy of all that a read reaches, and the same read of that."""
+        axes = tuple(axis for axis in nest.axes if axis.name in symbols_of(memlet.linear))
+        shape = [self.capacity(axis.extent, facts) for axis in axes]
+        container = self.declarations.add("held", Array(memlet.dtype, shape) if axes else Scalar(memlet.dtype))
+        self.homeless.append(container.name)
+        held = container.at(*(axis.at for axis in axes))
+        source = Substitute({axis.name: 0 for axis in nest.axes if axis not in axes}).memlet(memlet)
+        tasklet = Tasklet(held, read(source), source=nest.source)
+        return Map(axes, (tasklet,), source=nest.source) if axes else tasklet, held

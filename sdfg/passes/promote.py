@@ -1,0 +1,140 @@
+"""Keeps in scalars, and so in registers, the elements that an innermost loop writes and reads again.
+
+`promote_elements` takes one that stays the same while the loop touches only others. It is then often a reduction.
+
+    for k in j: a[i, j] -= a[i, k] * a[k, j]      =>      s = a[i, j]; for k in j: s -= a[i, k] * a[k, j]; a[i, j] = s
+
+`carry_elements` takes the one that the last iteration wrote.
+
+    for j in 1:N: a[j] = f(a[j - 1])              =>      s = a[0]; for j in 1:N: t = f(s); a[j] = t; s = t
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from sdfg.ir.access import absolute, accesses, frames, runs_whole
+from sdfg.ir.dependence import never_meet
+from sdfg.ir.expr import Memlet, apply, index_value, read
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import stride_of
+from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet
+from sdfg.ir.rewrite import MapMemlets, Substitute
+from sdfg.ir.types import Scalar, kind
+from sdfg.passes.scope import Declarations
+
+
+def promote_elements(graph: Graph, facts: Facts) -> Graph:
+    return _innermost(graph, facts, _promoted)
+
+
+def carry_elements(graph: Graph, facts: Facts) -> Graph:
+    return _innermost(graph, facts, _carrying)
+
+
+def _innermost(graph: Graph, facts: Facts, change: Callable[[For, Declarations, Facts], Statement]) -> Graph:
+    declarations = Declarations(graph)
+
+    def visit(body: Body, facts: Facts) -> Body:
+        return tuple(inside(statement, facts) for statement in body)
+
+    def inside(statement: Statement, facts: Facts) -> Statement:
+        if statement.steered or statement.has_effects:
+            return statement
+        if statement.has_loops:
+            return facts.descend(statement, visit)
+        if isinstance(statement, For) and statement.step == 1 and runs_whole(statement):
+            return change(statement, declarations, facts)
+        return statement
+
+    body = visit(graph.body, facts)
+    return declarations.finish(body) if len(declarations.containers) > len(graph.containers) else graph
+
+
+def _around(loop: For, body: Body, scalars: Iterable[Memlet], declarations: Declarations, facts: Facts) -> Statement:
+    """A scope for the scalars. The elements that they stand for need not exist if the loop is empty."""
+    locals = tuple(scalar.container for scalar in scalars)
+    once = For(declarations.names.fresh("once"), 0, 1, 1, body, locals=locals, source=loop.source)
+    count = loop.stop - loop.start
+    condition = index_value(loop.stop) > index_value(loop.start)
+    return once if facts.nonnegative(count - 1) else IfElse(condition, (once,), source=loop.source)
+
+
+def _promoted(loop: For, declarations: Declarations, facts: Facts) -> Statement:
+    stores = (statement.output for statement in loop.body if isinstance(statement, Tasklet))
+    fixed = (replace(m, combine=None) for m in stores if loop.name not in m.symbols and not m.indirections)
+    elements = [memlet for memlet in dict.fromkeys(fixed) if _stands_apart(memlet, loop, declarations, facts)]
+    if not elements:
+        return loop
+    scalars = {memlet: declarations.add("element", Scalar(memlet.dtype)).at() for memlet in elements}
+
+    def redirect(memlet: Memlet) -> Memlet:
+        scalar = scalars.get(replace(memlet, combine=None))
+        return replace(scalar, combine=memlet.combine) if scalar else memlet
+
+    body = (
+        *(Tasklet(scalar, read(element), source=loop.source) for element, scalar in scalars.items()),
+        MapMemlets((element.container for element in elements), redirect).statement(loop),
+        *(Tasklet(element, read(scalar), source=loop.source) for element, scalar in scalars.items()),
+    )
+    return _around(loop, body, scalars.values(), declarations, facts)
+
+
+def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts: Facts) -> bool:
+    """Alone in its array it is left to `parallelize`, which can also reorder the loops around it."""
+    name = element.container
+    uses = list(accesses((loop,), facts, (name,)))
+    own = [replace(use.memlet, combine=None) == element for use in uses]
+    if all(own) or name in loop.private:
+        return False
+    first = own.index(True)
+    return any(
+        all(own[n] or never_meet(uses[first], places[first], use, places[n], facts) for n, use in enumerate(uses))
+        for _, places in frames(declarations[name], uses, facts)
+    )
+
+
+def _carrying(loop: For, declarations: Declarations, facts: Facts) -> Statement:
+    first = Substitute({loop.name: loop.start})
+    starts: list[Tasklet] = []
+    for name in sorted((loop.writes & loop.reads) - loop.private):
+        # Integers gain little, and LLVM turns a minimum of one that is carried into a branch, which mispredicts.
+        if kind(declarations[name].dtype) == "f" and (previous := _previous(loop, name, facts)):
+            old, new = (declarations.add(stem, Scalar(previous.dtype)).at() for stem in ("previous", "current"))
+            starts.append(Tasklet(old, read(first.memlet(previous)), source=loop.source))
+            body = (*_through(loop.body, previous, old, new), Tasklet(old, read(new), source=loop.source))
+            loop = replace(loop, body=body, locals=(*loop.locals, new.container))
+    return _around(loop, (*starts, loop), (start.output for start in starts), declarations, facts) if starts else loop
+
+
+def _previous(loop: For, name: str, facts: Facts) -> Memlet | None:
+    """A read, in every iteration, of the one element of this array that the iteration before has written."""
+    tasklets = [statement for statement in loop.body if isinstance(statement, Tasklet)]
+    stores = [statement.output for statement in tasklets if statement.output.container == name]
+    is_conditional = any(name in statement.writes for statement in loop.body if statement.children)
+    if is_conditional or len({store.linear for store in stores}) != 1 or any(store.indirections for store in stores):
+        return None
+    step = stride_of(stores[0].linear, loop.name)
+    if step is None or not facts.within(loop).nonnegative(absolute(step) - 1):
+        return None
+    loads = (memlet for tasklet in tasklets for memlet in tasklet.loads if not memlet.indirections)
+    return next((m for m in loads if m.container == name and m.linear == stores[0].linear - step), None)
+
+
+def _through(body: Body, previous: Memlet, old: Memlet, new: Memlet) -> Iterator[Statement]:
+    """The statements with `old` for the previous element, and with each store to its array going through `new`."""
+    scalars = {previous.linear: old}
+
+    def redirect(memlet: Memlet) -> Memlet:
+        return memlet if memlet.indirections else scalars.get(memlet.linear, memlet)
+
+    reads = MapMemlets((previous.container,), redirect)
+    for statement in body:
+        if isinstance(statement, Tasklet) and statement.output.container == previous.container:
+            output, value = statement.output, statement.value
+            value = apply(output.combine, read(output), value) if output.combine else value
+            yield replace(statement, output=new, value=reads.expression(value))
+            yield Tasklet(replace(output, combine=None), read(new), source=statement.source)
+            scalars[output.linear] = new
+        else:
+            yield reads.statement(statement)

@@ -1,0 +1,129 @@
+"""Gives a loop whose indices come from data a second form, for the usual case that all of them are in range.
+
+    for k in a:b:                                       if a >= 0 and b <= N:
+        check -N <= k < N                     =>            for k in a:b: s += x[k]
+        s += x[k + N if k < 0 else k]                   else: (the loop as it was)
+
+Only innermost loops are doubled. `simplify` then finds that the first form needs neither checks nor wrapping.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_
+
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, as_index, index_value
+from sdfg.ir.facts import Facts, Range, margins
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
+from sdfg.ir.rewrite import Rewriter
+from sdfg.ir.types import INT64
+from sdfg.passes.overflow import fits
+from sdfg.passes.redundancy import Rename
+from sdfg.passes.scope import Declarations
+
+MODEST = 2**40  # integers from data up to this size are far from overflow in the conditions
+MOST_STATEMENTS = 40  # of a loop that is doubled
+
+_ON_INDICES = {"add": lambda left, right: left + right, "sub": lambda left, right: left - right}
+
+
+def speculate(graph: Graph, facts: Facts) -> Graph:
+    speculator = _Speculator(Declarations(graph))
+    body = speculator.body(graph.body, facts)
+    return speculator.declarations.finish(body) if speculator.changed else graph
+
+
+class _Speculator:
+    def __init__(self, declarations: Declarations) -> None:
+        self.declarations, self.changed = declarations, False
+
+    def body(self, body: Body, facts: Facts) -> Body:
+        return tuple(new for old in body for new in self.statement(old, facts))
+
+    def statement(self, statement: Statement, facts: Facts) -> Body:
+        if statement.steered or statement.has_effects:
+            return (statement,)
+        if isinstance(statement, For) and not statement.has_loops:
+            return (self.doubled(statement, facts),)
+        return (facts.descend(statement, self.body),) if statement.has_loops else (statement,)
+
+    def doubled(self, loop: For, facts: Facts) -> Statement:
+        names = {memlet: self.declarations.names.fresh("k") for memlet in self.offsets(loop, facts)}
+        from_data = [*names.values(), *(name for name, ends in facts.ranges.items() if None in ends)]
+        if not from_data or sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
+            return loop
+        modest = facts.with_ranges({name: Range(-MODEST, MODEST) for name in from_data})
+        usual = _AsIndices(names, modest.within(loop)).statement(loop)
+        ends = (modest.within(loop).lowest(margin, loop.bound) for margin in _wanted(usual))
+        needed = [end for end in dict.fromkeys(ends) if isinstance(end, Poly) and fits(end, modest)]
+        inner = {name for statement in walk((loop,)) for name in statement.bound}
+        needed = [end for end in needed if end.symbols.isdisjoint(inner) and not end.symbols.isdisjoint(from_data)]
+        if not needed:
+            return loop
+        used = symbols_of(*needed) | usual.symbols
+        limits = [MODEST + sign * symbol(name) for name in from_data if name in used for sign in (1, -1)]
+        condition = reduce(and_, (index_value(margin) >= 0 for margin in (*limits, *needed)))
+        own = {name: self.declarations.add(name, self.declarations[name].type).name for name in sorted(loop.private)}
+        result: Statement = IfElse(condition, (Rename(own).statement(usual),), (loop,), source=loop.source)
+        for memlet, name in names.items():
+            result = Let(name, Read(INT64, memlet), (result,), source=loop.source)
+        self.changed = True
+        return result
+
+    def offsets(self, loop: For, facts: Facts) -> list[Memlet]:
+        """The integers that go into its indices, stay the same throughout, and can be read before it."""
+        inner = list(walk(loop.body))
+        indices = (at for statement in inner for m in statement.loads + statement.stores for at in m.indirections)
+        bound = {loop.name, *(name for statement in inner for name in statement.bound)}
+        return [
+            memlet
+            for memlet in dict.fromkeys(m for at in indices if loop.name in at.symbols for m in at.memlets)
+            if memlet.dtype == INT64
+            and memlet.container not in loop.writes
+            and memlet.symbols.isdisjoint(bound)
+            and not memlet.indirections
+            and memlet.view == self.declarations[memlet.container].view
+            and all(map(facts.below, memlet.direct_index, memlet.view.shape))
+        ]
+
+
+class _AsIndices(Rewriter):
+    """Puts symbols for some reads, and makes indices of their sums."""
+
+    def __init__(self, names: dict[Memlet, str], facts: Facts) -> None:
+        self.names, self.facts = names, facts
+
+    def node(self, node: Expr) -> Expr:
+        match node:
+            case Read(memlet=memlet) if memlet in self.names:
+                return index_value(symbol(self.names[memlet]))
+            case Apply(_, function, (left, right)) if function in _ON_INDICES:
+                sides = as_index(left), as_index(right)
+                if None not in sides and fits(index := _ON_INDICES[function](*sides), self.facts):
+                    return index_value(index)
+        return node
+
+
+def _wanted(loop: Statement) -> Iterator[Index]:
+    """Margins that are not negative when its checks pass and no index counts from the end."""
+    for statement in walk(loop.children):
+        if isinstance(statement, Check):
+            yield from margins(statement.condition, True)
+        for memlet in statement.loads + statement.stores:
+            for at, size in zip(memlet.index or (), memlet.view.shape, strict=True):
+                match at:
+                    case Apply(_, "select", (_, _, IndexValue(index=index))):
+                        yield from (index, size - 1 - index)
+                    case IndexValue(index=index):
+                        yield from _wrapped(index)
+            yield from _wrapped(memlet.view.offset)
+
+
+def _wrapped(index: Index) -> Iterator[Index]:
+    """Each `x` that stands in it as `max(0, -x)`."""
+    for atom in sorted(index.atoms) if isinstance(index, Poly) else ():
+        if atom.function == "max" and atom.operands[0] == 0:
+            yield -atom.operands[1]
+        for operand in atom.operands:
+            yield from _wrapped(operand)
