@@ -50,6 +50,7 @@ class Case:
     flops: int = 0  # of the matrix products, for the share of the FMA peak
     tolerance: float | None = None  # relative to the result's size; by default it follows the dtype
     skip: tuple[str, ...] = ()  # systems that cannot run it
+    slow: bool = False  # plain Python would take minutes, so Numba gives the reference
 
     def arrays(self):
         return [each.make(seed) if isinstance(each, Data) else each for seed, each in enumerate(self.arguments)]

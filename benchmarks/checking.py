@@ -9,6 +9,8 @@ import ml_dtypes
 import numpy as np
 import platformdirs
 
+from benchmarks.systems import SYSTEMS
+
 # Larger results are compared at this many evenly spread places, so that references are small enough to keep.
 _SAMPLES = 100_003
 _BLAS_SPIN_SECONDS = 0.25  # OpenBLAS's idle threads spin this long, and would take a core from the timing
@@ -42,7 +44,8 @@ def _references(case, arrays):
         digest.update(repr(np.shape(array)).encode() + _sample(np.asarray(array), 101).tobytes())
     path = platformdirs.user_cache_path("sdfg-benchmarks", ensure_exists=True) / f"{digest.hexdigest()}.npz"
     if not path.exists():
-        results = as_tuple(case.formula(*(each.astype(np.float64) if _is_float(each) else each for each in arrays)))
+        formula = SYSTEMS["numba"].function(case) if case.slow else case.formula
+        results = as_tuple(formula(*(each.astype(np.float64) if _is_float(each) else each for each in arrays)))
         parts = [part for result in results for part in (np.shape(result), _sample(np.asarray(result)))]
         np.savez(path.with_suffix(".partial.npz"), *parts)
         path.with_suffix(".partial.npz").replace(path)
