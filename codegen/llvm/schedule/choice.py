@@ -8,11 +8,12 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import reduced_scalars
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
-from sdfg.ir.expr import Constant, Memlet
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
+from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement, walk
-from sdfg.ir.types import BOOL
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement, Tasklet, walk
+from sdfg.ir.types import BOOL, kind
 from sdfg.passes.scope import Declarations
 
 
@@ -92,7 +93,7 @@ class Chooser:
                 continue
             inner = sum(self.in_order(children, within) for children, within in facts.scopes(statement))
             if isinstance(statement, For) and not any(child.children for child in statement.body):
-                inner /= 2  # it may be a scan, which takes lanes of its own
+                inner = max(inner / 2, _recurrence(statement))  # it may be a scan, which takes lanes of its own
             cycles += _own_cycles(statement) + inner * estimate(trips(statement), facts)
         return cycles
 
@@ -125,6 +126,25 @@ class Chooser:
                     children, lane, width, private, within, {**loops, **inner}
                 )
         return cycles
+
+
+def _recurrence(loop: For) -> float:
+    """The cycles that an iteration waits for the floats of the one before. Lanes across the loop hide them."""
+    ready = dict.fromkeys(loop.writes - loop.private, 0.0)
+    longest = 0.0
+    for tasklet in loop.body:
+        if isinstance(tasklet, Tasklet) and not tasklet.output.combine:
+            waits: dict[Expr, float] = {}
+            for node in tasklet.value.nodes():
+                if isinstance(node, Read) and not node.memlet.view.shape and node.memlet.container in ready:
+                    waits[node] = ready[node.memlet.container]
+                elif isinstance(node, Apply) and (known := [waits[each] for each in node.operands if each in waits]):
+                    cost = FUNCTIONS[node.function].cost if node.function in FUNCTIONS else SIMPLE
+                    waits[node] = max(known) + cost * (tuning.LATENCY if kind(node.dtype) == "f" else 1)
+            if tasklet.value in waits:
+                ready[tasklet.output.container] = waits[tasklet.value]
+                longest = max(longest, waits[tasklet.value])
+    return longest
 
 
 def _own_cycles(statement: Statement) -> float:

@@ -24,7 +24,13 @@ def walks_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> bool
     if not context.has_even_loops(nest, lane.name) or not can_distribute(nest, context.declarations):
         return False
     within = facts.within(nest)
-    uses = accesses(nest.body, within, nest.touches - nest.private)
+    uses = list(accesses(nest.body, within, nest.touches - nest.private))
+    if any(
+        use.writes and stride_of(use.memlet.linear, lane.name) not in (-1, 1)
+        for use in uses
+        if likely(footprint(use, within), SHORT + 1, use.facts)
+    ):
+        return False  # a sweep along rows, of which a strip would keep too many lines in the cache
     along = (use for use in uses if stride_of(use.memlet.linear, lane.name) in (-1, 1))
     narrow = tuning.NARROW_ROW_VECTORS * native_lanes(nest.body, context.cpu)
     return any(likely(footprint(use, within), SHORT + 1, use.facts) for use in along) and not likely(

@@ -23,6 +23,7 @@ PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
 GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
 UNEVEN = 4  # how much dearer a loop is whose length differs between the lanes
+LATENCY = 3  # how much longer an operation on floats takes when the next must wait for it
 MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 
 # Reductions.
