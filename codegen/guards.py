@@ -14,7 +14,7 @@ from operator import and_
 from sdfg.ir.cost import likely
 from sdfg.ir.expr import Apply, Expr, IndexValue, index_value
 from sdfg.ir.facts import Facts, margins
-from sdfg.ir.index import Index, Poly, factor_out, minimum, stride_of, substitute, symbols_of
+from sdfg.ir.index import Index, Poly, minimum, stride_of, substitute, symbols_of, undivided
 from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, walk
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.simplify import simplified
@@ -49,12 +49,9 @@ def _length(own: Axis, step: Axis) -> Index | None:
     if own.name not in symbols_of(step.extent):
         return own.extent * step.extent
     assert isinstance(step.extent, Poly)
-    atom = max(atom for atom in step.extent.atoms if own.name in atom.symbols)
-    sign, rest = factor_out(step.extent, atom)
-    if atom.function != "floordiv" or atom.operands[1] != own.extent or sign not in (-1, 1):
-        return None
-    length = own.extent * rest + own.at + (atom.operands[0] + 1 - own.extent if sign == 1 else -atom.operands[0])
-    return None if own.name in symbols_of(length) else length
+    margin = undivided(step.extent - 1 - step.at, max(atom for atom in step.extent.atoms if own.name in atom.symbols))
+    length = None if margin is None else margin + 1 + own.at + own.extent * step.at
+    return None if length is None or {own.name, step.name} & symbols_of(length) else length
 
 
 def tightened(nest: Map, facts: Facts) -> Map:

@@ -1,6 +1,6 @@
 """What both targets do about a group's shared arrays: check that they fit, and clear those that need it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from sdfg.ir.access import Access, accesses, loop_view, varying
 from sdfg.ir.expr import Expr, constant
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import product
+from sdfg.ir.index import Index, maximum, product
 from sdfg.ir.nodes import Map
 from sdfg.ir.threads import Barrier, Grid
 from sdfg.ir.types import BOOL
@@ -24,9 +24,9 @@ def shared_arrays(grid: Grid, declarations: Declarations) -> list[Container]:
     return [declarations[name] for name in grid.shared if name in grid.locals]
 
 
-def count(sizes: object) -> int:
+def count(sizes: Iterable[Index]) -> int:
     """The product of sizes that validation has found to be integers."""
-    total = product(sizes)  # type: ignore[arg-type]
+    total = product(sizes)
     assert isinstance(total, int)
     return total
 
@@ -70,16 +70,9 @@ def _covers(phase: Map, array: Container, needed: NDArray[np.bool_], facts: Fact
     for use in accesses((phase,), facts, (array.name,)):
         if not use.writes or use.memlet.combine:
             return False
-        ends = (end for name in varying(use, facts) for end in use.facts.ranges[name])
-        is_box = (
-            use.certain
-            and all(isinstance(end, int) for end in ends)
-            and all(
-                use.facts.ranges[name].low <= use.facts.ranges[name].high
-                for name in varying(use, facts)  # type: ignore[operator]
-            )
-        )
-        if is_box and (reached := _reached(use, facts, needed.size)) is not None:
+        ranges = [use.facts.ranges[name] for name in varying(use, facts)]
+        always = all(isinstance(low, int) and isinstance(high, int) and low <= high for low, high in ranges)
+        if use.certain and always and (reached := _reached(use, facts, needed.size)) is not None:
             missing &= ~reached
     return not missing.any()
 
@@ -87,11 +80,11 @@ def _covers(phase: Map, array: Container, needed: NDArray[np.bool_], facts: Fact
 def _reached(use: Access, outside: Facts, size: int) -> NDArray[np.bool_] | None:
     """The elements that an access meets as the loops around it run in full, if those are the same in every group."""
     view = loop_view(use.memlet, use.facts, varying(use, outside))
-    if view is None or view.symbols or count(max(length, 1) for length in view.shape) > MOST_POSITIONS:  # type: ignore[type-var]
+    if view is None or view.symbols or count(maximum(length, 1) for length in view.shape) > MOST_POSITIONS:
         return None
     positions = np.array(view.offset)
-    for length, stride in zip(view.shape, view.strides, strict=True):
-        positions = np.add.outer(positions, np.arange(count((length,))) * stride)
+    for length, stride in zip(*np.array([view.shape, view.strides], int), strict=True):
+        positions = np.add.outer(positions, np.arange(length) * stride)
     reached = np.zeros(size, bool)
     reached[positions[(positions >= 0) & (positions < size)]] = True
     return reached

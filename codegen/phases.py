@@ -68,8 +68,9 @@ class Phases(Distribution):
         return result
 
     def _runs(self, body: Body) -> Iterator[Body | Statement]:
-        for separate, run in groupby(body, lambda statement: _is_collective(statement) or self.alone(statement)):
-            yield from ((s if _is_collective(s) else (s,) for s in run) if separate else (tuple(run),))
+        for separate, group in groupby(body, lambda statement: _is_collective(statement) or self.alone(statement)):
+            run = tuple(group)
+            yield from ((s if _is_collective(s) else (s,) for s in run) if separate else (run,))
 
     def _parts(self, body: Body) -> Iterator[Body]:
         for run in self._runs(body):

@@ -99,7 +99,13 @@ class Facts:
         # A loop whose body runs is not empty.
         inner = self._assuming(high - low for low, high in ranges.values() if low is not None and high is not None)
         inner.ranges = {**self.ranges, **ranges}
-        return inner
+        # The count of `range(i, n, 8)` follows the outer index i, which bounds alone would lose sight of.
+        counts = ((high - algebra.symbol(name)) for name, (_, high) in ranges.items() if isinstance(high, Poly))
+        quotients = (
+            (gap, atom) for gap in counts if isinstance(gap, Poly) for atom in sorted(gap.atoms) if atom.function
+        )
+        linear = [algebra.undivided(gap, atom) for gap, atom in quotients if not atom.symbols.isdisjoint(self.ranges)]
+        return inner.assuming(filter(None, linear)) if any(linear) else inner
 
     def scopes(self, statement: Statement) -> Iterator[tuple[Body, Facts]]:
         """Each body of a statement, with what holds in it."""

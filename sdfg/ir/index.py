@@ -291,6 +291,14 @@ def factor_out(index: Index, atom: Atom) -> tuple[Index, Index]:
 
 
 @_remembered
+def undivided(margin: Index, atom: Atom) -> Index | None:
+    """A margin of the same sign without a quotient that this one adds or subtracts, if the divisor is a number."""
+    sign, rest = factor_out(margin, atom)
+    if atom.function != "floordiv" or sign not in (-1, 1) or not isinstance(divisor := atom.operands[1], int):
+        return None
+    return divisor * rest + (atom.operands[0] if sign == 1 else divisor - 1 - atom.operands[0])
+
+
 def stride_of(index: Index, name: str) -> Index | None:
     """How far `index` moves when a symbol grows by one, or None if it is not linear in that symbol."""
     if isinstance(index, int) or name not in index.symbols:

@@ -5,6 +5,7 @@ A read of memory that the threads share gives all of them the same value at the 
 
 from collections.abc import Iterable
 
+from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import symbols_of
 from sdfg.ir.nodes import Body, Break, Loop, Statement, walk
 from sdfg.ir.threads import Atomic, Barrier, Grid
@@ -30,8 +31,8 @@ class Uniformity:
 
     def differs(self, statement: Statement) -> bool:
         """May its own values, bounds or indices differ?"""
-        memlets = statement.loads + statement.stores
-        symbols = symbols_of(*statement.indices).union(*(part.symbols for part in (*statement.expressions, *memlets)))
+        parts: tuple[Expr | Memlet, ...] = (*statement.expressions, *statement.loads, *statement.stores)
+        symbols = symbols_of(*statement.indices).union(*(part.symbols for part in parts))
         return not self.symbols.isdisjoint(symbols) or any(m.container in self.containers for m in statement.loads)
 
     def _visit(self, body: Body, apart: bool, loop: Loop, apart_in_loop: bool) -> None:

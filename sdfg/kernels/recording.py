@@ -17,11 +17,12 @@ from sdfg.frontend.builder import Builder
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.access import span
 from sdfg.ir.facts import Range
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import substitute, symbol, symbols_of
+from sdfg.ir.index import maximum, substitute, symbol, symbols_of
 from sdfg.ir.nodes import Body, Map, Statement
-from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.rewrite import MapMemlets, Names, splice
 from sdfg.ir.threads import Discard, Grid
 from sdfg.ir.types import Array, View
 from sdfg.ir.uniformity import Uniformity
@@ -100,7 +101,7 @@ class _Recorder:
         constants = [container for container in captured if self.embeds and container.role == "constant"]
         for container in captured:
             if container not in constants:
-                made[container.name] = self.capture(container)
+                made[container.name], body = self.capture(container, body)
         arguments = [*self.inputs, *(output.container.name for output in outputs)]
         declarations = (
             *(replace(made[name], role="argument") for name in arguments),
@@ -124,15 +125,18 @@ class _Recorder:
         self.inputs[container.name] = operand
         self.parameters.append(self.connectors.fresh(name))
 
-    def capture(self, container: Container) -> Container:
-        """Make an operand of an array that the body has from outside. Its views are of its memory as that lies."""
+    def capture(self, container: Container, body: Body) -> tuple[Container, Body]:
+        """Make an operand of an array that the body has from outside. A strided one is all the memory that it spans."""
         operand = Tensor(self.builder, container)
         if container.view != View.dense(container.view.shape):
-            raise UnsupportedError(
-                self.definition.fault(f"uses {container.name!r}, which is not contiguous. Pass it as an argument")
+            first, last = span(container.view)
+            operand = operand.viewed(View((maximum(last - first + 1, 0),), (1,), first))
+            shift = MapMemlets(
+                (container.name,), lambda m: replace(m, view=replace(m.view, offset=m.view.offset - first))
             )
+            container, body = replace(container, type=Array(container.dtype, operand.view.shape)), shift.body(body)
         self.connect("captured", container, operand)
-        return Container(container.name, container.type)
+        return Container(container.name, container.type), body
 
     def option(self, given: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """A function gets the positional inputs, and those of the others that it names."""

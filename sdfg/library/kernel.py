@@ -74,7 +74,7 @@ class Kernel(Operator):
         return Signature(self.types[len(self.parameters) :])
 
     def expand(self, emit: Emitter, operands: Sequence[Buffer], views: Callable[[str], View]) -> Body:
-        """The program's statements on these operands. They may hold library nodes still. `views` has the containers'."""
+        """The program's statements on these operands, library nodes and all. `views` gives a container's own view."""
         program, inputs = self.program, self.program.arguments[: len(self.parameters)]
         buffers = dict(zip(program.arguments, operands, strict=True))
         staged = {

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfg.ir.access import exits
+from sdfg.ir.cost import trips
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, as_index, constant, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS
@@ -45,7 +46,7 @@ _ON_INDICES = {
 
 def follow_counters(graph: Graph, facts: Facts) -> Graph:
     def outside(body: Body, facts: Facts) -> Body:
-        return tuple(map(lambda statement: visit(statement, facts), body))
+        return tuple(visit(statement, facts) for statement in body)
 
     def visit(statement: Statement, facts: Facts) -> Statement:
         if not isinstance(statement, Grid):
@@ -135,14 +136,14 @@ class _Follower:
     def written_out(self, loop: For | While, known: Known, facts: Facts) -> tuple[Body, Known] | None:
         if not has_barriers(loop.body) or not loop.private.isdisjoint(self.volatile):
             return None
+        if isinstance(loop, For) and not (isinstance(count := trips(loop), int) and count < MOST_STAGES):
+            return None
         result: Body = ()
         for stage in range(MOST_STAGES + 1):
             if isinstance(loop, For):
                 at = loop.start + stage * loop.step
                 going = index_value((loop.stop - at) * loop.step) > 0
                 body = Substitute({loop.name: at}).body(self.stage(loop))
-                if not isinstance(loop.stop - loop.start, int) or abs(loop.stop - at) > MOST_STAGES * abs(loop.step):
-                    return None
             else:
                 going, body = loop.condition, self.stage(loop)
             body, known = self.body((IfElse(going, body, (Break(),)),), known, facts)

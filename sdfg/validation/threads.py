@@ -18,10 +18,9 @@ DIVERGENT = (
 def check_thread_statement(statement: Statement, loops: Sequence[Loop], containers: Mapping[str, Container]) -> None:
     """`loops` are those around it, outermost first."""
     grids = [position for position, loop in enumerate(loops) if isinstance(loop, Grid)]
-    if isinstance(statement, Barrier | Atomic | Print):
-        if not grids or any(isinstance(loop, Map) for loop in loops[grids[0] :]):
-            raise GraphError("a barrier, an atomic or a print must stand in a grid, and in no map inside that")
     match statement:
+        case Barrier() | Atomic() | Print() if not grids or any(isinstance(loop, Map) for loop in loops[grids[0] :]):
+            raise GraphError("a barrier, an atomic or a print must stand in a grid, and in no map inside that")
         case Grid() if grids:
             raise GraphError("a grid cannot stand inside another")
         case Grid():

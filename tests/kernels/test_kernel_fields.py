@@ -134,7 +134,7 @@ def test_an_index_out_of_range(target, local_threads):
 
     x = numbers(16)
     for to in (np.full(16, -1), np.full(16, 16)):
-        with pytest.raises(IndexError, match="test_kernel_fields.py"):
+        with pytest.raises(IndexError, match=r"test_kernel_fields\.py"):
             run(neighbour, target, x, to)
     assert_array_equal(run(neighbour, target, x, -np.arange(16)), x[-np.arange(16)])
 
@@ -183,6 +183,17 @@ def test_changing_sizes_and_captured_values():
         table += 1
         assert_array_equal(look_up(x, shift=length), table[x] * settings["scale"] + length)
     assert look_up.compilations <= 4
+
+
+def test_strided_arrays_in_a_list_and_from_outside(target):
+    table = numbers(6, 8).T
+
+    @sdfg.kernel(outputs=lambda parts: sdfg.Array("float32", parts[0].shape))
+    def total(t, parts, out):
+        out[t.column] = sum(part[t.column] for part in parts) + table[t.column].sum()
+
+    x = numbers(16)
+    assert_array_equal(run(total, target, [x[:8], x[::-2]]), x[:8] + x[::-2] + table.sum(1))
 
 
 def test_print(target, capfd):

@@ -1,5 +1,6 @@
 """Kernels whose threads cooperate: local memory, barriers and atomics."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -31,12 +32,33 @@ def test_the_examples_on_symbolic_sizes(target):
         assert_array_equal(counts, np.bincount(image.ravel().astype(int), minlength=256))
 
 
-def test_a_grid_large_enough_for_threads_to_be_shared(target):
+def test_a_grid_large_enough_for_all_cores(target):
     x = numbers(1000, 703)
     assert_array_equal(
         run(kernels.group_sums, target, x.ravel()[:512_000]), x.ravel()[:512_000].reshape(-1, 256).sum(1)
     )
     assert_array_equal(run(kernels.transpose, target, x), x.T)
+
+
+def test_work_items_that_share_a_thread_as_on_a_gpu(monkeypatch):
+    from sdfg.codegen.opencl.runtime.device import current_device
+
+    device = current_device()
+    monkeypatch.setattr(device, "gpu", dataclasses.replace(device.gpu, is_cpu=False, units=1))
+
+    @sdfg.kernel(outputs=lambda x: sdfg.Array(x.dtype, (144, 112)), local_threads=(16, 16), target="opencl")
+    def turned_tiles(t, x, out):
+        tile, own = t.local_array(x, (16, 17)), np.float32(1)
+        if t.row < x.shape[0] and t.column < x.shape[1]:
+            own = tile[t.local_row, t.local_column] = x[t.row, t.column]
+        t.barrier()
+        out[t.row, t.column] = tile[t.local_column, t.local_row] - own
+
+    x = numbers(130, 101)
+    tiles, own = (np.pad(x, ((0, 14), (0, 11)), constant_values=outside) for outside in (0, 1))
+    assert_array_equal(turned_tiles(x), tiles.reshape(9, 16, 7, 16).transpose(0, 3, 2, 1).reshape(144, 112) - own)
+    assert "each 4 work-items" in turned_tiles.explain(x)
+    assert_array_equal(run(kernels.group_sums, "opencl", own.ravel()), own.reshape(-1, 256).sum(1))
 
 
 @sdfg.kernel(outputs=lambda a, b: sdfg.Array(a.dtype, (len(a), b.shape[1])), local_threads=(8, 8))
@@ -197,8 +219,27 @@ def test_float_atomics(target, dtype):
     bins, total = run(sums, target, x, to)
     assert_array_equal(bins, np.bincount(to, x))
     assert total == x.sum()
-    with pytest.raises(IndexError, match="test_kernel_groups.py"):
+    with pytest.raises(IndexError, match=r"test_kernel_groups\.py"):
         run(sums, target, x, to + 1)
+
+
+def test_tallies_that_many_groups_share(target):
+    types = (sdfg.Array("int32", (5, 10)), sdfg.Array("int64", (2,)), sdfg.Array("int32", (1,)))
+
+    @sdfg.kernel(outputs=types, global_threads=lambda x: x.shape, local_threads=(2, 8))
+    def tally(t, x, counts, least, mixed):
+        if t.row < len(x):
+            value = t.read(x)
+            t.atomic_add(counts, (value // 10, value % 10), 1)
+            t.atomic_min(least, t.column % 2, -value - t.row)
+            t.atomic_add(mixed, 0, 2)
+            t.atomic_or(mixed, 0, 1)
+
+    x = numbers(1001, 64, dtype="int32")
+    counts, least, mixed = run(tally, target, x)
+    assert_array_equal(counts.ravel(), np.bincount(x.ravel()))
+    assert_array_equal(least, (-x - np.arange(1001)[:, None]).reshape(-1, 2).min(0))
+    assert mixed[0] == 2 * x.size + 1
 
 
 def test_a_failed_index_still_reaches_its_barriers(target):
@@ -209,7 +250,7 @@ def test_a_failed_index_still_reaches_its_barriers(target):
         t.barrier()
         out[t.column] = tile[t.local_column]
 
-    with pytest.raises(IndexError, match="test_kernel_groups.py"):
+    with pytest.raises(IndexError, match=r"test_kernel_groups\.py"):
         run(shuffle, target, np.arange(16))
 
 
@@ -249,6 +290,15 @@ def _after_an_atomic(t, x, out):
 def test_a_barrier_that_only_some_threads_reach(body, line):
     with pytest.raises(sdfg.UnsupportedError, match=f"groups.py:{body.__code__.co_firstlineno + line}: only some"):
         sdfg.kernel(body, local_threads=8)(np.arange(16))
+
+
+def test_groups_inside_groups_are_refused(target):
+    @sdfg.kernel(local_threads=2)
+    def outer(t, x, out):
+        out[t.column] = kernels.group_sums(x)[0]
+
+    with pytest.raises(sdfg.UnsupportedError, match="inside another"):
+        run(outer, target, numbers(4))
 
 
 def test_limits_of_the_device(target):

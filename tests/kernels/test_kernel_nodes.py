@@ -50,7 +50,8 @@ def test_a_file_runs_without_the_source(tmp_path):
     sdfg.save(GRAPHS["transpose"](), tmp_path / "graph.json", sources=False)
     code = f"""
         import numpy as np, sdfg
-        x, program = np.arange(2000, dtype="f").reshape(40, 50), sdfg.compile(sdfg.load({str(tmp_path / "graph.json")!r}))
+        x = np.arange(2000, dtype="f").reshape(40, 50)
+        program = sdfg.compile(sdfg.load({str(tmp_path / "graph.json")!r}))
         print((program(x) == x.T).all(), program.profile(x)[0].operations[0])
     """
     assert run_python(code) == "True transpose"

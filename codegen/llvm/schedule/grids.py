@@ -5,31 +5,38 @@ from dataclasses import replace
 
 from sdfg.codegen.guards import joined, versions
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.tallies import PIECES, Tally, tallies
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.local_memory import check_limits, count, shared_arrays, to_clear
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.phases import Phases
+from sdfg.codegen.restructure import tiles
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import likely, work
 from sdfg.ir.expr import Memlet, apply, constant, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, Tasklet
+from sdfg.ir.index import ceildiv, maximum
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Statement, Tasklet
 from sdfg.ir.rewrite import splice
 from sdfg.ir.threads import Atomic, Barrier, Grid
 from sdfg.ir.types import Scalar, View
 from sdfg.passes.parallelize import in_order
+from sdfg.passes.redundancy import Rename
 from sdfg.passes.scope import Declarations
 
 MOST_THREADS, MOST_LOCAL_BYTES = 4096, 4 << 20  # for a group; no GPU offers more
 
+Finish = Callable[[Body, Facts], Body]
 
-def schedule_grid(
-    grid: Grid, declarations: Declarations, facts: Facts, threads: bool, finish: Callable[[Body, Facts], Body]
-) -> Body:
+
+def schedule_grid(grid: Grid, declarations: Declarations, facts: Facts, threads: bool, finish: Finish) -> Body:
     """`finish` schedules what one group does."""
     threads = threads and likely(work((grid,), facts), 2 * tuning.GRAIN, facts)
+    is_long = threads and any(likely(axis.extent, tuning.FEW_PIECES, facts) for axis in grid.axes[:1])
+    if is_long and (found := tallies(grid, declarations, facts)):
+        return _with_tallies(grid, found, declarations, facts, finish)
     shared = 0
     while threads and shared < len(grid.axes) and not likely(volume(grid.axes[:shared]), tuning.ENOUGH_PIECES, facts):
         shared += 1
@@ -38,7 +45,23 @@ def schedule_grid(
         piece = replace(grid, axes=grid.axes[shared:])
         share(nesting, grid.axes[:shared], work((piece,), Facts(sizes=facts.sizes).within(grid.axes[:shared])))
     nesting.loop(*grid.axes[shared:])
-    return nesting.close(finish(_group(grid, declarations, facts, alone=not shared), nesting.facts))
+    own = grid.private if shared else grid.writes
+    return nesting.close(finish(_group(grid, declarations, facts, own), nesting.facts))
+
+
+def _with_tallies(grid: Grid, found: list[Tally], declarations: Declarations, facts: Facts, finish: Finish) -> Body:
+    copies = {tally.container: tally.copy.name for tally in found}
+    grid, (first, *others) = replace(grid, body=Rename(copies).body(grid.body)), grid.axes
+    size = maximum(ceildiv(first.extent, PIECES), 1)
+    piece, start, length = tiles(declarations.names.fresh("piece"), first.extent, size)
+    nesting = Nesting(facts, declarations.names)
+    share(nesting, (piece,), tuning.GRAIN)
+    nesting.enter(Map((), (), locals=tuple(copies.values())))
+    nesting.add(finish(tuple(tally.start for tally in found), nesting.facts), tuple(tally.merge for tally in found))
+    stretch = For(first.name, start, start + length, 1, ())
+    nesting.open(lambda body: (replace(stretch, body=body),), nesting.facts.within((first,)))
+    nesting.loop(*others)
+    return nesting.close(finish(_group(grid, declarations, facts, grid.private.union(copies.values())), nesting.facts))
 
 
 def plain_grids(body: Body, declarations: Declarations, facts: Facts) -> Body:
@@ -52,8 +75,8 @@ def plain_grids(body: Body, declarations: Declarations, facts: Facts) -> Body:
     return tuple(new for old in body for new in (plain(old) if old.has_effects else (old,)))
 
 
-def _group(grid: Grid, declarations: Declarations, facts: Facts, alone: bool) -> Body:
-    """If it is `alone`, no other group runs meanwhile."""
+def _group(grid: Grid, declarations: Declarations, facts: Facts, own: frozenset[str]) -> Body:
+    """No other group touches the `own` containers meanwhile."""
     check_limits(grid, declarations, "the CPU", MOST_THREADS, MOST_LOCAL_BYTES)
     private = grid.private.difference(grid.shared)
 
@@ -62,8 +85,9 @@ def _group(grid: Grid, declarations: Declarations, facts: Facts, alone: bool) ->
         return private.isdisjoint(statement.touches - statement.private) and joined(phase) is not phase
 
     def uncontended(statement: Statement) -> Body:
-        is_own = isinstance(statement, Atomic) and (alone or statement.target.container in grid.private)
-        return _in_steps(statement, declarations) if isinstance(statement, Atomic) and is_own else (statement,)
+        if isinstance(statement, Atomic) and statement.target.container in own:
+            return _in_steps(statement, declarations)
+        return (statement,)
 
     def phases(body: Body, facts: Facts) -> Body:
         result: Body = ()

@@ -46,11 +46,14 @@ class KernelEmitter:
 
     def text(self) -> str:
         parameters = []
+        # A compiler may move the accesses through a restrict pointer across a barrier.
+        is_fenced = any(isinstance(each, Barrier) and each.everything for each in walk(self.kernel.body))
         for name in self.containers:
             (identifier, space), type = self.memory.places[name], stored_type(self.module.containers[name].dtype)
             constant = "" if name in self.kernel.writes else "const "
+            restrict = "" if is_fenced and not constant else "restrict "
             parameters.append(
-                f"{type} {identifier}" if space == "value" else f"global {constant}{type} *restrict {identifier}"
+                f"{type} {identifier}" if space == "value" else f"global {constant}{type} *{restrict}{identifier}"
             )
         parameters += (f"{type} {self._names[name]}" for name, type in self.symbols.items())
         parameters += ["global int *status", "int slot"] * self.has_status

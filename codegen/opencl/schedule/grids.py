@@ -63,10 +63,14 @@ def _binding(axes: tuple[Axis, ...], position: Index, body: Body) -> Body:
 
 
 def _items(context: Context, grid: Grid, facts: Facts) -> int:
-    """How many work-items share a thread. With one load each, a full device has too few under way to keep memory busy."""
+    """How many work-items share a thread. With one load each, a full GPU has too few under way to keep memory busy."""
     threads = count(axis.extent for axis in grid.threads)
     is_light = not grid.has_loops and not grid.volatile and threads >= tuning.GROUP
-    if not is_light or not exceeds(count_of(grid.axes, facts) * threads, tuning.STEPS * context.machine, facts):
+    if (
+        context.gpu.is_cpu
+        or not is_light
+        or not exceeds(count_of(grid.axes, facts) * threads, tuning.STEPS * context.machine, facts)
+    ):
         return 1
     return math.gcd(next(count((extent,)) for _, extent in grid.threads if extent != 1), tuning.STEPS)
 
