@@ -9,6 +9,9 @@ from sdfg.ir.index import Index
 from sdfg.ir.nodes import Body, For, Let, Map
 from sdfg.ir.types import Shape
 
+# A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
+PAIR_PRODUCTS = "pair_products"
+
 
 @dataclass(frozen=True)
 class Threads(For):

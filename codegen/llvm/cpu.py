@@ -22,6 +22,7 @@ _NAMED = {
     "haswell": ("x86_64", _V3),
     "x86-64-v4": ("x86_64", _V4),
     "skylake-avx512": ("x86_64", _V4),
+    "cooperlake": ("x86_64", _V4 | {"avx512bf16"}),
     "cortex-a72": ("aarch64", frozenset({"fp-armv8", "neon"})),
     "neoverse-n1": ("aarch64", frozenset({"fp-armv8", "neon", "lse"})),
 }

@@ -34,6 +34,7 @@ class Contraction:
     before: Body  # neither operand depends on these
     after: Body
     locals: tuple[str, ...]
+    product: str = "mul"  # the function of the two operands
 
     @property
     def transposed(self) -> Contraction:

@@ -86,7 +86,8 @@ class Merger:
                 return "a matrix product is faster with its own tiles"
             if not whole and not _link_is_large(nest, (first, second), facts):
                 return "they share too little data to give up an order of loops for"
-            if not whole and _spans_columns(nest, shared, set(pairs.values() if nest is first else pairs), facts):
+            paired = set(pairs.values() if nest is first else pairs)
+            if (ordering or not whole) and not contraction and _spans_columns(nest, shared, paired, facts):
                 return "they could share only long columns, which do not stay in cache"
         return both
 

@@ -1,5 +1,6 @@
 """What the generated loops promise: accuracy, tails, equal bits, and no access outside a buffer."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from fuzzing.buffers import guarded, small_values
@@ -186,6 +187,17 @@ def test_products_of_odd_shapes(form, dtype, cpu):
             np.testing.assert_array_equal(program(*operands), function(*operands), strict=True)
 
 
+@pytest.mark.parametrize("small", [False, True])
+def test_products_with_a_constant(small):
+    x, w = (small_values(RANDOM, shape, "float32") for shape in ((37, 130), (130, 101)))
+
+    def work(x):
+        return x @ w, w.T @ x.T, x[:, 1:] @ w[1:, ::-1]
+
+    with machine(small=small):
+        np.testing.assert_equal(sdfg.compile(traced(work, ("M", 130)))(x), work(x))
+
+
 def test_a_product_of_several_blocks_in_each_direction():
     a, b = (guarded(small_values(RANDOM, shape, "float32")) for shape in ((613, 1101), (1101, 587)))
     np.testing.assert_array_equal(sdfg.jit(lambda a, b: a @ b)(a, b), a @ b)
@@ -196,3 +208,22 @@ def test_vector_code_is_emitted_for_other_machines(cpu, register):
     graph = traced(lambda x, w: (softmax(x @ w), np.cumsum(x, 1), x.T + 1), (512, 300), (300, 70))
     with machine(cpu, small=True) as described:
         assert register in engine.assembly(sdfg.compile(graph).source(), described)
+
+
+def bfloat16_product(a, b):
+    return a @ b
+
+
+@pytest.mark.parametrize("depth", [64, 601, 1030])
+def test_bfloat16_products_sum_in_float32(depth):
+    a, b = (RANDOM.standard_normal(shape).astype(ml_dtypes.bfloat16) for shape in ((37, depth), (depth, 50)))
+    exact = a.astype(np.float64) @ b.astype(np.float64)
+    np.testing.assert_allclose(sdfg.jit(bfloat16_product)(a, b).astype(np.float64), exact, rtol=2**-8, atol=1e-4)
+
+
+@pytest.mark.cpu
+def test_bfloat16_products_use_the_dot_instruction_where_there_is_one():
+    square = np.ones((64, 64), ml_dtypes.bfloat16)
+    with machine("cooperlake") as described:
+        source = sdfg.compile(sdfg.jit(bfloat16_product).graph(square, square)).source()
+    assert "vdpbf16ps" in engine.assembly(source, described)

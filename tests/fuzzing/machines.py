@@ -11,6 +11,7 @@ from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.schedule import choice, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
+from sdfg.passes import moments
 
 CPUS = {"host": host_cpu()}
 if host_cpu().x86:
@@ -56,6 +57,7 @@ def machine(name="host", small=False, whim=0):
         if small:
             patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
             patches.enter_context(mock.patch.object(reductions, "SUM_BLOCK", 4))
+            patches.enter_context(mock.patch.multiple(moments, CACHED_BYTES=256, CHUNKS=4, LEAST_ROWS=3))
             patches.enter_context(mock.patch.object(specialize, "LARGE", 2048))
         if whim:
             patches.enter_context(mock.patch.object(choice, "Choice", functools.partial(_misjudged, whim)))

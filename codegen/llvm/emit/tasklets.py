@@ -7,7 +7,8 @@ from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
-from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
+from sdfg.codegen.loops import PAIR_PRODUCTS
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, neutral
 from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
@@ -74,12 +75,15 @@ class Tasklets:
         name, combine = output.container, output.combine
         is_sum = combine == "add" and not output.view.shape and output.linear == 0 and name not in self.scanned
         fused = self.fuse and is_sum and value.dtype in (FLOAT32, FLOAT64)
-        terms = value.operands if fused and isinstance(value, Apply) and value.function == "mul" else (value,)
+        product = value.function if fused and isinstance(value, Apply) else None
+        terms = value.children if product in ("mul", PAIR_PRODUCTS) else (value,)
         evaluated = self.evaluate((*terms, *memory.given_indices(output)), tasklet.source, written)
         values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
 
         def combined(old: Value) -> Value:
-            if len(values) == 2:
+            if product == PAIR_PRODUCTS:
+                return _add_pair_products(self.writer, old, values)
+            if product == "mul":
                 return emit_apply(self.writer, "muladd", old.dtype, (*values, old))
             return emit_apply(self.writer, combine or "", old.dtype, (old, *values))
 
@@ -122,6 +126,13 @@ class Tasklets:
 
 def _operands(node: Expr) -> tuple[Expr, ...]:
     return memory.given_indices(node.memlet) if isinstance(node, Read) else node.children
+
+
+def _add_pair_products(writer: Writer, total: Value, operands: Sequence[Value]) -> Value:
+    halves = f"<{2 * total.lanes} x bfloat>"
+    pairs = (writer.assign(f"bitcast {writer.splat(operand, total.lanes)} to {halves}") for operand in operands)
+    arguments = [str(total), *(f"{halves} {pair}" for pair in pairs)]
+    return total._replace(text=writer.call(total.type, f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.lanes}", arguments))
 
 
 def _needed(roots: Sequence[Expr], known: Container[Expr]) -> list[Expr]:
