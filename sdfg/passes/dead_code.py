@@ -44,7 +44,11 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
             # An argument stays live: its earlier contents show if a later statement raises.
             for name in statement.writes - statement.reads - arguments:
                 container = graph.containers[name]
-                if earlier[name] < position and whole(container) in written(statement, container, facts):
+                if (
+                    earlier[name] < position
+                    and not exits(statement)
+                    and whole(container) in written(statement, container, facts)
+                ):
                     live.discard(name)
             live |= statement.reads
             kept.append(statement)

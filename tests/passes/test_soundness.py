@@ -161,6 +161,19 @@ def test_loops_that_never_run_are_dropped():
     assert sdfg.loads(sdfg.dumps(graph)).body == ()
 
 
+def test_a_write_after_a_break_does_not_make_an_earlier_one_dead():
+    builder = sdfg.Builder("f")
+    builder.add_container("y", sdfg.Scalar("float32"), role="result")
+    stop = builder.input("stop", "int64")
+    with builder.loop(i=N) as i:
+        assign(builder, ("y",), lambda: i + 10)
+        with builder.let(n=stop) as n:
+            with builder.if_(i >= n):
+                builder.break_()
+            assign(builder, ("y",), lambda: 1)
+    assert sdfg.compile(builder.finish())(2, N=5) == 12
+
+
 def test_an_index_that_overflows_cannot_pass_for_one_in_range():
     builder = sdfg.Builder("f")
     builder.output("y", builder.input("x", "float64", (N,))[0])
