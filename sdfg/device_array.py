@@ -150,10 +150,13 @@ class DeviceArray:
         if self.size == 0:
             return np.empty(self.wait().shape, dtype or self.dtype)
         first, end = span(self.layout)
-        raw = np.empty(end - first, np.uint8)
+        array = np.empty_like(self.layout.outline(), self.dtype)
+        is_dense = all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, array.strides, strict=True))
+        raw = array.ravel("K").view(np.uint8) if is_dense else np.empty(end - first, np.uint8)
         self.memory.read(self.layout.offset + first, raw)
-        array: NDArray[Any] = np.ndarray(self.shape, self.dtype, raw, -first, self.strides)
-        return np.array(array, dtype, copy=None if raw.size == self.nbytes else True)
+        if not is_dense:
+            array[...] = np.ndarray(self.shape, self.dtype, raw, -first, self.strides)
+        return np.asarray(array, dtype)
 
     def item(self) -> Any:
         return np.asarray(self).item()

@@ -17,8 +17,14 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--opencl"):
-        items[:] = [item for item in items if not item.get_closest_marker("cpu") and "llvm" not in item.path.parts]
+    def is_wanted(item):
+        chosen = getattr(item, "callspec", None) and item.callspec.params.get("target")
+        suits_opencl = not item.get_closest_marker("cpu") and "llvm" not in item.path.parts
+        if config.getoption("--opencl"):
+            return suits_opencl and chosen != "cpu"
+        return suits_opencl or chosen != "opencl"
+
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(params=["cpu", "opencl"])
@@ -33,6 +39,7 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="sdfg-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["SDFG_CACHE_DIR"] = cache.name
+    os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")  # halves the time that PoCL takes to build
     config.addinivalue_line("markers", "cpu: is about the CPU target alone")
     if config.getoption("--opencl"):
         everywhere = contextlib.ExitStack()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,11 +41,11 @@ class OpenclProgram(Program):
         super().__init__(graph, optimize)
         self.device = current_device()
         self._variants: dict[tuple[tuple[Placement, ...], frozenset[str]], Variants[Executable]] = {}
-        self._plans: dict[Hashable, list[Plan]] = {}
+        self._plans: dict[object, list[Plan]] = {}
         self._numbers: frozenset[str] = frozenset()  # of the latest new kind of call
         self._writes_arguments = not graph.writes.isdisjoint(graph.arguments)
 
-    def __call__(self, /, *arguments: Any, **named: Any) -> Any:  # type: ignore[override]
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         names, values = (*self.graph.arguments[: len(arguments)], *named), (*arguments, *named.values())
         if call := self.recall(names, values):
             return call()
@@ -57,7 +57,7 @@ class OpenclProgram(Program):
             return self._planned(names, values)
         return None
 
-    def _key(self, names: tuple[str, ...], values: Sequence[Any]) -> Hashable:
+    def _key(self, names: tuple[str, ...], values: Sequence[Any]) -> object:
         key = tuple([value.layout if type(value) is DeviceArray else type(value) for value in values])
         if not self._writes_arguments:
             return names, key
@@ -95,7 +95,7 @@ class OpenclProgram(Program):
     def _on_host(self, results: Any) -> Any:
         arrays = [results] if isinstance(results, DeviceArray) else results or []
         scalars = (isinstance(self.graph.containers[name].type, Scalar) for name in self.graph.results)
-        found = tuple(np.asarray(a)[() if scalar else ...] for a, scalar in zip(arrays, scalars, strict=True))
+        found = tuple(np.asarray(a)[()] if scalar else np.asarray(a) for a, scalar in zip(arrays, scalars, strict=True))
         return found[0] if len(found) == 1 else found or None
 
     def prepare(self, values: Mapping[str, Any]) -> tuple[Call, tuple[Placement, ...]]:

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sdfg.arrays import as_pairs
 from sdfg.capture.paths import Feed, Path
+from sdfg.device_array import DeviceArray
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.layout import dense_strides
 from sdfg.frontend.numpy.primitives import supported
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 _INT64_RANGE = range(-(2**63) + 1, 2**63)
 
 
-def has_whole_strides(array: NDArray[Any]) -> bool:
+def has_whole_strides(array: NDArray[Any] | DeviceArray) -> bool:
     """Do its strides count elements? The runtime makes a dense copy of any other, such as a field of a record."""
     return not any(stride % array.itemsize for stride in array.strides)
 
@@ -41,8 +44,13 @@ class Inputs:
         self.arrays[name] = path, array
         return Tensor(self.builder, self.builder.add_container(name, type, "argument"))
 
+    def complex_array(self, array: NDArray[Any], path: Path) -> Complex:
+        self.tracer.outside.guard(path.attribute("dtype"), "equals", array.dtype)
+        pairs = self.array(as_pairs(array), path.pairs())
+        return Complex(pairs[..., 0], pairs[..., 1])
+
     def _size(self, name: str, array: NDArray[Any], axis: int, path: Path) -> Index:
-        if not self.history.size_varies(path, array.shape, axis):
+        if (path.step == "pairs" and axis == array.ndim - 1) or not self.history.size_varies(path, array.shape, axis):
             return int(array.shape[axis])
         size = self._symbol(f"{name}_size{axis}", array.shape[axis])
         self._dimensions += filter(None, [name_of(size)])
@@ -88,13 +96,18 @@ class Inputs:
         self.tracer.outside.guard(path, "equals", value)
         return value
 
-    def scalar(self, value: float | np.generic, path: Path) -> Any:
+    def scalar(self, value: complex | np.generic, path: Path) -> Any:
         """An argument is always data. A captured number is a constant until it changes."""
         is_data = self.tracer.is_given(path) or (not self.tracer.call.standalone and self.history.varies(path, value))
         if not is_data or isinstance(value, self.tracer.choices.fixed_scalars):
             self.tracer.outside.guard(path, "equals", value)
             return value
         self.tracer.outside.guard(path, "type", type(value))
+        if isinstance(value, complex | np.complexfloating):
+            return Complex(*(self._number(getattr(value, part), path.attribute(part)) for part in ("real", "imag")))
+        return self._number(value, path)
+
+    def _number(self, value: Any, path: Path) -> Tensor:
         name = self.builder.names.fresh(path.name or "scalar")
         self.feeds.append(Feed(name, path))
         container = self.builder.add_container(name, Scalar(supported(type(value))), "argument")

@@ -11,6 +11,8 @@ from jit_checks import agrees, floats
 
 import sdfg
 
+pytestmark = pytest.mark.usefixtures("target")
+
 CASES = []
 INPUTS = [np.array(row) for row in itertools.permutations([-2.0, 0.0, 0.5, 3.0])] + [np.zeros(4), -np.ones(4)]
 

@@ -10,6 +10,8 @@ import sdfg
 from sdfg.codegen import cache
 from sdfg.codegen.llvm import program as cpu_program
 
+pytestmark = pytest.mark.cpu
+
 X = np.arange(5, dtype=np.float32)
 
 

@@ -203,6 +203,7 @@ def test_a_product_of_several_blocks_in_each_direction():
     np.testing.assert_array_equal(sdfg.jit(lambda a, b: a @ b)(a, b), a @ b)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(("cpu", "register"), list(zip(FOREIGN, ("zmm", ".4s"), strict=True)))
 def test_vector_code_is_emitted_for_other_machines(cpu, register):
     graph = traced(lambda x, w: (softmax(x @ w), np.cumsum(x, 1), x.T + 1), (512, 300), (300, 70))

@@ -10,6 +10,8 @@ from call_graphs import add_into, double, traced
 import sdfg
 from sdfg.passes.expand import expand
 
+pytestmark = pytest.mark.usefixtures("target")
+
 MATRIX = ("float32", ("M", "N"))
 VECTOR = ("float32", ("N",))
 
@@ -42,7 +44,7 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def subtract():
     return sdfg.compile(add_into(op="sub"))
 

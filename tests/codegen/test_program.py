@@ -11,6 +11,8 @@ from call_graphs import add_into, double, traced
 
 import sdfg
 
+pytestmark = pytest.mark.usefixtures("target")
+
 TWICE = range(2)
 POINTER = sdfg.Pointer("float32")
 
@@ -30,14 +32,14 @@ def python_calls(function, *arguments, **named):
     return events.count("call")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def add():
     program = sdfg.compile(add_into())
     program(ones(2, 3), ones(2, 3), ones(2, 3))
     return program
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def flat_add():
     program = sdfg.compile(add_into(POINTER))
     program(ones(6), ones(6), ones(6), M=2, N=3)
@@ -58,6 +60,7 @@ def test_arguments_go_by_position_or_name():
             assert (y == 4).all()
 
 
+@pytest.mark.cpu
 def test_a_repeated_call_runs_no_python(flat_add, add):
     assert python_calls(flat_add, ones(6), ones(6), y=ones(6), N=3, M=2) == 0
     for a, y in [(ones(2, 3), ones(2, 3)), (ones(3, 2).T, ones(2, 6)[:, ::2]), (same := ones(2, 3), same)]:
@@ -199,6 +202,7 @@ def test_any_name_is_a_keyword():
         assert program(**{"".join(name): ones(2) for name in names}, **{"lambda": 2}).tolist() == [4, 4]
 
 
+@pytest.mark.cpu
 def test_source_explain_and_profile():
     program = sdfg.compile(double())
     assert "define i32 @run" in program.source()

@@ -139,6 +139,7 @@ def test_an_index_out_of_range(target, local_threads):
     assert_array_equal(run(neighbour, target, x, -np.arange(16)), x[-np.arange(16)])
 
 
+@pytest.mark.cpu
 def test_threads_are_independent_without_proof():
     @sdfg.kernel
     def permute(t, x, to, out):

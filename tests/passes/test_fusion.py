@@ -128,6 +128,7 @@ def test_loops_become_maps_exactly_where_their_iterations_are_independent():
     assert set(loops(shift=1)) == {"For"}
 
 
+@pytest.mark.cpu
 def test_a_transient_is_released_before_later_ones_are_made():
     def chain(x):
         for _ in range(6):

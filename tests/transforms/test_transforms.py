@@ -79,6 +79,7 @@ PRODUCT_STEPS = {
 }
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", PRODUCT_STEPS)
 def test_steering_reaches_the_code_and_keeps_the_values(name):
     steps, schedule = PRODUCT_STEPS[name]
@@ -92,6 +93,7 @@ def test_steering_reaches_the_code_and_keeps_the_values(name):
     assert f"kernel 2: {schedule}" in program.explain(a, b)
 
 
+@pytest.mark.cpu
 def test_orders_and_tiles_are_kept():
     """A float sum shows the order in which it was added up."""
     a = (RNG.standard_normal((5, 7)) * 10.0 ** RNG.integers(0, 8, (5, 7))).astype(np.float32)
@@ -113,6 +115,7 @@ def test_orders_and_tiles_are_kept():
         [Tile(0, "i", 7), Parallelize(0, "i"), Vectorize(0, "j")],
     ],
 )
+@pytest.mark.cpu
 def test_a_sum_into_a_scalar_takes_threads_and_lanes(steps):
     program = sdfg.compile(transforms.apply(total(), steps))
     for shape in [(0, 0), (3, 1), (700, 333)]:
@@ -130,6 +133,7 @@ def test_fusing_by_hand_shrinks_what_lies_between():
     np.testing.assert_allclose(sdfg.compile(fused, optimize=False)(x), np.exp(x) + 1, rtol=1e-6)
 
 
+@pytest.mark.cpu
 def test_a_steered_map_is_not_fused_away():
     graph = Vectorize(0, "j").apply(sdfg.expand(traced(lambda x: np.exp(x) + 1, x=(M, N))))
     assert "steered by hand" in sdfg.compile(graph).explain()
@@ -190,6 +194,7 @@ def with_schedule(graph, **schedule):
     return sdfg.loads(json.dumps(data))
 
 
+@pytest.mark.cpu
 def test_an_unsafe_schedule_in_a_file_is_not_obeyed():
     program = sdfg.compile(with_schedule(scatter(), threads="i", lanes="i", tiles=[{"axis": "i", "size": 7}]))
     index, values = RNG.integers(0, 5, 200_000), np.arange(200_000.0)

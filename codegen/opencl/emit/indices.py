@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sdfg.ir.facts import as_index
+from sdfg.ir.expr import as_index
 from sdfg.ir.index import Atom, Index, Poly, product, symbol, symbols_of, terms_of, total
 from sdfg.ir.nodes import For, Let
 from sdfg.ir.sizes import Sizes

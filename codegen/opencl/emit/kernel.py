@@ -7,8 +7,7 @@ from sdfg.codegen.opencl.emit.indices import Reaches
 from sdfg.codegen.opencl.emit.memory import Memory
 from sdfg.codegen.opencl.emit.writer import Module, Writer
 from sdfg.codegen.opencl.loops import AsyncMove, AwaitMoves, Bind, Kernel, LoadFragments, Move, TileMultiply, Unrolled
-from sdfg.ir.expr import Expr
-from sdfg.ir.facts import as_index
+from sdfg.ir.expr import Expr, as_index
 from sdfg.ir.index import symbol
 from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
 from sdfg.ir.threads import Atomic, Barrier, Print

@@ -18,7 +18,7 @@ def instruction(statement: AsyncMove | AwaitMoves | LoadFragments | TileMultiply
     match statement:
         case AsyncMove(output, Read(memlet=source)):
             operands = f'{shared(output)}, "l"(&{memory.element(source)})'
-            return f'__asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" :: {operands} : "memory");'
+            return f'__asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16;" :: {operands} : "memory");'
         case AwaitMoves(pending):
             return f'__asm__ volatile("cp.async.commit_group; cp.async.wait_group {pending};" ::: "memory");'
         case LoadFragments(output, Read(memlet=source)):

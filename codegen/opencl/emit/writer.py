@@ -11,8 +11,7 @@ from sdfg.codegen.opencl.emit.arithmetic import value_type
 from sdfg.codegen.opencl.emit.indices import Indices, Reaches
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.errors import UnsupportedError
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read
-from sdfg.ir.facts import as_index
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, as_index
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index
 from sdfg.ir.types import FLOAT64, DType

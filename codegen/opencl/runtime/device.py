@@ -13,10 +13,12 @@ from sdfg.errors import Error, UnsupportedError
 _ADVICE = "Install 'sdfg[opencl]' and your GPU's OpenCL driver, or 'pyopencl[pocl]' to run on the CPU"
 
 try:
-    import pyopencl as cl
+    import pyopencl
     from pyopencl.tools import ImmediateAllocator, MemoryPool
 except ImportError as missing:
     raise UnsupportedError(f"the target 'opencl' needs PyOpenCL ({missing}). {_ADVICE}") from None
+
+cl: Any = pyopencl  # for the rest of the runtime, which needs the same advice if it is missing
 
 IDLE_SHARE = 4  # the pool keeps at most this fraction of the device's memory for later
 LARGE = 1 << 24  # bytes; smaller buffers never trim the pool

@@ -64,7 +64,13 @@ class Plan:
             return "".join(f"{python_index(index, lambda name: f'v[{position[name]}]')}, " for index in fixed)
 
         given = [symbol(name) for name in call.given]
-        guards = (*given, *(_LARGEST - each for each in given), *call.sizes.guards, *self.executable.guards)
+        lengths = (product(c.view.shape) * c.dtype.itemsize for c in map(graph.containers.__getitem__, graph.results))
+        guards = (
+            *given,
+            *(_LARGEST - each for each in (*given, *lengths)),
+            *call.sizes.guards,
+            *self.executable.guards,
+        )
         open_guards = [guard for guard in guards if isinstance(substitute(guard, values), Poly)]
         scope: dict[str, Any] = {"layout": layout}
         results = ""
@@ -89,10 +95,10 @@ class Plan:
             arguments[slot] = _bytes(values[position], dtype)
         with device.lock:
             results = []
-            for slot, (dtype, shape, strides, size) in zip(self._results, shapes, strict=True):
+            for place, (dtype, shape, strides, size) in zip(self._results, shapes, strict=True):
                 results.append(DeviceArray(buffer := Buffer(device, size), layout(dtype, shape, strides, 0, True)))
-                if slot is not None:
-                    arguments[slot] = buffer.handle
+                if place is not None:
+                    arguments[place] = buffer.handle
             memories = [memory for position in self._arrays if (memory := values[position].memory).outcome]
             causes = tuple(dict.fromkeys(filter(None, map(Buffer.pending, memories)))) if memories else ()
             call = launcher(device, self.executable, causes)

@@ -11,7 +11,7 @@ from sdfg.codegen.math.primitives import bitcast, convert, left, primitive, righ
 from sdfg.codegen.opencl.gpu import WARP
 from sdfg.codegen.opencl.loops import below, unrolled, when
 from sdfg.codegen.opencl.schedule.context import Context
-from sdfg.ir.expr import Expr, Memlet, Operand, apply, identity, index_value, read, select
+from sdfg.ir.expr import Expr, Memlet, Operand, apply, index_value, neutral, read, select
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, Tasklet
 from sdfg.ir.threads import Barrier
@@ -76,7 +76,7 @@ class Collectives:
         if before is not None:
             reached = index_value(other.at).eq(index_value(before[1]))
             body = (Tasklet(before[0], select(reached, read(total), read(before[0]))), *body)
-        return (Tasklet(total, identity(function, total.dtype)), *unrolled(other, body))
+        return (Tasklet(total, neutral(function, total.dtype)), *unrolled(other, body))
 
     def _in_segment(self, function: str, value: Memlet, before: Memlet | None) -> Body:
         """Afterwards at least the last lane of each segment holds its total."""
@@ -93,7 +93,7 @@ class Collectives:
             Tasklet(value, select(below(self.place, d), own, apply(function, _shuffled("shuffle_up", own, d), own)))
             for d in distances
         )
-        earlier = select(below(self.place, 1), identity(function, value.dtype), _shuffled("shuffle_up", own, 1))
+        earlier = select(below(self.place, 1), neutral(function, value.dtype), _shuffled("shuffle_up", own, 1))
         return (*steps, Tasklet(before, earlier))
 
     def _across_segments(self, function: str, value: Memlet, before: Memlet | None) -> Body:

@@ -20,7 +20,7 @@ from sdfg.codegen.opencl.schedule.serial import serial
 from sdfg.codegen.opencl.schedule.sort import sort_kernels
 from sdfg.codegen.opencl.schedule.storage import Storage, local_sizes
 from sdfg.codegen.opencl.schedule.teams import Shared, Teams, as_shared, can_cooperate, shared_loops, team_kernel
-from sdfg.codegen.reductions import in_chunks
+from sdfg.codegen.reductions import accurate_sums, in_chunks
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, reduced_scalars
 from sdfg.ir.access import exits
 from sdfg.ir.contraction import as_contraction, contractions, volume
@@ -155,7 +155,9 @@ class Scheduler:
             loops = list(shared_loops(context, tidied.body, facts))
             if can_cooperate(run.body) and (teams := choose_teams(context, tidied, loops, facts, None)):
                 return team_kernel(context, tidied, facts, sizes, teams)
-        body = serial(context, run.body, facts, run.private) if self.optimize else run.body
+            body = serial(context, run.body, facts, run.private)
+        else:
+            body = accurate_sums(run.body, self.declarations, facts)
         storage = Storage(context, sizes, facts, context.axis("group", 1), context.axis("thread", 1))
         return storage.launch(scope(body, run.locals), "one thread")
 

@@ -5,7 +5,7 @@ for k: s += x[k]; y[k] = s      =>      map c: part = 0; map k in chunk c: part 
                                         map c: run = starts[c]; for k in chunk c: run += x[k]; y[k] = run
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sdfg.codegen.opencl.schedule.context import clamped
 from sdfg.codegen.reductions import in_chunks
@@ -22,11 +22,18 @@ from sdfg.passes.redundancy import Rename
 from sdfg.passes.scope import Declarations
 
 
+@dataclass(frozen=True)
+class Scan(For):
+    """A loop from zero that was found to be a scan, before its memory was moved to where that cannot be seen."""
+
+
 def as_scan(loop: Statement, declarations: Declarations, facts: Facts) -> Map | None:
     """The iterations of a loop that carries only running scalars, and combines into them before it does all else.
 
     The result stands for those iterations in order, so it is not a map that may be run as one.
     """
+    if isinstance(loop, Scan):
+        return Map((Axis(loop.name, loop.stop),), loop.body, locals=loop.locals, source=loop.source)
     if type(loop) is not For or any(type(statement) is not Tasklet for statement in loop.body):
         return None
     scalars = reduced_scalars(loop, declarations)
@@ -50,9 +57,9 @@ def totals(body: Body, running: set[str]) -> Body:
     return body[: max(at for at, statement in enumerate(body) if not running.isdisjoint(statement.writes)) + 1]
 
 
-def in_order(scan: Map) -> For:
+def in_order(scan: Map, kind: type[For] = For) -> For:
     ((name, extent),) = scan.axes
-    return For(name, 0, extent, 1, scan.body, locals=scan.locals, source=scan.source)
+    return kind(name, 0, extent, 1, scan.body, locals=scan.locals, source=scan.source)
 
 
 def scan_in_chunks(scan: Map, size: Index, declarations: Declarations, facts: Facts) -> tuple[Body, tuple[str, ...]]:

@@ -50,8 +50,10 @@ class _Sort:
     def __init__(self, context: Context, node: LibraryNode, facts: Facts) -> None:
         assert isinstance(node.operator, Sort)
         self.context, self.facts, self.sort, self.memlets = context, facts, node.operator, node.memlets
-        self.length = clamped(self.sort.shape[self.sort.axis], facts)
-        self.others = tuple(context.axis("row", size) for size in without(self.sort.shape, self.sort.axis))
+        shape = self.memlets["X"].view.shape  # passes keep views up to date, and not attributes
+        self.length = clamped(shape[self.sort.axis], facts)
+        self.kept = node.stores[0].view.shape[self.sort.axis]
+        self.others = tuple(context.axis("row", size) for size in without(shape, self.sort.axis))
         self.rows = count_of(self.others, facts)
         self.key = INT64 if self.memlets["X"].dtype.itemsize == 8 else INT32
         self.place = INT32 if facts.nonnegative(2**31 - 1 - self.length) else INT64
@@ -78,7 +80,7 @@ class _Sort:
         return body
 
     def kernels(self, schedule: Callable[[Body], Body]) -> Body:
-        context, kept = self.context, self.sort.shape_of("Y0")[self.sort.axis]
+        context, kept = self.context, self.kept
         capacity = context.capacity(self.length, self.facts)
         if capacity is not None and capacity <= self.largest:
 

@@ -15,14 +15,14 @@ from sdfg.codegen.opencl.loops import below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.collectives import Collectives
 from sdfg.codegen.opencl.schedule.context import Context, count_of
-from sdfg.codegen.opencl.schedule.scans import as_scan, totals
+from sdfg.codegen.opencl.schedule.scans import Scan, as_scan, in_order, totals
 from sdfg.codegen.opencl.schedule.serial import is_leaf, serial
 from sdfg.codegen.opencl.schedule.spread import Held, Spread, Staged, vector_width
 from sdfg.codegen.opencl.schedule.storage import Storage
 from sdfg.codegen.restructure import memlets, reduced_scalars, unflatten
 from sdfg.ir.access import exits
 from sdfg.ir.contraction import volume
-from sdfg.ir.expr import Memlet, apply, identity, read
+from sdfg.ir.expr import Memlet, apply, neutral, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv
 from sdfg.ir.nodes import Axis, Body, Check, For, Loop, Map, Statement, Tasklet, While, walk
@@ -42,7 +42,7 @@ class Shared(NamedTuple):
 
 class Teams(NamedTuple):
     lanes: int
-    count: int  # in one work-group
+    together: int  # teams in one work-group
     across: bool = False  # neighbouring threads belong to neighbouring teams
 
 
@@ -71,7 +71,14 @@ def can_cooperate(body: Body) -> bool:
 
 
 def team_kernel(context: Context, nest: Map, facts: Facts, sizes: dict[str, Index], teams: Teams) -> Body:
-    return _Team(context, nest, facts, teams).kernel(sizes)
+    def tagged(body: Body, around: Facts) -> Body:
+        found = ((statement, as_shared(context, statement, around)) for statement in body)
+        return tuple(
+            around.descend(s, tagged) if loop is None else in_order(loop.nest, Scan) if isinstance(s, For) else s
+            for s, loop in found
+        )
+
+    return _Team(context, facts.descend(nest, tagged), facts, teams).kernel(sizes)
 
 
 class _Team:
@@ -79,9 +86,9 @@ class _Team:
         self.context, self.nest, self.facts, self.teams = context, nest, facts, teams
         self.collectives = Collectives(context, *teams)
         count = count_of(nest.axes, facts)
-        self.groups = context.axis("group", ceildiv(count, teams.count))
-        self.position = self.groups.at * teams.count + self.collectives.team
-        self.active = [] if count % teams.count == 0 else [below(self.position, count)]
+        self.groups = context.axis("group", ceildiv(count, teams.together))
+        self.position = self.groups.at * teams.together + self.collectives.team
+        self.active = [] if count % teams.together == 0 else [below(self.position, count)]
         self.spreads: dict[tuple[Shape, int], Spread] = {}
         self.held: Held = {}
         self.own = set(nest.private)  # what each thread has for itself
@@ -99,7 +106,7 @@ class _Team:
         in_registers = {name: spread for name in names if (spread := self._keeper(name, loops))}
         common = [name for name in names if name not in replicated and name not in in_registers]
         self.own -= set(common)
-        body = storage.for_teams(nest.body, common, self.collectives.team, self.teams.count)
+        body = storage.for_teams(nest.body, common, self.collectives.team, self.teams.together)
         self.in_global.update(storage.scratch)
         for name, spread in in_registers.items():
             copy = self.context.array(name, self.context.declarations[name].dtype, spread.slots)
@@ -111,7 +118,7 @@ class _Team:
         body = self.body(body, within, is_top=True)
         body = scope(body, (*sorted(replicated), *self.copies, *self.collectives.locals))
         for axis, at in zip(nest.axes, map(unflatten(self.position, nest.axes).get, nest.bound), strict=True):
-            body = bound(Axis(axis.name, axis.extent + self.teams.count - 1), at or 0, body)
+            body = bound(Axis(axis.name, axis.extent + self.teams.together - 1), at or 0, body)
         lanes, _, across = self.teams
         what = f"{lanes} threads to each {'column' if across else 'row'}" if nest.axes else f"one group of {lanes}"
         return storage.launch(body, what, self.collectives.shared)
@@ -279,4 +286,4 @@ class _Team:
 
 
 def _cleared(parts: dict[Memlet, Memlet]) -> Body:
-    return tuple(Tasklet(part, identity(old.combine or "", old.dtype)) for old, part in parts.items())
+    return tuple(Tasklet(part, neutral(old.combine or "", old.dtype)) for old, part in parts.items())

@@ -62,6 +62,13 @@ def diffuse(a, steps):
     return a
 
 
+def growing(a):
+    y = np.zeros(len(a), a.dtype)
+    for i in range(1, len(a)):
+        y[i] = np.cumsum(a[i, :i]).max() + np.sort(a[0, :i])[i // 2]
+    return y
+
+
 def halve_until_small(x):
     x = x.copy()
     while np.abs(x).max() > 0.5:
@@ -109,6 +116,7 @@ CASES = {
     "scatter": (last_wins, lambda: (integers(60_000, below=50), floats(60_000)), "then"),
     "loop in one group": (diffuse, lambda: (floats(500), 100), "one group"),
     "loop on the host": (diffuse, lambda: (floats(100_000), 100), "vector"),
+    "growing transients": (growing, lambda: (integers(40, 40),), "sort in tiles"),
     "while on the host": (halve_until_small, lambda: (floats(100_000),), "then"),
 }
 

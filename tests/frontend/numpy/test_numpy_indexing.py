@@ -3,6 +3,8 @@
 import pytest
 from against_numpy import both_sizes, check, check_raises, lines
 
+pytestmark = pytest.mark.usefixtures("target")
+
 TABLES = {
     "slices": """
         x[1], x[-1, 2], x[1:3], x[:, ::2], x[::-1, 4:1:-2], x[..., None, 1], x[None], x[1, 2, ...], x[()], z[()], z[...]

@@ -3,6 +3,8 @@
 import pytest
 from against_numpy import both_sizes, check, check_raises, lines
 
+pytestmark = pytest.mark.usefixtures("target")
+
 TABLES = {
     "reductions": """
         x.sum(), t.sum((0, -1)), x.sum(0, keepdims=True), c.sum()

@@ -3,6 +3,8 @@
 import pytest
 from against_numpy import both_sizes, check, check_raises, lines
 
+pytestmark = pytest.mark.usefixtures("target")
+
 TABLES = {
     "promotion": """
         x * 2.5 + 1, x * np.float64(2), x + d, x + i, c + u, c + 1, c * 0.5, c / c, m + m, m * 3, m + 1.5
