@@ -95,7 +95,9 @@ class Outside:
         cls = type(value)
         if cls is int:
             return self.tracer.inputs.integer(value, path)
-        if cls is float or (isinstance(value, np.generic) and value.dtype.kind in "biufcV" and cls is not np.void):
+        if cls in (float, complex) or (
+            isinstance(value, np.generic) and value.dtype.kind in "biufcV" and cls is not np.void
+        ):
             return self.tracer.inputs.scalar(value, path)
         if isinstance(value, Symbolic):
             raise AlreadySymbolic
@@ -128,9 +130,11 @@ class Outside:
             self.guard(path, "is", value)
             return as_tensor(tracer.builder, array)
         if tracer.call.standalone and not tracer.is_given(path):
-            return tracer.builder.capture(array)
+            if tracer.call.guards_contents and value is array:
+                self.guard(path, "equals", array.copy())
+            return as_tensor(tracer.builder, array) if array.dtype.kind == "c" else tracer.builder.capture(array)
         self.guard(path, "array")
-        return tracer.inputs.array(array, path)
+        return (tracer.inputs.complex_array if array.dtype.kind == "c" else tracer.inputs.array)(array, path)
 
     def _sequence(self, value: Any, path: Path) -> Any:
         cls = type(value)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-Step: TypeAlias = Literal["argument", "held", "item", "attribute", "cell"]
+Step: TypeAlias = Literal["argument", "held", "item", "attribute", "cell", "pairs"]
 Test: TypeAlias = Literal[
     "is", "equals", "type", "array", "length", "keys", "lacks item", "lacks attribute", "sign", "is path", "is not path"
 ]  # fmt: skip
@@ -50,6 +50,10 @@ class Path(NamedTuple):
     def cell(self, name: str) -> Path:
         return Path(self, "cell", name)
 
+    def pairs(self) -> Path:
+        """`arrays.as_pairs` of a complex array."""
+        return Path(self, "pairs", "")
+
     @property
     def root(self) -> Path:
         return self if self.parent is None else self.parent.root
@@ -83,6 +87,8 @@ def equal(left: Any, right: Any) -> bool:
         return True
     if type(left) is not type(right):
         return False
+    if isinstance(left, np.ndarray):
+        return (left.dtype, left.shape, left.tobytes()) == (right.dtype, right.shape, right.tobytes())
     if isinstance(left, tuple | list):
         return len(left) == len(right) and all(map(equal, left, right))
     return repr(left) == repr(right) if isinstance(left, float | complex | np.inexact | slice) else bool(left == right)

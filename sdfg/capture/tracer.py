@@ -68,6 +68,7 @@ class Call:
     bound: inspect.BoundArguments
     given: frozenset[str]  # the parameters that count as arguments. Others are like captured values
     standalone: bool  # captured values become constants, and no result is a view
+    guards_contents: bool = False  # of the captured arrays that become constants
 
 
 class Tracer:

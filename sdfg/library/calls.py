@@ -15,6 +15,7 @@ from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import LibraryNode
 from sdfg.ir.types import Array, kind
 from sdfg.jitted import Jitted
+from sdfg.library.captures import guard_captures
 from sdfg.library.connectors import Connectors
 from sdfg.library.errors import OperatorTypeError
 from sdfg.library.operator import Operator, Signature
@@ -37,7 +38,14 @@ class JittedOperator(Jitted):
 @functools.lru_cache(REMEMBERED_OPERATORS)
 def jitted(operator: Operator) -> Callable[..., Any]:
     def call(inputs: Sequence[Any], out: Any) -> Any:
-        return in_builder_of((*inputs, out), lambda: add_node(operator, tensors_of(operator, inputs), out))
+        def add() -> Any:
+            tensors = tensors_of(operator, inputs)
+            for choice in operator.choices():
+                if choice.compute:
+                    guard_captures(choice.compute, operator, *tensors)
+            return add_node(operator, tensors, out)
+
+        return in_builder_of((*inputs, out), add)
 
     call.__name__ = operator.name
     return JittedOperator(call)

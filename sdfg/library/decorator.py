@@ -15,6 +15,7 @@ from sdfg.ir.index import Poly
 from sdfg.ir.types import BOOL, FLOAT64, INT64, Array, kind
 from sdfg.library.attributes import can_describe
 from sdfg.library.calls import JittedOperator, add_node, in_builder_of, targets, tensors_of
+from sdfg.library.captures import guard_captures
 from sdfg.library.errors import OperatorTypeError
 from sdfg.library.operator import Operator
 from sdfg.library.registry import register
@@ -53,10 +54,11 @@ def define(
             tensors = tensors_of(operator_class, inputs)
             stand_ins = _with_scalars(attributes, lambda tensor: tensor.dtype.type(1))
             node = operator_class(**stand_ins)
+            values = {name: _as_users_see(value) for name, value in node.attributes.items()}
+            form.call(functools.partial(guard_captures, function), tensors, values)
             if not any(map(_holds_scalar, attributes.values())):
                 return add_node(node, tensors, out)
             # A node holds its attributes as numbers. For one that comes from data, the body stands in its place.
-            values = {name: _as_users_see(value) for name, value in node.attributes.items()}
             values |= {name: value for name, value in _with_scalars(attributes, _weak).items() if _holds_scalar(value)}
             return _delivered(form.call(function, tensors, values), out)
 

@@ -1,0 +1,58 @@
+"""What a user's operator reads from outside itself never goes stale."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import sdfg
+
+SCALE = 2.0
+X = np.arange(6.0).reshape(2, 3)
+
+
+def scaled_by_global(x):
+    return x * SCALE
+
+
+@sdfg.operator("captures_short")
+def short(x, shift: int = 0):
+    return scaled_by_global(x) + shift
+
+
+@sdfg.operator("captures_nested")
+def nested(x):
+    return short(x)
+
+
+@sdfg.register
+class Long(sdfg.Operator):
+    name = "captures_long"
+
+    def compute(self, x):
+        return x * SCALE
+
+
+@pytest.mark.parametrize("operator", [short, nested, Long()])
+def test_a_changed_global_is_used(operator, monkeypatch):
+    jitted = sdfg.jit(lambda x: operator(x) + 0, dynamic=True)
+    for scale in (2.0, 3.0, 2.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        np.testing.assert_array_equal(operator(X), X * scale)
+        np.testing.assert_array_equal(jitted(X), X * scale)
+    assert jitted.compilations == 2
+    assert operator.__class__ is Long or "captures_" in str(jitted.graph(X))
+
+
+def test_changed_arrays_attributes_and_shapes_are_used():
+    table, settings = np.ones(3), SimpleNamespace(rows=2)
+
+    @sdfg.operator("captures_table")
+    def weighted(x):
+        return (x * table)[: settings.rows]
+
+    np.testing.assert_array_equal(weighted(X), X)
+    table[1] = 5
+    np.testing.assert_array_equal(weighted(X), X * table)
+    settings.rows = 1
+    np.testing.assert_array_equal(weighted(X), X[:1] * table)
