@@ -30,8 +30,10 @@ from sdfg.ir.types import Shape
 # The exceptions that a Check may raise.
 ERRORS: dict[str, type[Exception]] = {
     error.__name__: error
-    for error in (ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError)
-}
+    for error in (
+        ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError, UnboundLocalError
+    )
+}  # fmt: skip
 
 
 class Source(NamedTuple):
@@ -346,6 +348,8 @@ class Let(Compound):
             case Apply(_, "max", (Apply(_, "min", (_, top)), bottom)):
                 low, high = as_index(bottom), as_index(top)
                 return low, None if low is None or high is None else maximum(low, high)
+            case Apply(_, "max", (_, bottom)):
+                return as_index(bottom), None
         return as_index(self.value), as_index(self.value)
 
     @property

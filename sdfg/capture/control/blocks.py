@@ -14,6 +14,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from sdfg.capture.control.bindings import flag_bindings
 from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes
 from sdfg.capture.hooks import BLOCK, hook
 
@@ -59,6 +60,7 @@ class Conditions(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if _has_blocks(node):
+            flag_bindings(node)
             return _Statements(node).function(node)
         return Conditions().generic_visit(node)
 

@@ -181,6 +181,14 @@ class Flow(Conditions):
         self.builder.emit(Check(constant(False, BOOL), name, str(error)))
         return ENDED
 
+    def bound(self, value: Any, is_bound: Any, name: str) -> Any:
+        """The value of a variable that some path may have left unassigned."""
+        condition = self.truth(is_bound)
+        if isinstance(condition, Expr):
+            message = f"cannot access local variable {name!r} where it is not associated with a value"
+            self.builder.emit(Check(condition, UnboundLocalError.__name__, message))
+        return value
+
     def _label(self, kinds: tuple[str, ...], dead: Sequence[str], site: object) -> Label:
         return Label(kinds, self.ids(dead), self.builder.place, len(self.builder.place[-1].items), site)
 

@@ -66,7 +66,7 @@ class Liveness:
         self.loops: dict[ast.For | ast.While, LoopLiveness] = {}
         # A closure may be called anywhere, and a handler may be reached from anywhere.
         self.always = _NONE.union(*(used(node) for node in own_nodes(body) if isinstance(node, (*_SCOPES, ast.Try))))
-        self._block(body, _NONE, LoopLiveness(_NONE, _NONE, _NONE))
+        self.at_start = self._block(body, _NONE, LoopLiveness(_NONE, _NONE, _NONE))
 
     def _block(self, body: list[ast.stmt], live: Names, loop: LoopLiveness) -> Names:
         for statement in reversed(body):
