@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sdfg.codegen.instances import TemplateProgram
 from sdfg.codegen.llvm.program import CpuProgram
 from sdfg.codegen.program import Program
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, demand_graph
 from sdfg.library.template import template_of
 
 
@@ -21,8 +21,7 @@ TARGETS: dict[str, Callable[[Graph, bool], Program]] = {"cpu": CpuProgram, "open
 
 def compile(graph: Graph, target: str = "cpu", optimize: bool = True) -> Program:
     """A callable that runs `graph`. `optimize=False` runs the plain expansion: no fusion, vectors or threads."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(graph).__name__}")
+    demand_graph(graph)
     if target not in TARGETS:
         raise ValueError(f"unknown target {target!r}; expected one of {', '.join(TARGETS)}")
     if template := template_of(graph):

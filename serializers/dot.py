@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from sdfg.errors import Error
 from sdfg.ir.expr import Memlet
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, demand_graph
 from sdfg.ir.index import format_name
 from sdfg.ir.nodes import Block, Body, Compound, IfElse, LibraryNode, Loop, Map, Statement, Tasklet, walk
 from sdfg.ir.printer import format_header, format_operator
@@ -45,8 +45,7 @@ Frame: TypeAlias = "list[str | Frame]"  # its opening line, and then its lines a
 
 def to_dot(graph: Graph) -> str:
     """The graph in Graphviz's DOT language. This needs no Graphviz."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"expected a graph, such as builder.finish() gives; got {type(graph).__name__}")
+    demand_graph(graph)
     return _Drawing(graph).text()
 
 

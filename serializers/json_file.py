@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sdfg.errors import GraphError
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, demand_graph
 from sdfg.ir.nodes import Statement
 from sdfg.serializers.codecs import MAX_NESTING, Context, Fault, Json, quote
 from sdfg.serializers.layout import FORMAT, GRAPH, VERSION
@@ -47,8 +47,7 @@ def save(graph: Graph, path: str | os.PathLike[str], *, sources: bool = True) ->
 
 
 def _text(graph: Graph, sources: bool) -> list[str]:
-    if not isinstance(graph, Graph):
-        raise TypeError(f"expected a graph, such as builder.finish() gives; got {type(graph).__name__}")
+    demand_graph(graph)
     try:
         pieces = [*_pieces(GRAPH.write(graph, Context(sources)), "\n"), "\n"]
     except Fault as fault:

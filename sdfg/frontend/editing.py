@@ -15,7 +15,7 @@ from sdfg.frontend.draft import Draft
 from sdfg.frontend.scopes import Scope, find, scopes_in, thaw
 from sdfg.frontend.source import user_error, user_source
 from sdfg.ir.facts import Facts
-from sdfg.ir.graph import Container, Graph
+from sdfg.ir.graph import Container, Graph, demand_graph
 from sdfg.ir.nodes import Block, LibraryNode, Statement
 from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
@@ -46,6 +46,7 @@ class Editor(Draft):
     @classmethod
     def from_graph(cls, graph: Graph) -> Self:
         """A builder that holds the graph. New statements go at its end, unless `before` or `after` is open."""
+        demand_graph(graph)
         builder = cls(graph.name)
         builder.names = Names.of(graph)
         builder._containers = dict(graph.containers)

@@ -157,3 +157,8 @@ class Graph:
 
 def _unpickled(nodes: list[Expr], *fields: Any) -> Graph:
     return Graph(*fields)
+
+
+def demand_graph(value: object) -> None:
+    if not isinstance(value, Graph):
+        raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(value).__name__}")

@@ -207,8 +207,13 @@ def type_of(memlet: Memlet) -> Array:
 
 
 def is_reshape(view: View, shape: Shape) -> bool:
-    """Does the view hold just the elements of a row-major array of this shape?"""
-    return view == View.dense(view.shape) and product(view.shape) == product(shape)
+    """Does the view hold just the elements of a row-major array of this shape?
+
+    With as many axes that are longer than 1, other sizes are a mistake, such as a forgotten transpose.
+    """
+    had, wanted = ([size for size in sizes if size != 1] for sizes in (view.shape, shape))
+    is_plausible = had == wanted or len(had) != len(wanted)
+    return is_plausible and view == View.dense(view.shape) and product(view.shape) == product(shape)
 
 
 def expect_dtype(connector: str, memlet: Memlet, holds: bool, wanted: str) -> None:

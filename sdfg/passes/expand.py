@@ -10,7 +10,7 @@ from typing import Any
 
 from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
-from sdfg.ir.graph import Container, Graph, Requirement
+from sdfg.ir.graph import Container, Graph, Requirement, demand_graph
 from sdfg.ir.index import substitute, symbol, symbols_of
 from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
 from sdfg.ir.rewrite import Names, Substitute
@@ -36,6 +36,7 @@ def expand(
     Operators choose their implementations for the `target`. Those that want static shapes take them from `sizes`.
     Nodes of the classes in `keep` stay for the target to schedule, each connector on the whole of a container.
     """
+    demand_graph(graph)
     emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
     _Expansion(emit, target, sizes, keep, graph).body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}

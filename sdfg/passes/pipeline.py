@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from sdfg.ir.facts import Facts
-from sdfg.ir.graph import Graph, Requirement
+from sdfg.ir.graph import Graph, Requirement, demand_graph
 from sdfg.ir.index import symbol
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
@@ -82,6 +82,7 @@ FUSION: tuple[Pass, ...] = (
 
 def optimize(graph: Graph) -> Graph:
     """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
+    demand_graph(graph)
     fused = run_passes(graph, (expand_all, initialize, place_fences, *FUSION, simplify))
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sdfg.errors import Error
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Graph, demand_graph
 from sdfg.ir.nodes import LibraryNode, walk
 from sdfg.ir.threads import Grid
 from sdfg.transforms.sites import Site, sites
@@ -56,8 +56,7 @@ def refuse_for(reason: str | None) -> None:
 
 
 def site_of(graph: Graph, number: int) -> Site:
-    if not isinstance(graph, Graph):
-        raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(graph).__name__}")
+    demand_graph(graph)
     found = sites(graph)
     if not found:
         raise Refusal("the graph has no maps. sdfg.expand and sdfg.optimize make them of library nodes and loops")
