@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+ON_COMPLEX: dict[Any, Callable[..., Any]] = {}  # in their place, where an argument is complex
+
+_COMPLEX_DTYPES = frozenset((complex, np.complex64, np.complex128, "complex", "complex64", "complex128", "c8", "c16"))
 
 # The builder of the call in progress, since np.zeros and its like have no operand that knows it.
 active_builder: ContextVar[Builder] = ContextVar("active_builder")
@@ -36,6 +39,28 @@ def implements(*functions: Any) -> Callable[[Implementation], Implementation]:
         return implementation
 
     return register
+
+
+def implements_complex(function: Any) -> Callable[[Implementation], Implementation]:
+    def register(implementation: Implementation) -> Implementation:
+        ON_COMPLEX[function] = implementation
+        return implementation
+
+    return register
+
+
+def is_complex(value: Any) -> bool:
+    """Is it, or does a list hold, a complex number, array or dtype?"""
+    match value:
+        case Symbolic():
+            return value.is_complex
+        case list() | tuple():
+            return any(map(is_complex, value))
+        case type() | str():
+            return value in _COMPLEX_DTYPES
+        case np.ndarray() | np.generic() | np.dtype():
+            return getattr(value, "dtype", value).kind == "c"  # type: ignore[union-attr]
+    return isinstance(value, complex)
 
 
 @functools.cache
@@ -64,7 +89,9 @@ def name_of(function: Any) -> str:
         return f"np.{owner.__name__}.{function.__name__}"
     if hasattr(function, "__objclass__"):
         return f"{function.__objclass__.__name__}.{function.__name__}"
-    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", None) or "builtins"
+    if isinstance(function, np.ufunc):  # SciPy's have no module
+        return f"np.{function.__name__}" if hasattr(np, function.__name__) else f"the ufunc {function.__name__}"
+    module = getattr(function, "__module__", None) or "builtins"
     name = f"{module.replace('numpy', 'np').lstrip('_')}.{getattr(function, '__name__', function)}"
     return name.removeprefix("builtins.")
 
@@ -85,6 +112,8 @@ def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if implementation is None:
         raise unsupported(name_of(function))
     kwargs.pop("like", None)
+    if is_complex((args, *kwargs.values())) and (implementation := ON_COMPLEX.get(key)) is None:
+        raise unsupported(f"{name_of(function)} of complex numbers", "Work on their .real and .imag")
     token = active_builder.set(builder)
     try:
         return implementation(*bound, *args, **kwargs)
@@ -117,6 +146,7 @@ class Symbolic:
     """A value that is known only when the program runs. All that is done to it goes through the table."""
 
     builder: Builder
+    is_complex = False
     _op_priority = 100.0  # makes sympy hand `N * x` over to x
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

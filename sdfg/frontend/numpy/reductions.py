@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
 from sdfg.frontend.numpy.extents import demand
-from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.formulas import FORMULAS, select
 from sdfg.frontend.numpy.indexing import COMBINERS
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.numpy.primitives import (
@@ -26,6 +26,7 @@ from sdfg.frontend.numpy.primitives import (
     stretched,
     supported,
 )
+from sdfg.frontend.numpy.stepwise import fold_in_order, scan_in_order
 from sdfg.frontend.numpy.ufuncs import mask
 from sdfg.frontend.numpy.views import expand_dims
 from sdfg.frontend.tensor import Tensor
@@ -56,8 +57,8 @@ def widened(tensor: Tensor, dtype: DType) -> Tensor:
 
 def _accumulator(ufunc: np.ufunc, tensor: Tensor, dtype: Any, out: Any) -> DType:
     """The dtype in which NumPy would run the reduction."""
-    if ufunc not in FOLDS:
-        raise unsupported(f"a reduction with {name_of(ufunc)}", f"Use one of {', '.join(map(name_of, FOLDS))}")
+    if ufunc not in FORMULAS:
+        raise unsupported(name_of(ufunc))
     target = None if out is None else output(out[0] if isinstance(out, tuple) else out).dtype
     options: dict[str, Any] = {} if dtype is None else {"signature": (supported(dtype), None, None)}
     return supported(ufunc.resolve_dtypes((target, tensor.dtype, None), reduction=True, casting="unsafe", **options)[0])
@@ -77,6 +78,9 @@ def fold(
 ) -> Tensor:
     tensor = array(a)
     axes, dtype = to_axes(axis, tensor), _accumulator(ufunc, tensor, dtype, out)
+    if ufunc not in FOLDS:
+        taken = None if where is True else stretched(mask(where), tensor.view.shape)
+        return finish(fold_in_order(ufunc, cast(tensor, dtype), axes, initial, taken), axes, keepdims, out)
     shape, combine = tensor.view.shape, FOLDS[ufunc]
     neutral, extreme = identity(combine, dtype).value, combine in ("min", "max")
     if extreme and initial is None:
@@ -143,6 +147,8 @@ implements(np.argmin)(functools.partial(_position_of, "argmin"))
 def scan(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tensor:
     tensor = array(a)
     axis, dtype = normalize_axis_index(axis, tensor.ndim), _accumulator(ufunc, tensor, dtype, out)
+    if ufunc not in FOLDS:
+        return deliver(scan_in_order(ufunc, cast(tensor, dtype), axis), out, "unsafe")
     result = empty(tensor.builder, tensor.view.shape, dtype, memory_order([tensor.view]))
     emit(library.Scan(FOLDS[ufunc], tensor.view.shape, axis), {"X": widened(tensor, dtype)}, {"Y": result})
     return deliver(result, out, "unsafe")
