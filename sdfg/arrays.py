@@ -1,4 +1,4 @@
-"""Other libraries' tensors as NumPy arrays, through DLPack."""
+"""Other libraries' tensors as NumPy arrays, through DLPack, and complex arrays as real ones."""
 
 import ctypes
 from typing import Any
@@ -44,3 +44,13 @@ def as_array(value: Any) -> Any:
     exporter = _Exporter(value)
     array = np.from_dlpack(exporter)
     return array.view(BFLOAT16) if exporter.relabelled else array
+
+
+def as_pairs(array: Any) -> Any:
+    """A complex array's memory as reals, with a last axis for the real and the imaginary part."""
+    return array[..., None].view(array.real.dtype)
+
+
+def from_pairs(pairs: Any) -> Any:
+    pairs = np.asarray(pairs)
+    return pairs.view(np.result_type(pairs.dtype, np.complex64).newbyteorder(pairs.dtype.byteorder))[..., 0]

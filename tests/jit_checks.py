@@ -23,8 +23,8 @@ def assert_alike(got, expected):
     elif isinstance(expected, tuple | list):
         for pair in zip(got, expected, strict=True):
             assert_alike(*pair)
-    elif isinstance(expected, np.ndarray | np.generic | float) and np.result_type(expected).kind == "f":
-        tolerance = 1e-9 if np.result_type(expected).itemsize == 8 else 1e-4
+    elif isinstance(expected, np.ndarray | np.generic | float | complex) and np.result_type(expected).kind in "fc":
+        tolerance = 1e-9 if np.finfo(np.result_type(expected)).bits == 64 else 1e-4
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance, strict=True)
     elif isinstance(expected, np.ndarray | np.generic | int | str | None):
         np.testing.assert_array_equal(got, expected, strict=True)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfg.capture.standins import Subject, is_proxy, python_type, subject_of
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import constant
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.tensor import Tensor
@@ -40,7 +41,7 @@ def _isinstance(tracer: Tracer, value: Any, classes: Any) -> bool:
 
 @overrides(np.isscalar)
 def _isscalar(tracer: Tracer, value: Any) -> bool:
-    return value.scalar if isinstance(value, Tensor) else np.isscalar(value)
+    return value.scalar if isinstance(value, Tensor | Complex) else np.isscalar(value)
 
 
 @overrides(bool)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, SimpleNamespace
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sdfg.arrays import from_pairs
 from sdfg.capture.control.ranges import Counted
 from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Path
@@ -19,17 +21,23 @@ from sdfg.capture.standins import is_proxy
 from sdfg.capture.structures import structure
 from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
-from sdfg.frontend.dispatch import Symbolic
+from sdfg.frontend.complex import Complex
+from sdfg.frontend.dispatch import Symbolic, call
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.layout import dense_strides, memory_order
-from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
+from sdfg.frontend.numpy.primitives import as_tensor, empty, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import index_value
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import product
+from sdfg.ir.index import maximum, product
+from sdfg.ir.nodes import Check
+from sdfg.ir.threads import Discard
 from sdfg.ir.types import Array, Scalar, Shape, View
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
+
+SPARE_ELEMENTS = 1 << 22  # for a result whose size has no limit. Memory that is not written is not touched
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,16 @@ def _item(scalar: Any) -> Any:
     return scalar.item()
 
 
+def _scalar(array: NDArray[Any]) -> Any:
+    return array[()]
+
+
+def _cut(buffer: NDArray[Any], shape: tuple[int, ...]) -> Any:
+    """The start of a buffer that was made for the longest result. A short one must not keep all of that alive."""
+    result = buffer[: math.prod(shape)].reshape(shape)
+    return result.copy() if isinstance(result, np.ndarray) and 2 * result.size < buffer.size else result
+
+
 def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
     """A view, with strides and offset in elements from the base's first."""
     if not has_whole_strides(base):
@@ -72,6 +90,7 @@ class Results:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.builder = tracer, tracer.builder
         self._results: dict[str, Container] = {}
+        self._partial: list[Discard] = []  # results whose unwritten ends no caller sees
         self._done: dict[int, tuple[Any, Recipe]] = {}
         self._windows: collections.Counter[str] = collections.Counter()  # how many returned tensors each container has
 
@@ -83,7 +102,8 @@ class Results:
     def finish(self) -> Graph:
         graph = self.builder.finish()
         others = (container for container in graph.declarations if container.name not in self._results)
-        return replace(graph, declarations=(*others, *self._results.values()))
+        body = graph.body if self.tracer.call.standalone else (*self._partial, *graph.body)
+        return replace(graph, declarations=(*others, *self._results.values()), body=body)
 
     def _gather(self, value: Any, found: dict[int, Any]) -> dict[int, Any]:
         if id(value) not in found:
@@ -109,6 +129,8 @@ class Results:
     def _new_recipe(self, value: Any) -> Recipe:
         if (found := self._parts(value)) is not None:
             return Built(found[0], tuple(map(self._recipe, found[1])))
+        if isinstance(value, Complex) or (isinstance(value, np.ndarray) and value.dtype.kind == "c"):
+            return self._complex(value if isinstance(value, Complex) else call(self.builder, np.asarray, value))
         if isinstance(value, Symbolic | np.ndarray):
             tensor = as_tensor(self.builder, value)
             return self._tensor(weakened(tensor) if is_weak(value) else tensor)
@@ -121,6 +143,17 @@ class Results:
             )
         return Path.held(value)
 
+    def _complex(self, value: Complex) -> Recipe:
+        view = value.view
+        if value.real.container == value.imag.container and not value.scalar:
+            pairs = value.real.viewed(View((*view.shape, 2), (*view.strides, 1), view.offset))
+        else:
+            pairs = empty(self.builder, (*view.shape, 2), value.real.dtype, [*memory_order([view]), value.ndim])
+            pairs[..., 0], pairs[..., 1] = value.parts
+        self._windows[pairs.container.name] += 1
+        array = Built(from_pairs, (self._tensor(pairs),))
+        return Built(_item if value.weak else _scalar, (array,)) if value.scalar else array
+
     def _tensor(self, tensor: Tensor) -> Recipe:
         container, view = tensor.container, tensor.view
         if tensor.scalar:
@@ -130,19 +163,34 @@ class Results:
         if container.role == "argument" and isinstance(container.type, Array) and not self.tracer.call.standalone:
             return self._view(self.tracer.inputs.arrays[container.name][0], tensor)
         can_return = container.role == "transient" and self._is_known(container.view)
-        if can_return and not is_alone and not self.tracer.call.standalone:
+        if can_return and not (is_alone and self._is_known(view)) and not self.tracer.call.standalone:
             base = self._result(replace(container, type=Array(tensor.dtype, *_layout(container.view))))
             return base if view == container.view else self._view(base, tensor)
         if not all(map(self.tracer.sizes.knows, view.shape)):
-            raise UnsupportedError(
-                f"{self.tracer.call.name} returns an array whose shape depends on data, which cannot be compiled. "
-                "Return a longer array and the length, and slice it outside"
-            )
+            return self._sized_by_data(tensor)
         layout = Array(tensor.dtype, view.shape, dense_strides(view.shape, memory_order([view])))
         is_whole = view == layout.view and product(view.shape) == product(container.view.shape)
         if can_return and is_alone and is_whole:
             return self._result(replace(container, type=layout))
         return self._copy(tensor, layout)
+
+    def _sized_by_data(self, tensor: Tensor) -> Recipe:
+        """Results are made before the program runs, so this one is as long as it can get, and is cut afterwards."""
+        shape, facts = tensor.view.shape, self.builder.facts
+        size = product(shape)
+        bounds = [facts.highest(extent) for extent in shape]
+        capacity = product(maximum(bound, 0) for bound in bounds if bound is not None)
+        if None in bounds:
+            capacity = maximum(facts.lowest(size) or 0, 0) + SPARE_ELEMENTS
+            message = (
+                f"a result whose size has no known limit can have up to {capacity} elements. Slice it, as in y[:n]"
+            )
+            self.builder.emit(Check(index_value(size) <= index_value(capacity), "ValueError", message))
+        buffer = self.builder.temporary(Array(tensor.dtype, (facts.simplify(capacity),)), "result")
+        Tensor(self.builder, buffer, View.dense(shape)).assign(tensor)
+        self._partial.append(Discard(buffer.name))
+        result = self._result(buffer)
+        return Built(_cut, (result, self._recipe(tuple(integer(self.builder, extent) for extent in shape))))
 
     def _is_known(self, view: View) -> bool:
         return self.tracer.values.keys() >= view.symbols

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from sdfg.capture.paths import Path
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
 from sdfg.frontend.tensor import Tensor
@@ -200,7 +201,7 @@ def python_type(value: Any) -> type:
         return type(subject_of(value).target)
     if isinstance(value, SymbolicInt | SymbolicBool):
         return int if isinstance(value, SymbolicInt) else bool
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor | Complex):
         return _PYTHON_SCALARS[kind(value.dtype)] if value.weak else value.dtype.type if value.scalar else np.ndarray
     return _BASES.get(type(value), type(value))
 

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfg.arrays import as_pairs
 from sdfg.capture.outside import array_or_none
 from sdfg.capture.paths import Held, Path, Test, equal
 from sdfg.capture.results import Built, Recipe, Result
@@ -111,6 +112,8 @@ class _Writer:
             assert isinstance(recipe.key, Held)
             return self.constant(recipe.key.value)
         parent = self.value(recipe.parent)
+        if recipe.step == "pairs":
+            return f"{self.constant(as_pairs)}({parent})"
         if recipe.step == "item":
             return f"{parent}[{self.constant(recipe.key, by_value=True)}]"
         name = "cell_contents" if recipe.step == "cell" else recipe.key

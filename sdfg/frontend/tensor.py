@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     from sdfg.frontend.builder import Builder
 
 
+def member(array: Symbolic, name: str) -> Any:
+    """The methods and other attributes of `np.ndarray` are rows of the table."""
+    if name.startswith("_") or not hasattr(np.ndarray, name):
+        raise AttributeError(f"a symbolic tensor has no attribute {name!r}")
+    found = getattr(np.ndarray, name)
+    return (
+        functools.partial(call, array.builder, found, array) if callable(found) else call(array.builder, found, array)
+    )
+
+
 class Tensor(Symbolic):
     """Tensors on one container alias, as NumPy's views do.
 
@@ -92,13 +102,7 @@ class Tensor(Symbolic):
         call(self.builder, operator.setitem, self, key, value)
 
     def __getattr__(self, name: str) -> Any:
-        """The methods and other attributes of `np.ndarray` are rows of the table."""
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"a symbolic tensor has no attribute {name!r}")
-        member = getattr(np.ndarray, name)
-        if callable(member):
-            return functools.partial(call, self.builder, member, self)
-        return call(self.builder, member, self)
+        return member(self, name)
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -311,6 +311,11 @@ def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
     return Apply(sides[0].dtype, "select", (condition, *sides))
 
 
+def clamp(value: Expr, low: Index, high: Index) -> Expr:
+    """In the form from which a `Let` takes its limits."""
+    return apply("max", apply("min", value, index_value(high)), index_value(low))
+
+
 def cast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else Apply(dtype, "cast", (value,))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sdfg.capture.builtins import overrides
 from sdfg.capture.control.ranges import Counted
 from sdfg.capture.paths import Path
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Symbolic
 from sdfg.frontend.tensor import Tensor
 
@@ -72,7 +73,7 @@ def _fold(builtin: Callable[..., Any], loop: Any, *more: Any) -> None:
         if len(args) != 1 or kwargs:
             return tracer.calls.compute(builtin, *args, **kwargs)
         (items,) = args
-        if not isinstance(items, Generated | Tensor | Counted):
+        if not isinstance(items, Generated | Tensor | Complex | Counted):
             items = list(items) if more else items
             if not isinstance(items, list | tuple) or not any(isinstance(item, Symbolic) for item in items):
                 return builtin(items)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdfg.capture.builtins import overrides
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Symbolic, active_builder, call, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
@@ -88,7 +89,7 @@ def counted(items: Any) -> Counted | None:
     match items:
         case range():
             return _range(items.start, items.stop, items.step)
-        case Tensor() if items.ndim:
+        case Tensor() | Complex() if items.ndim:
             return Counted(items.view.shape[0], lambda position: items[_number(position)])
         case CountedIterator():
             rest, items.is_taken = items.rest(), True
@@ -108,7 +109,7 @@ def with_arrays(value: Any) -> Any:
 def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
     iterators = [id(each) for each in sequences if isinstance(each, Iterator)]  # one that comes twice takes turns
     is_counted = all(
-        isinstance(each, range | Counted) or (isinstance(each, Tensor) and each.ndim) for each in sequences
+        isinstance(each, range | Counted) or (isinstance(each, Tensor | Complex) and each.ndim) for each in sequences
     )
     if not is_counted or len(set(iterators)) < len(iterators):
         return []
@@ -134,10 +135,10 @@ def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
 
 @overrides(len)
 def _len(tracer: Tracer, value: Any) -> Any:
-    sequence = counted(value) if isinstance(value, Tensor | CountedRange) else None
+    sequence = counted(value) if isinstance(value, Tensor | Complex | CountedRange) else None
     if sequence is None:
         return len(value)
-    return _number(sequence.count if isinstance(value, Tensor) else greatest(sequence.count, 0))
+    return _number(greatest(sequence.count, 0) if isinstance(value, CountedRange) else sequence.count)
 
 
 @overrides(enumerate)
@@ -170,7 +171,9 @@ def _reversed(tracer: Tracer, iterable: Any) -> Any:
 
 @overrides(itertools.product)
 def _product(tracer: Tracer, *iterables: Any, repeat: int = 1) -> Any:
-    sequences = [] if any(isinstance(each, Tensor) for each in iterables) else _all_counted(iterables) * repeat
+    sequences = (
+        [] if any(isinstance(each, Tensor | Complex) for each in iterables) else _all_counted(iterables) * repeat
+    )
     if not sequences:
         return itertools.product(*iterables, repeat=repeat)
     counts = [greatest(sequence.count, 0) for sequence in sequences]

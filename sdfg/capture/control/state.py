@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from sdfg.capture.functions import Globals, contents
 from sdfg.capture.standins import MISSING, READ_ONLY, is_proxy, subject_of
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.tensor import Tensor
 
 Contents: TypeAlias = dict[Any, Any]
@@ -69,6 +70,8 @@ def _inside(value: Any) -> Iterable[Any]:
     match value:
         case tuple():
             return value
+        case Complex():
+            return value.parts
         case MethodType():
             return value.__self__, value.__func__
         case functools.partial():

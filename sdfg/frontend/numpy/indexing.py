@@ -32,6 +32,7 @@ from sdfg.frontend.numpy.primitives import (
     transposed,
     write,
 )
+from sdfg.frontend.numpy.selection import compressed, nonzero
 from sdfg.frontend.numpy.ufuncs import mask, resolve
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Memlet, index_value, read
@@ -68,12 +69,15 @@ def _with_ones(view: View, place: int, count: int) -> View:
 
 def _arranged(selected: Selected) -> tuple[Shape, Tensor, list[Tensor]]:
     """The shape of what is selected, and the indexed tensor and the indices as Gather and Scatter take them."""
-    tensor, axes, indices, place = selected
-    if any(index.dtype == BOOL for index in indices):
-        raise unsupported(
-            "selecting with a mask, which gives a shape that depends on data,",
-            "Use np.where(mask, x, 0), the where= of a ufunc or reduction, or x[mask] = value",
-        )
+    tensor, axes, given, place = selected
+    indices: list[Tensor] = []
+    for index in given:
+        if index.dtype == BOOL:
+            covered = axes[len(indices) : len(indices) + index.ndim]
+            demand_shape(index, permuted(tensor.view, covered).shape, "the mask", IndexError)
+            if not covered:
+                raise unsupported("a single bool as an index", "Use an if, or np.newaxis")
+        indices += nonzero(index) if index.dtype == BOOL else [index]
     others = [axis for axis in range(tensor.ndim) if axis not in axes]
     sizes = permuted(tensor.view, others).shape
     common = broadcast_shapes(*(index.view.shape for index in indices), error=IndexError)
@@ -111,6 +115,10 @@ def getitem(a: Any, key: Any, /) -> Tensor:
     tensor, items = array(a), to_items(key)
     if (element := _element(tensor, items)) is not None:
         return deliver(from_expression(tensor.builder, read(element)))
+    match items:
+        case [Tensor() as chosen] if chosen.dtype == BOOL and chosen.ndim == tensor.ndim > 0:
+            demand_shape(chosen, tensor.view.shape, "the mask", IndexError)
+            return compressed(chosen, [tensor])[0]
     if gives_view(tensor, items):
         return select(tensor, items, as_view=True).tensor
     return deliver(_gather(*_arranged(select(tensor, items))))

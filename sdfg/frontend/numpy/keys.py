@@ -61,7 +61,7 @@ def _bound_within(tensor: Tensor, size: Index, low: Index, high: Index) -> Index
     """A symbol for a position that comes from data: counted from the start, and clamped so that proofs can use it."""
     given = expr.cast((tensor if tensor.scalar else tensor[()]).expression, INT64)
     at = expr.select(given < 0, given + expr.index_value(size), given)
-    return tensor.builder.bind(expr.apply("max", expr.apply("min", at, expr.index_value(high)), expr.index_value(low)))
+    return tensor.builder.bind(expr.clamp(at, low, high))
 
 
 def _position_from_data(tensor: Tensor, size: Index) -> Index:

@@ -20,14 +20,15 @@ from sdfg.frontend.numpy.primitives import (
     weakened,
     with_recipe,
 )
+from sdfg.frontend.numpy.selection import nonzero
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import BOOL, INT64, kind
 
 
 @implements(np.where)
-def where(condition: Any, /, *choices: Any) -> Tensor:
+def where(condition: Any, /, *choices: Any) -> Any:
     if not choices:
-        raise unsupported("np.where(condition), whose shape depends on data,", "Use np.where(condition, x, y)")
+        return nonzero(condition)
     if len(choices) != 2:
         raise ValueError(at_user_line("either both or neither of x and y should be given"))
     values = list(map(operand, choices))

@@ -1,0 +1,5 @@
+"""NumPy on complex numbers, in terms of NumPy on their parts. These functions fill the second table of `dispatch.py`."""
+
+from sdfg.frontend.numpy.complex import arrays, products, ufuncs
+
+__all__ = ["arrays", "products", "ufuncs"]

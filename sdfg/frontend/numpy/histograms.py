@@ -1,0 +1,102 @@
+"""Counting values into bins."""
+
+from typing import Any
+
+import numpy as np
+
+from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.numpy.creation import full, linspace
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, equal, is_sequence, to_size
+from sdfg.frontend.numpy.primitives import array, cast, demand_cast, demand_shape, operand, result_type
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir import expr
+from sdfg.ir.index import Index
+from sdfg.ir.types import BOOL, FLOAT64, INT64, kind
+
+
+def _counted(bins: Any, length: Index, weights: Tensor | None) -> Any:
+    counts = full(length, 0, INT64 if weights is None else weights.dtype)
+    np.add.at(counts, bins, 1 if weights is None else weights)
+    return counts
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    values, least = array(x), to_size(minlength)
+    demand_equal(values.ndim, 1, "np.bincount takes an array of one dimension")
+    demand_cast(values.dtype, INT64, "same_kind")
+    demand(least, "minlength must not be negative")
+    if weights is not None:
+        weights = array(weights)
+        demand_cast(weights.dtype, FLOAT64, "safe")
+        demand_shape(weights, values.view.shape, "the weights")
+        weights = cast(weights, FLOAT64)
+    bins = cast(values, INT64)
+    check(bins.min(initial=0).expression >= 0, ValueError, "np.bincount takes no negative numbers")
+    top = bins.max(initial=-1).expression
+    check(top < np.iinfo(INT64).max, ValueError, "np.bincount got a number that is too large")
+    return _counted(bins, values.builder.bind(expr.apply("max", top + 1, expr.index_value(least))), weights)
+
+
+def _ends(values: Any, given: Any) -> tuple[Any, Any]:
+    if given is not None:
+        first, last = given
+    elif equal(values.view.shape[0], 0):
+        first, last = 0, 1
+    else:
+        first, last = values.min(), values.max()
+    low, high = array(first, FLOAT64), array(last, FLOAT64)
+    is_valid: Any = np.isfinite(low) & np.isfinite(high) & (low <= high)
+    check(is_valid.expression, ValueError, "the range of a histogram must be finite, and must not end before it starts")
+    if not isinstance(first, Tensor) and not isinstance(last, Tensor):
+        return (first - 0.5, last + 0.5) if first == last else (first, last)
+    margin = (first == last) * 0.5 if first.weak else np.where(first == last, result_type(first, 0.5).type(0.5), 0)
+    return first - margin, last + margin
+
+
+def _even_bins(values: Any, count: Index, given: Any) -> tuple[Any, Any]:
+    """Each value's bin and the edges. Arithmetic finds the bin to within one, and the edges themselves decide."""
+    demand(count - 1, "a histogram needs at least one bin")
+    first, last = _ends(values, given)
+    dtype = result_type(operand(first), operand(last), values)
+    dtype = dtype if kind(dtype) == "f" else FLOAT64
+    bins: Any = operand(count)
+    edges: Any = linspace(first, last, count + 1, dtype=dtype)
+    check((edges[:-1] < edges[1:]).all().expression, ValueError, "the range is too narrow for this many bins")
+    x: Any = cast(values, dtype)
+    guess = np.clip(np.nan_to_num((x - first) / (last - first) * bins), 0, bins - 1).astype(INT64)
+    return guess - (x < edges[guess]) + (x >= edges[guess + 1]), edges
+
+
+def _given_bins(values: Any, edges: Any) -> Any:
+    demand_equal(edges.ndim, 1, "the edges of a histogram's bins must have one dimension")
+    check((edges[:-1] <= edges[1:]).all().expression, ValueError, "the edges of a histogram's bins must increase")
+    # A binary search for the last edge that is not above the value.
+    found, count = np.zeros_like(values, INT64), len(edges)
+    for bit in reversed(range(count.bit_length())):
+        probe = np.minimum(found + (1 << bit), count - 1)
+        found = np.where(edges[probe] <= values, probe, found)
+    return found
+
+
+@implements(np.histogram)
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
+    tensor = array(a)
+    values = (cast(tensor, np.dtype(np.uint8)) if tensor.dtype == BOOL else tensor).reshape(-1)
+    if weights is not None:
+        demand_shape(array(weights), tensor.view.shape, "the weights")
+        weights = array(weights).reshape(-1)
+    if isinstance(bins, str):
+        raise unsupported(f"bins={bins!r} of np.histogram", "Give the number of bins, or their edges")
+    if is_sequence(bins):
+        edges: Any = array(bins)
+        found = _given_bins(values, edges)
+    else:
+        found, edges = _even_bins(values, to_size(bins), range)
+    # The last bin is closed. One more takes what lies outside.
+    count: Any = operand(edges.view.shape[0] - 1)
+    is_inside = (values >= edges[0]) & (values <= edges[-1])
+    summed = weights if weights is None or kind(weights.dtype) != "f" else cast(weights, FLOAT64)
+    counts = _counted(np.where(is_inside, np.minimum(found, count - 1), count), edges.view.shape[0], summed)[:-1]
+    counts = counts.astype(INT64 if weights is None else weights.dtype)
+    return counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, edges
