@@ -33,6 +33,8 @@ from sdfg.ir.threads import Grid
 from sdfg.ir.types import BOOL, View
 from sdfg.passes.parallelize import in_order
 
+MOST_PARAMETERS = 64  # OpenCL promises room for 128, and symbols need some
+
 
 class Scheduler:
     """Without `optimize`, everything runs in order on one thread."""
@@ -48,7 +50,7 @@ class Scheduler:
         units: Body = ()
         for joins, run in groupby(body, lambda statement: self.joins(statement, facts)):
             statements = tuple(run)
-            units += (Map((), statements),) if joins else statements
+            units += tuple(_in_runs(statements)) if joins else statements
         return units
 
     def joins(self, statement: Statement, facts: Facts) -> bool:
@@ -226,6 +228,18 @@ class Scheduler:
         if (len(nest.body) == 1 and not nest.locals) or not any(map(is_product, nest.body)):
             return None
         return self.parts(Distribution(nest, self.declarations, nest.indices, False, is_product), facts)
+
+
+def _in_runs(body: Body) -> Iterator[Map]:
+    """Maps without axes, each of which touches no more containers than a kernel can take."""
+    start, touched = 0, frozenset[str]()
+    for position, statement in enumerate(body):
+        shared = statement.touches - statement.private
+        if position > start and len(touched | shared) > MOST_PARAMETERS:
+            yield Map((), body[start:position])
+            start, touched = position, frozenset()
+        touched |= shared
+    yield Map((), body[start:])
 
 
 def _started_late(body: Body) -> Body:

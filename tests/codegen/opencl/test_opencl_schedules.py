@@ -141,6 +141,13 @@ def test_schedule(name):
         assert words in compiled.explain(*arguments)
 
 
+def test_more_scalars_than_one_kernel_takes():
+    values = [np.float32(number) for number in range(150)]
+    doubled = sdfg.jit(lambda values: [value * 2 for value in values], target="opencl")
+    assert doubled(values) == [value * 2 for value in values]
+    assert doubled.source(values).count("void kernel") > 1
+
+
 def test_convolution():
     x, w = floats(2, 5, 14, 15), floats(12, 5, 3, 3)
     agree(np.asarray(ops.conv2d(sdfg.to_device(x), w, padding=1)), ops.conv2d(x, w, padding=1))
