@@ -2,6 +2,7 @@
 
 Each element becomes an integer key that orders as it does. A short row ranks each key by counting the smaller ones,
 which is all vector work, and a long one takes a radix pass for each byte. The values are then fetched by their places.
+Many rows whose places nobody wants go through a sorting network instead.
 """
 
 from collections.abc import Mapping
@@ -11,8 +12,9 @@ import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index, maximum
+from sdfg.ir.index import Index, maximum, product
 from sdfg.ir.types import INT32, INT64, DType, Shape, kind
+from sdfg.library import network
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.primitive import Primitive, expect_same, inserted, normal_axis, without
 from sdfg.library.registry import built_in
@@ -21,6 +23,7 @@ DIGIT_BITS = 8
 
 # Up to this length, comparing all pairs beats the radix passes. Measured on float32 with AVX2.
 RANKED_LENGTH = 512
+NETWORK_ROWS = 8  # at least, to fill the lanes
 
 
 @built_in
@@ -63,6 +66,36 @@ class Sort(Primitive):
     def expand(self, emit: Emitter, x: Buffer, values: Buffer | None, indices: Buffer | None) -> None:
         length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
         emit.require(length - count, f"cannot take {count} elements from an axis of {length}")
+        if values is None or indices is not None or self.count is not None or self.descending:
+            self._by_places(emit, x, values, indices)
+            return
+        rows = emit.value(product(without(self.shape, self.axis)))
+        with emit.if_((emit.value(length) <= network.LONGEST) & (rows >= NETWORK_ROWS)):
+            self._by_network(emit, x, values)
+        with emit.else_():
+            self._by_places(emit, x, values, None)
+
+    def _by_network(self, emit: Emitter, x: Buffer, values: Buffer) -> None:
+        length = self.shape[self.axis]
+        with emit.map(*without(self.shape, self.axis)) as others:
+
+            def original(at: Index) -> Expr:
+                return x[inserted(others, self.axis, at)]
+
+            def store(at: Index | Expr, value: Expr) -> None:
+                values[inserted(others, self.axis, at)] = value
+
+            keys = emit.transient(_signed(x.dtype), length, "keys")
+            with emit.map(length) as (at,):
+                keys[at] = sort_key(original(at))
+            network.sort_keys(emit, keys, length)
+            with emit.map(length) as (at,):
+                store(at, _from_key(keys[at], x.dtype))
+            if kind(x.dtype) == "f":
+                network.restore_zeros(emit, length, original, store)
+
+    def _by_places(self, emit: Emitter, x: Buffer, values: Buffer | None, indices: Buffer | None) -> None:
+        length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
         with emit.map(*without(self.shape, self.axis)) as others:
             row = _Row(emit, _signed(x.dtype), length)
             with emit.map(length) as (at,):
@@ -94,6 +127,13 @@ def sort_key(value: Expr) -> Expr:
     magnitude = bits & limits.max
     is_nan = magnitude > expr.constant(np.inf, value.dtype).bits
     return expr.select(is_nan, limits.max, expr.select(bits < 0, -magnitude, magnitude))
+
+
+def _from_key(key: Expr, dtype: DType) -> Expr:
+    sign = np.iinfo(key.dtype).min
+    if kind(dtype) != "f":
+        return expr.cast(key ^ sign if kind(dtype) == "u" else key, dtype)
+    return expr.bitcast(expr.select(key < 0, -key | sign, key), dtype)
 
 
 class _Row:

@@ -58,7 +58,7 @@ def _as_sum(statement: Statement) -> _Sum | None:
 
 
 def _centre(total: _Sum, squares: _Sum, between: Body) -> Expr | None:
-    """What the second sum subtracts from the terms of the first, if that comes from the first and it squares the rest."""
+    """What the second sum subtracts from the terms of the first before it squares them, if that is a mean."""
     match squares.tasklet.value:
         case Apply(_, "mul", (Apply(_, "sub", (term, centre)) as left, right)) if left is right:
             derived = total.statement.writes.union(*(statement.writes for statement in between))

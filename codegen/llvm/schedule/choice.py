@@ -8,11 +8,11 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import reduced_scalars
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read
+from sdfg.ir.expr import Apply, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, walk
 from sdfg.ir.types import BOOL, kind
 from sdfg.passes.scope import Declarations
 
@@ -22,19 +22,23 @@ class Choice(NamedTuple):
     axis: Axis | None  # None leaves the lanes to the loops inside
 
 
-def _usual(body: Body) -> Iterator[Statement]:
-    """All statements but those that only note in a scalar that something was found."""
+def _usual(body: Body, depth: int = 0) -> Iterator[tuple[int, Statement]]:
+    """Statements with the number of loops around them, but not those that only note that something was found."""
     for statement in body:
-        yield statement
+        yield depth, statement
         if not isinstance(statement, IfElse) or any(child.loads or child.children for child in statement.children):
-            yield from _usual(statement.children)
+            yield from _usual(statement.children, depth + isinstance(statement, Loop))
 
 
 def native_lanes(body: Body, cpu: Cpu) -> int:
-    """How many of the widest values in a body fit one register."""
-    inner = list(_usual(body))
-    dtypes = {node.dtype for s in inner for e in s.expressions for node in e.nodes() if not isinstance(node, Constant)}
-    dtypes.update(memlet.dtype for statement in inner for memlet in statement.stores)
+    """How many of the widest values in a body's innermost loops fit one register."""
+    statements = [(depth, statement) for depth, statement in _usual(body) if statement.expressions]
+    deepest = max((depth for depth, _ in statements), default=0)
+    hot = [statement for depth, statement in statements if depth == deepest]
+    dtypes = {
+        node.dtype for statement in hot for value in statement.expressions for node in value.nodes() if node.memlets
+    }
+    dtypes.update(memlet.dtype for statement in hot for memlet in statement.stores)
     return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))
 
 
