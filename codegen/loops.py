@@ -6,7 +6,7 @@ In a scheduled body a `Map` is a nest of plain loops, and one without axes is on
 from dataclasses import dataclass, field
 
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, For, Let, Map
+from sdfg.ir.nodes import Body, For, Let, Map, Statement
 from sdfg.ir.types import Shape
 
 # A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
@@ -52,6 +52,18 @@ class Size(Let):
 @dataclass(frozen=True)
 class Opaque(Let):
     """A value that the back end must keep as it is, not take apart and compute again inside loops."""
+
+
+@dataclass(frozen=True)
+class Prefetch(Statement):
+    """Asks for the line at a number of bytes into a container. That is only a hint, so it may lie outside."""
+
+    container: str
+    offset: Index
+
+    @property
+    def indices(self) -> Shape:
+        return (self.offset,)
 
 
 def scope(body: Body, locals: tuple[str, ...]) -> Body:

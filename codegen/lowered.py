@@ -1,6 +1,7 @@
 """What code generation hands to the runtime."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sdfg.ir.index import Index
 
@@ -44,4 +45,5 @@ class Lowered:
     errors: tuple[tuple[str, str], ...]  # a key of `nodes.ERRORS` and a message
     work: Index | None  # rough cycles on one core; None if that depends on data
     kernels: tuple[KernelReport, ...]
+    packed: tuple[tuple[Any, ...], ...] = ()  # those of `containers` that the caller packs: a name, and `Panels`
     host: str = ""  # on OpenCL, in place of `run`: the Python function that launches the kernels of `source`

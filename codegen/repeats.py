@@ -21,7 +21,8 @@ def find_repeats(graph: Graph) -> dict[int, Repeat]:
     for position, statement in enumerate(graph.body):
         if statement.children and not may_raise(statement):
             names = list(dict.fromkeys(memlet.container for memlet in memlets((statement,))))
-            outline = (statement.indices, *(graph.containers[name].type for name in names))
+            containers = (graph.containers[name] for name in names)
+            outline = (statement.indices, *((each.type, each.role == "constant") for each in containers))
             alike.setdefault(outline, []).append((position, names))
 
     repeats = {}

@@ -5,6 +5,7 @@ from typing import Any
 
 from sdfg.codegen.call import Call, address_of
 from sdfg.codegen.llvm.engine import Library
+from sdfg.codegen.llvm.panels import Panels
 from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.codegen.lowered import FIRST_ERROR, FRAME_HEADER, OUT_OF_MEMORY
@@ -30,7 +31,11 @@ class Executable:
         self._errors = (*errors, *((ERRORS[error], message) for error, message in lowered.errors))
 
         frame: list[Index] = [0] * FRAME_HEADER
-        frame += [_address(graph.containers[name]) for name in lowered.containers]
+        self._packed = {name: _pack(graph, Panels(*panels)) for name, *panels in lowered.packed}
+        frame += [
+            self._packed[name].ctypes.data if name in self._packed else _address(graph.containers[name])
+            for name in lowered.containers
+        ]
         frame += map(symbol, lowered.symbols)
         frame += [0] * len(lowered.kernels) * profile
         self.words: list[Index] = [0] * (len(Launch) + len(Result) * len(graph.results))
@@ -69,6 +74,12 @@ class Executable:
         self.words[at + Result.NDIM] = SCALAR if isinstance(result.type, Scalar) else len(view.shape)
         self.words[at + Result.SHAPE] = self._append([*view.shape, *(stride * itemsize for stride in view.strides)])
         self.words[at + Result.BYTES] = product(view.shape) * itemsize
+
+
+def _pack(graph: Graph, panels: Panels) -> Any:
+    snapshot = graph.containers[panels.source].value
+    assert snapshot is not None
+    return panels.pack(snapshot)
 
 
 def _address(container: Container) -> Index:

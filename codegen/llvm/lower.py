@@ -34,6 +34,7 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
     for position, statement in enumerate(graph.body):
         if position in repeats:
             kernels.append(kernels[repeats[position].original])
+            repeats[position] = scheduler.packer.completed(repeats[position], kernels[-1])
         elif optimize:
             kernels.append(scheduler.body((statement,), facts, threads=True))
         else:
@@ -57,4 +58,5 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
         kernels=report_kernels(graph, kernels, facts),
+        packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )

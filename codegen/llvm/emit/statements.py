@@ -14,7 +14,7 @@ from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
 from sdfg.codegen.llvm.writer import Value, llvm_type
-from sdfg.codegen.loops import Lanes, Opaque, Threads
+from sdfg.codegen.loops import Lanes, Opaque, Prefetch, Threads
 from sdfg.codegen.lowered import INTERRUPTED
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
@@ -85,6 +85,11 @@ class Emitter:
                 emit_atomic(self.tasklets, statement)
             case Print():
                 emit_print(self.tasklets, statement)
+            case Prefetch(container, offset):
+                start = function.place(container).pointer
+                line = self.writer.assign(f"getelementptr i8, ptr {start}, {function.index(offset)}")
+                # For reading, into the second-level cache, as data.
+                self.writer.call("void", "llvm.prefetch.p0", [f"ptr {line}", "i32 0", "i32 2", "i32 1"])
             case Break():
                 self.leave_loop()
             case _:

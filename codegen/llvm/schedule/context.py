@@ -1,6 +1,7 @@
 """What every step of scheduling one graph needs."""
 
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.panels import Packer
 from sdfg.ir.dependence import runs_in_step
 from sdfg.ir.nodes import Map
 from sdfg.passes.scope import Declarations
@@ -9,6 +10,7 @@ from sdfg.passes.scope import Declarations
 class Context:
     def __init__(self, declarations: Declarations, cpu: Cpu) -> None:
         self.declarations, self.cpu = declarations, cpu
+        self.packer = Packer(declarations)
         private = frozenset().union(*(statement.private for statement in declarations.graph.body))
         self.in_memory = declarations.graph.containers.keys() - private  # all others stay in the caches
 

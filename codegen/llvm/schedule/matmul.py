@@ -8,7 +8,8 @@
                 after the last block: run the epilogue on these rows
 
 The left operand is broadcast from where it lies if it is plain memory. Each thread packs for itself, so threads never
-wait for one another, and each sum is added up in the same order however the blocks are shared.
+wait for one another, and each sum is added up in the same order however the blocks are shared. A constant
+is packed beforehand (see `panels.py`).
 """
 
 from collections.abc import Callable
@@ -18,13 +19,13 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.product import Product
 from sdfg.codegen.llvm.schedule.threads import share
-from sdfg.codegen.loops import Lanes, Opaque, scope
+from sdfg.codegen.loops import Lanes, Opaque, Prefetch, scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.restructure import tiles, unflatten
 from sdfg.ir.collapse import at_position
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import arithmetic, estimate, likely
-from sdfg.ir.expr import Constant, Expr, Memlet, constant, index_value, read
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, constant, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, substitute, symbol
@@ -60,10 +61,14 @@ class _Multiplication:
         self.nesting = Nesting(product.facts, declarations.names)
         self.dtype = self.of.total.dtype
         self.buffers: list[str] = []
+        self.next_block: Memlet | None = None  # its first element, if the right operand is a packed constant
 
         # Blocks of the outermost axis of the depth, all of about one length.
         first, *inner = self.of.depth
-        most = max(tuning.DEPTH_BYTES // product.itemsize // estimate(volume(tuple(inner)), product.facts), 1)
+        row_bytes = volume(self.of.depth) * product.itemsize
+        whole = product.panels and product.left_in_place and likely(tuning.WHOLE_DEPTH_BYTES, row_bytes, product.facts)
+        depth_bytes = tuning.WHOLE_DEPTH_BYTES if whole else tuning.DEPTH_BYTES
+        most = max(depth_bytes // product.itemsize // estimate(volume(tuple(inner)), product.facts), 1)
         self.one_block = likely(most, first.extent, product.facts)
         even = ceildiv(first.extent, ceildiv(first.extent, most))
         self.step = first.extent if self.one_block else self.nesting.size("step", even, most)
@@ -96,7 +101,10 @@ class _Multiplication:
     def block_shape(self, threads: bool) -> tuple[Index, Index]:
         """As large as the caches allow, and a multiple of the cores in number."""
         product, cpu, size = self.product, self.product.cpu, self.nesting.size
-        fitting = min(int(cpu.l2 * tuning.PACKED_SHARE) // (self.deepest * product.itemsize), tuning.BLOCK_COLUMNS)
+        room = cpu.l2 * (
+            tuning.STREAM_BLOCK_SHARE if product.streams and product.left_in_place else tuning.PACKED_SHARE
+        )
+        fitting = min(int(room) // (self.deepest * product.itemsize), tuning.BLOCK_COLUMNS)
         most_panels, most_tiles = max(fitting // product.tile_columns, 1), tuning.BLOCK_ROWS // product.tile_rows + 1
         rows, batches = volume(self.of.rows), volume(self.of.batch)
         panels, row_tiles = ceildiv(product.column.extent, product.tile_columns), ceildiv(rows, product.tile_rows)
@@ -127,16 +135,24 @@ class _Multiplication:
     def right_operand(self) -> Callable[[Index, Index], Expr]:
         """Its value by panel and column in that panel. Packing fills up the last panel with zeros."""
         product, name, width = self.product, self.product.column.name, self.product.tile_columns
+        depth, column = tuple(axis.at for axis in self.depth), symbol(name)
 
         def in_place(panel: Index, column: Index) -> Expr:
             place = {**self.to_block, name: self.columns.start + panel * width + column}
             return Substitute(place).expression(self.of.right)
 
+        if product.panels and isinstance(self.step, int):
+            whole_copy = product.packer.declare(product.panels._replace(step=self.step, width=width))
+            first = self.of.depth[0]
+            block, start = (self.to_block[first.name] - first.at) // self.step, self.columns.start // width
+            blocks, panels = whole_copy.view.shape[0], self.block_columns // width
+            following = ((block + 1) % blocks, start + (block + 1) // blocks * panels)
+            self.next_block = whole_copy.at(*following, *(0 for _ in self.depth), 0)
+            return lambda panel, column: read(whole_copy.at(block, start + panel, *depth, column))
         if product.right_in_place:
             return in_place
         padding = tuning.CACHE_LINE // product.itemsize
         packed = self.buffer("packed", (self.block_columns // width, *self.depth_shape, width), padding)
-        depth, column = tuple(axis.at for axis in self.depth), symbol(name)
 
         def fill(panel: Index, value: Expr, *axes: Axis) -> Body:
             copy = Map((*self.depth, *axes), (Tasklet(packed(panel, *depth, column), value),))
@@ -188,25 +204,41 @@ class _Multiplication:
         sums = [[self.declarations.add("sum", Scalar(self.dtype)) for _ in rights] for _ in lefts]
         zeros = (Tasklet(total.at(), constant(0, self.dtype)) for line in sums for total in line)
         step = tuple(
-            Tasklet(total.at(combine="add"), one * other)
+            Tasklet(total.at(combine="add"), Apply(self.dtype, self.of.product, (one, other)))
             for one, line in zip(lefts, sums, strict=True)
             for other, total in zip(rights, line, strict=True)
         )
+        ahead = self.prefetch(rows.start // product.tile_rows, panel)
         columns = [panel.at * product.tile_columns + offset for offset in offsets]
         finish = (self.finish_in_registers if self.stores_directly() else self.finish_in_memory)(rows, columns, sums)
         locals = (*(total.name for line in sums for total in line), *self.of.locals)
-        body = (*zeros, Map(self.depth, step), *finish)
+        body = (*zeros, Map(self.depth, ahead + step), *finish)
         nesting.loop(panel)
         nesting.add((Lanes(lane, 0, product.lanes, 1, body, locals=locals, widths=(product.lanes,)),))
+
+    def prefetch(self, tile: Index, panel: Axis) -> Body:
+        """Each tile of rows asks for its share of the next block, so that memory is read while sums are added up."""
+        product, size = self.product, self.product.itemsize
+        if not self.next_block or not product.streams:
+            return ()
+        line = product.tile_columns * size
+        pace = self.nesting.size("pace", ceildiv(line, ceildiv(self.rows.length, product.tile_rows)), line)
+        steps = View.dense((panel.extent, *self.depth_shape))
+        start = self.opaque(self.next_block.linear * size + tile * pace * panel.extent * steps.strides[0])
+        offset = start + pace * steps.linear((panel.at, *(axis.at for axis in self.depth)))
+        return (Prefetch(self.next_block.container, offset),)
+
+    def opaque(self, value: Index) -> Index:
+        name = self.nesting.names.fresh("start")
+        self.nesting.open(lambda body: (Opaque(name, index_value(value), body),), self.nesting.facts)
+        return symbol(name)
 
     def started(self, memlet: Memlet) -> Expr:
         """A row of the left operand, with its start computed outside the loops if that takes more than adding."""
         start = substitute(memlet.linear, {axis.name: 0 for axis in self.depth})
         if isinstance(start, int) or not any(atom.function for atom in start.atoms):
             return read(memlet)
-        name = self.nesting.names.fresh("start")
-        self.nesting.open(lambda body: (Opaque(name, index_value(start), body),), self.nesting.facts)
-        return read(at_position(memlet, memlet.linear - start + symbol(name)))
+        return read(at_position(memlet, memlet.linear - start + self.opaque(start)))
 
     def stores_directly(self) -> bool:
         cost = sum(arithmetic(value) for statement in self.of.before + self.of.after for value in statement.expressions)

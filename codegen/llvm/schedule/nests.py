@@ -60,7 +60,7 @@ class Scheduler(Context):
         may_split = threads and not is_split
 
         contraction = as_contraction(nest)
-        if contraction and (product := Product.plan(contraction, self.cpu, facts)):
+        if contraction and (product := Product.plan(contraction, self.cpu, facts, self.packer)):
             stages = with_inner_loops(self, nest, None, facts) if may_split and product.is_small else None
             return stages or multiply(product, threads, self.declarations, self.body)
         if not contraction and any(contractions(nest)):

@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass, replace
 
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.panels import Packer, Panels
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.pairs import in_pairs
 from sdfg.codegen.restructure import arrange, memlets
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.cost import SHORT, estimate, likely
@@ -35,9 +37,10 @@ class Product:
     of: Contraction
     cpu: Cpu
     facts: Facts
+    packer: Packer
 
     @staticmethod
-    def plan(found: Contraction, cpu: Cpu, facts: Facts) -> Product | None:
+    def plan(found: Contraction, cpu: Cpu, facts: Facts, packer: Packer) -> Product | None:
         """The cheapest way round, or None if the product is too small to gain from a register tile."""
         depth = arrange(Map(found.depth, (Tasklet(found.total, found.left * found.right),)), facts)
         left, right = depth.body[0].expressions[0].children
@@ -49,12 +52,13 @@ class Product:
             or not any(likely(2 * axis.extent, min(lanes, 8) + 1, facts) for axis in sides)
         ):
             return None
+        found = (in_pairs(found, facts) if cpu.bfloat16_dot and cpu.avx512 else None) or found
         ways = (
             replace(way, batch=way.batch + tuple(axis for axis in way.columns if axis != column), columns=(column,))
             for way in (found, found.transposed)
             for column in way.columns
         )
-        return min((Product(way, cpu, facts) for way in ways), key=Product.cycles)
+        return min((Product(way, cpu, facts, packer) for way in ways), key=Product.cycles)
 
     @property
     def column(self) -> Axis:
@@ -104,6 +108,7 @@ class Product:
     def cycles(self) -> float:
         rows, columns, depth = self._estimates
         pack = PACK_CYCLES[_is_contiguous(self.of.right, self.column)] * math.ceil(rows / tuning.BLOCK_ROWS)
+        pack *= self.panels is None
         in_vectors = _is_contiguous(self.of.left, self.of.depth[-1])
         stage = 0 if self.left_in_place else STAGE_CYCLES[in_vectors] * math.ceil(columns / tuning.BLOCK_COLUMNS)
         moves = columns * depth * pack + rows * depth * stage + rows * columns * STORE_CYCLES[self.contiguous_epilogue]
@@ -123,6 +128,16 @@ class Product:
     @lazy
     def whole_tiles(self) -> bool:
         return self.facts.nonnegative(-(self.column.extent % self.tile_columns))
+
+    @lazy
+    def panels(self) -> Panels | None:
+        """The right operand, if it can be packed once for all calls."""
+        return self.packer.panels_of(self.of.right, (*self.of.depth, self.column))
+
+    @lazy
+    def streams(self) -> bool:
+        """Does a packed constant serve so few rows that the time to bring it in from memory counts?"""
+        return self.panels is not None and likely(tuning.STREAM_ROWS, volume(self.of.rows), self.facts)
 
     @lazy
     def left_in_place(self) -> bool:

@@ -39,6 +39,9 @@ STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
 # Matrix products.
 DEPTH_BYTES = 1024  # of one row of the left operand, in one block of the depth
 PACKED_SHARE = 0.5  # of the second-level cache, for the packed block of the right operand
+STREAM_ROWS = 256  # up to which the next block of a packed constant is fetched ahead
+STREAM_BLOCK_SHARE = 0.125  # of the second-level cache, for such a block; nothing fetches a kernel's first one
+WHOLE_DEPTH_BYTES = 6144  # a packed constant up to this deep is not cut, if the left operand needs no copy either
 BLOCK_COLUMNS = 512  # at most, in that block
 BLOCK_ROWS = 512  # at most, whose sums wait between blocks of the depth
 TYPICAL_TILE = 128  # sums in a register tile
