@@ -119,11 +119,15 @@ class Jitted(Transparent):
 
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         for versions in self._versions:
-            if versions.attempts:
-                result = versions.shortcut(self._dispatcher, self._signature.bind(*args, **kwargs))
-                if result is not MISS:
-                    return result
-            result = versions.run(versions.call, *args, **kwargs)
+            try:
+                if versions.attempts:
+                    result = versions.shortcut(self._dispatcher, self._signature.bind(*args, **kwargs))
+                    if result is not MISS:
+                        return result
+                result = versions.run(versions.call, *args, **kwargs)
+            except TypeError:
+                self._bind(args, kwargs)  # if the call does not fit, this says so in the function's own terms
+                raise
             if result is not MISS:
                 return result
         try:

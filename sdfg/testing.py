@@ -55,7 +55,8 @@ def check_operator(
     """Raise AssertionError unless an operator computes what its `reference` does.
 
     The operator is an instance, or else a class, short-form function or name that takes the `attributes`. Each input is
-    a shape, an `sdfg.Array`, an `Input`, or None if it is absent; by default each required one has the shape (M, N).
+    a shape, an `sdfg.Array`, an `Input`, an array of values, or None if it is absent; by default each required one has
+    the shape (M, N).
 
     For each dtype, one graph with symbolic sizes goes through JSON, as it is and expanded. It then runs on each target
     (by default each that is available), optimised and plain, with sizes drawn from `sizes`. What the operator declines
@@ -97,6 +98,8 @@ def _instance(operator: Any, attributes: Mapping[str, Any]) -> Operator:
 def _described(given: Any) -> Input | None:
     if given is None or isinstance(given, Input):
         return given
+    if isinstance(given, np.ndarray):
+        return Input(given.shape, None if kind(given.dtype) == "f" else given.dtype, lambda *_: given)
     return Input(given.view.shape, given.dtype) if isinstance(given, Array) else Input(given)
 
 

@@ -92,7 +92,8 @@ class SymbolicBool(Symbolic):
     def __bool__(self) -> bool:
         verdict = self.decide()
         if verdict is None:
-            raise unsupported(f"a decision on {self!r}, which is not known yet,", "Use np.where, or builder.if_")
+            advice = "Use np.where or builder.if_, or for a range of symbolic size np.arange(n, like=x)"
+            raise unsupported(f"a decision on {self!r}, which is not known yet,", advice)
         return verdict
 
     def __index__(self) -> int:

@@ -36,22 +36,18 @@ REFUSED = """
     np.linalg.inv(q)
     np.linalg.norm(q, 2)
     np.unique(i)
-    np.where(m)
-    x[m]
     x[True]
+    np.sort(x * 1j)
     x.tolist()
     x.flat
-    x * 1j
     x + None
     x + np.ma.ones(6)
-    x.astype(complex)
     np.sort(x, order="name")
     np.add(x, y, signature="ff->f")
     x.sum(nonsense=1)
     np.pad(x, 1, "median")
-    np.subtract.reduce(x)
+    np.add.reduceat(v, k)
     np.add.reduceat(v, [0, 2])
-    np.divide.at(v, k, 2)
     np.repeat(k, k)
     float(z)
     1 if z > 0 else 2

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg import library
-from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
+from sdfg.frontend.dispatch import at_user_line, implements, unsupported
 from sdfg.frontend.numpy import formulas
 from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
@@ -33,6 +33,7 @@ from sdfg.frontend.numpy.primitives import (
     write,
 )
 from sdfg.frontend.numpy.selection import compressed, nonzero
+from sdfg.frontend.numpy.stepwise import at_in_order
 from sdfg.frontend.numpy.ufuncs import mask, resolve
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Memlet, index_value, read
@@ -171,12 +172,13 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if all(index.dtype == BOOL for index in selected.indices) and len(selected.indices) < 2:
         target[indices] = ufunc(target[indices], *values)  # no element is met twice
         return
-    if ufunc not in (*COMBINERS, np.subtract) or b is None:
-        raise unsupported(name_of(ufunc.at), f"Use np.subtract or one of {', '.join(map(name_of, COMBINERS))}")
     dtype = resolve(ufunc, [target, *values])[-1]
     wraps_alike = target.dtype.kind in "iu" and dtype.kind in "iu" and ufunc not in (np.minimum, np.maximum)
-    if not (dtype == target.dtype or kind(target.dtype) == "f" or wraps_alike):
-        raise unsupported(f"{name_of(ufunc.at)} of {dtype.name} into {target.dtype.name}", "Cast the values first")
+    if ufunc not in (*COMBINERS, np.subtract) or not (
+        dtype == target.dtype or kind(target.dtype) == "f" or wraps_alike
+    ):
+        at_in_order(ufunc, target, indices, values)
+        return
     value = cast(convert(values[0], dtype), target.dtype)
     _scatter(*_arranged(selected), -value if ufunc is np.subtract else value, COMBINERS.get(ufunc, "add"))
 

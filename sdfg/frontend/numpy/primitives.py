@@ -234,7 +234,10 @@ def output(out: Any) -> Tensor:
     """What was passed as `out`."""
     if not isinstance(out, Tensor | np.ndarray) or getattr(out, "scalar", False):
         raise TypeError(at_user_line(f"the output must be an array; got {type(out).__name__}"))
-    return array(out)
+    tensor = array(out)
+    if isinstance(out, np.ndarray) and out.flags.writeable and not tensor.writeable:
+        raise unsupported("writing to a plain array", "Make it from a tensor: np.zeros_like(x), np.zeros(n, like=x)")
+    return tensor
 
 
 def demand_cast(source: DType, target: DType, casting: Any) -> None:

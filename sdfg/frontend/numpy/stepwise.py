@@ -1,4 +1,4 @@
-"""`reduce` and `accumulate` of the ufuncs that no memlet combines with: loops that apply them in order."""
+"""`reduce`, `accumulate` and `at` of the ufuncs that no memlet combines with: loops that apply them in order."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand
-from sdfg.frontend.numpy.primitives import convert, empty, operand
+from sdfg.frontend.numpy.primitives import Operand, array, convert, empty, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, symbol
 from sdfg.ir.nodes import For
@@ -53,3 +53,13 @@ def scan_in_order(ufunc: np.ufunc, tensor: Tensor, axis: int) -> Tensor:
     with steps(rows, 1) as i:
         rows[i] = ufunc(rows[i - 1], rows[i])
     return result
+
+
+def at_in_order(ufunc: np.ufunc, target: Tensor, indices: Any, values: list[Operand]) -> None:
+    flat = target.flatten()
+    chosen = np.arange(target.size, like=flat).reshape(target.shape)[indices]
+    # A row of one index is a gather and a scatter, which need no symbol from data.
+    places, *others = (np.broadcast_to(array(each), chosen.shape).reshape(-1, 1) for each in (chosen, *values))
+    with steps(places, 0) as i:
+        flat[places[i]] = ufunc(flat[places[i]], *(each[i] for each in others))
+    target[...] = flat.reshape(target.shape)

@@ -30,3 +30,19 @@ def test_exceptions_are_numpys(function):
     for each in (function, sdfg.jit(function)):
         with pytest.raises(ValueError, match="reduction operation"):
             each(X)
+
+
+def update(x, counts, index):
+    np.divide.at(x.T, index, x[0, :, :1].copy())
+    np.negative.at(x, (index, index))
+    np.fmax.at(x, (slice(None), index), 1.5)
+    np.add.at(counts, index, 1.5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_every_ufunc_applies_at_repeated_indices(dynamic):
+    found, expected = ((X.copy(), np.arange(4), np.array([0, -1, 0, 0])) for _ in range(2))
+    sdfg.jit(update, dynamic=dynamic)(*found)
+    update(*expected)
+    for ours, numpys in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, numpys, rtol=1e-12)
