@@ -25,6 +25,7 @@ from sdfg.capture.paths import Path
 from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
 from sdfg.errors import UnsupportedError
 from sdfg.frontend import dispatch
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.integer import SymbolicInt
@@ -147,7 +148,7 @@ class Calls:
         return value
 
     def item(self, value: Any, key: Any) -> Any:
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor | Complex):
             return value[with_arrays(key)]
         if isinstance(value, list | tuple) and _is_table(value, key):
             found = as_tensor(self.tracer.builder, value)[key]
@@ -166,7 +167,7 @@ class Calls:
         return value in items
 
     def in_text(self, value: Any) -> Any:
-        if any(isinstance(leaf, Tensor) for leaf in leaves(value)):
+        if any(isinstance(leaf, Tensor | Complex) for leaf in leaves(value)):
             raise unsupported("formatting an array's values as text", "Return the array, and format it outside")
         return value
 

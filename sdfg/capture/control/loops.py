@@ -20,6 +20,7 @@ from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
 from sdfg.errors import GraphError, UnsupportedError
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.source import user_source
@@ -277,7 +278,7 @@ def _period(head: State, end: State, dead: frozenset[int]) -> int:
     follows: dict[int, int] = {}
     for key in head.holders.keys() & end.holders.keys() - dead:
         for at, value in head.holders[key][1].items():
-            if isinstance(value, Tensor) and not value.scalar:
+            if isinstance(value, Tensor | Complex) and not value.scalar:
                 following = end.holders[key][1].get(at)
                 if following is not value:
                     follows[id(value)] = id(following)

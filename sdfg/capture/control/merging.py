@@ -13,6 +13,7 @@ from sdfg.capture.paths import equal
 from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type
 from sdfg.capture.structures import structure
 from sdfg.errors import UnsupportedError
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
 from sdfg.frontend.numpy import extents, primitives
@@ -28,16 +29,18 @@ _NUMBERS = (Symbolic, int, float, np.number, np.bool_)
 
 
 def is_number(value: Any) -> bool:
-    return value.scalar if isinstance(value, Tensor) else isinstance(value, _NUMBERS)
+    return value.scalar if isinstance(value, Tensor | Complex) else isinstance(value, _NUMBERS)
 
 
 def is_same(left: Any, right: Any) -> bool:
     match left, right:
         case Tensor(), Tensor():
             return left.memlet == right.memlet and (left.weak, left.scalar) == (right.weak, right.scalar)
+        case Complex(), Complex():
+            return all(map(is_same, left.parts, right.parts))
         case SymbolicInt(), SymbolicInt():
             return left.index == right.index
-    return left is right or (type(left) in (int, float, str) and equal(left, right))
+    return left is right or (type(left) in (int, float, complex, str) and equal(left, right))
 
 
 def common_type(values: Sequence[Any]) -> tuple[DType, bool]:
@@ -51,7 +54,7 @@ def common_type(values: Sequence[Any]) -> tuple[DType, bool]:
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, Tensor) and not value.scalar:
+    if isinstance(value, Tensor | Complex) and not value.scalar:
         return f"{value.dtype.name}{list(value.view.shape)}"
     return (
         "a number"
@@ -105,6 +108,8 @@ class Merge:
         """Can it be used where the paths meet? A loop's locals and indices cannot."""
         if isinstance(value, Tensor):
             return self.builder.sees(value.view.symbols, value.container)
+        if isinstance(value, Complex):
+            return all(map(self._survives, value.parts))
         if isinstance(value, SymbolicInt | SymbolicBool):
             return self.builder.sees(symbols_of(value.index if isinstance(value, SymbolicInt) else value.gap))
         if self.tracer.outside.path_of(value) or all(id(value) in state.holders for state in self.states):
@@ -118,14 +123,27 @@ class Merge:
             return MISSING
         self.found_unbound |= len(bound) < len(values)
         first = bound[0]
-        is_settled = len(bound) == len(values) or not isinstance(first, Tensor)
+        is_settled = len(bound) == len(values) or not isinstance(first, Tensor | Complex)
         if not forced and is_settled and all(is_same(first, value) for value in bound) and self._survives(first):
             return first
+        if any(isinstance(value, Complex | complex | np.complexfloating) for value in bound):
+            parts = zip(*(self._parts(value, bound, name) for value in values), strict=True)
+            return Complex(*(self._value(part, name, forced=True) for part in parts))
         if any(map(is_number, bound)) and all(is_number(value) or getattr(value, "ndim", 1) == 0 for value in bound):
             return self._number(values, bound)
         if all(isinstance(value, Tensor | np.ndarray) for value in bound):
             return self._array(values, [primitives.as_tensor(self.builder, value) for value in bound], name)
         return self._structure(values, bound, name)
+
+    def _parts(self, value: Any, others: Sequence[Any], name: str) -> tuple[Any, Any]:
+        """Of a value that meets a complex one. A real number may, as in `s = 0` before a sum."""
+        if isinstance(value, Complex | complex | np.complexfloating):
+            return value.real, value.imag
+        if value is MISSING:
+            return MISSING, MISSING
+        if not is_number(value):
+            raise self._mismatch(name, " or ".join(dict.fromkeys(map(_describe, others))))
+        return value, 0.0 if primitives.is_weak(value) else value.dtype.type(0)
 
     def _number(self, values: Sequence[Any], bound: Sequence[Any]) -> Tensor:
         dtype, weak = common_type(bound)

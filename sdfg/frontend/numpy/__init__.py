@@ -2,8 +2,10 @@
 
 from sdfg.frontend.numpy import (
     assembly,
+    complex,
     creation,
     einsum,
+    histograms,
     indexing,
     methods,
     operators,
@@ -11,6 +13,7 @@ from sdfg.frontend.numpy import (
     pointwise,
     products,
     reductions,
+    selection,
     statistics,
     ufuncs,
     views,
@@ -18,8 +21,10 @@ from sdfg.frontend.numpy import (
 
 __all__ = [
     "assembly",
+    "complex",
     "creation",
     "einsum",
+    "histograms",
     "indexing",
     "methods",
     "operators",
@@ -27,6 +32,7 @@ __all__ = [
     "pointwise",
     "products",
     "reductions",
+    "selection",
     "statistics",
     "ufuncs",
     "views",

@@ -1,4 +1,4 @@
-"""NumPy on complex numbers, in terms of NumPy on their parts. These functions fill the second table of `dispatch.py`."""
+"""NumPy on complex numbers, in terms of NumPy on their parts. It fills the second table of `dispatch.py`."""
 
 from sdfg.frontend.numpy.complex import arrays, products, ufuncs
 
