@@ -10,6 +10,7 @@ python -m benchmarks programs --peers peers.json               # time sdfg alone
 import argparse
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks import limits, report, suites, worker
@@ -27,6 +28,7 @@ def parse(arguments):
     parser.add_argument("--seconds", type=float, default=0.15, help="time spent on each case, for each system")
     parser.add_argument("--rounds", type=int, default=1, help="run this many times, and keep each case's best median")
     parser.add_argument("--part", default="1/1", metavar="K/N", help="run only every Nth case, from the Kth on")
+    parser.add_argument("--first-calls", action="store_true", help="show the first call, from an empty cache")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="take peers' times and the limits from this file")
     parser.add_argument("--save", type=Path, metavar="FILE", help="add the measurements to this file")
     parser.set_defaults(threads=thread_count())
@@ -50,7 +52,9 @@ def best_of_rounds(cases, systems, options):
         print(f"running {system}", file=sys.stderr)
         names = [case.name for case in cases if system not in case.skip]
         environment = SYSTEMS[system].environment(options.threads)
-        rounds[system].append(worker.measurements(options.suite, system, names, environment, options.seconds))
+        with tempfile.TemporaryDirectory() as cache:
+            environment |= {"SDFG_CACHE_DIR": cache} if options.first_calls else {}
+            rounds[system].append(worker.measurements(options.suite, system, names, environment, options.seconds))
     # A failure has no time, so it is never hidden by another round.
     return {
         system: {name: min((each[name] for each in found), key=lambda it: it.get("seconds", 0)) for name in found[0]}
@@ -72,6 +76,8 @@ def compare(suite, options):
             if SYSTEMS[system].peer:
                 measured[system] = found | measured.get(system, {})
         print(report.comparison(cases, measured, machine))
+        if options.first_calls:
+            print(f"\n{report.first_calls(cases, measured)}")
     return not any("error" in each for each in ours)
 
 

@@ -55,6 +55,21 @@ def comparison(cases, measured, limits):
     return "\n\n".join([machine(limits), table, "\n".join(summaries + failures)])
 
 
+def first_calls(cases, measured):
+    """The first call's time on each system, and how many times longer than sdfg's it is on the others."""
+    times = {
+        system: {name: each["first_call"] for name, each in found.items() if "first_call" in each}
+        for system, found in measured.items()
+    }
+    rows = [[case.name, *(duration(t[case.name]) if case.name in t else "" for t in times.values())] for case in cases]
+    ours, summaries = times.get("sdfg", {}), []
+    for system in (system for system in times if SYSTEMS[system].peer):
+        if ratios := [times[system][name] / ours[name] for name in ours if name in times[system]]:
+            mean = statistics.geometric_mean(ratios)
+            summaries.append(f"- {system} over sdfg: geometric mean {mean:.1f}, least {min(ratios):.1f}")
+    return "\n\n".join([markdown(["first call", *times], rows), "\n".join(summaries)])
+
+
 def _cell(measurement):
     if "seconds" in measurement:
         return duration(measurement["seconds"])

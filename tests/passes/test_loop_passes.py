@@ -1,0 +1,120 @@
+"""What the optimiser makes of loops as scientists write them, and that the unusual paths stay right."""
+
+import numpy as np
+import pytest
+from jit_checks import agrees, floats
+
+import sdfg
+from sdfg.ir.nodes import Check, For, IfElse, Map, walk
+
+
+def optimized(function, *arguments):
+    return sdfg.optimize(sdfg.jit(function).graph(*arguments))
+
+
+def transient_shapes(graph):
+    return sorted(each.view.shape for each in graph.containers.values() if each.role == "transient" and each.view.shape)
+
+
+def sequential(graph):
+    return [each for each in walk(graph.body) if isinstance(each, For) and each.stop != 1]
+
+
+def shortest_paths(path):
+    for k in range(len(path)):
+        path[:] = np.minimum(path, path[:, k : k + 1] + path[k : k + 1, :])
+
+
+def eliminate(a):
+    for k in range(len(a) - 1):
+        p = k + np.argmax(np.abs(a[k:, k]))
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :]) / 40
+        a[p] += a[k] / 40
+
+
+@pytest.mark.parametrize("function", [shortest_paths, eliminate])
+def test_an_update_copies_only_what_is_in_its_way(function):
+    a = floats(20, 20) - 0.6  # with a negative diagonal, row k changes in step k
+    assert all(len(shape) == 1 for shape in transient_shapes(optimized(function, a)))
+    agrees(sdfg.jit(function), a)
+
+
+def largest(x, start):
+    high = low = start
+    for value in x:
+        high = max(high, value)
+        if value < low:
+            low = value
+    return high, low
+
+
+def test_pythons_max_is_a_reduction_that_passes_over_nan():
+    x = floats(100)
+    x[[0, 50, 99]] = np.nan
+    assert not sequential(optimized(largest, x, x[1]))
+    for start in (x[1], x[0], np.float64(np.inf)):
+        agrees(sdfg.jit(largest), x, start)
+
+
+def substitute(low, x):
+    for i in range(len(x)):
+        for k in range(i):
+            x[i] -= low[i, k] * x[k]
+
+
+def test_an_element_that_a_loop_updates_becomes_a_reduction():
+    assert len(sequential(optimized(substitute, floats(30, 30), floats(30)))) == 1
+    agrees(sdfg.jit(substitute), floats(30, 30) / 30, floats(30))
+
+
+def sweep(u, c):
+    for j in range(1, u.shape[1]):
+        u[:, j] = c[:, j] / (u[:, j - 1] + 1)
+
+
+@pytest.mark.parametrize("width", [1, 2, 37])
+def test_a_sweep_gives_its_lines_to_a_map(width):
+    agrees(sdfg.jit(sweep, dynamic=True), floats(21, width), floats(21, width))
+    assert [type(each) for each in optimized(sweep, floats(21, 37), floats(21, 37)).body] == [Map]
+
+
+def segment_sums(starts, x):
+    y = np.zeros(len(starts) - 1)
+    for i in range(len(y)):
+        for k in range(starts[i], starts[i + 1]):
+            y[i] += x[k]
+    return y
+
+
+def test_checks_leave_a_loop_whose_bounds_come_from_data():
+    graph = optimized(segment_sums, np.arange(3), floats(40))
+    usual = next(each for each in walk(graph.body) if isinstance(each, IfElse) and each.otherwise).body
+    assert not any(isinstance(each, Check) for each in walk(usual))
+    jitted = sdfg.jit(segment_sums)
+    for starts in ([0, 17, 40], [-40, -3, 20], [5, 5, 2], [2**62, 3, -(2**62)]):
+        agrees(jitted, np.array(starts), floats(40))
+    for starts in ([0, 1, 41], [-41, 0, 1]):
+        with pytest.raises(IndexError):
+            jitted(np.array(starts), floats(40))
+
+
+def shifted(x, shifts):
+    for n in range(len(shifts)):
+        for i in range(len(x) - 5, 4, -1):
+            x[i] = 0.5 * x[i] + x[i - shifts[n]]
+
+
+@pytest.mark.parametrize("shift", [0, 1, 3, -1, -3, 9])
+def test_a_shift_from_data_may_go_either_way(shift):
+    agrees(sdfg.jit(shifted), floats(70), np.array([shift, 2]))
+
+
+def test_equal_bounds_are_one_symbol_only_while_their_array_is_unchanged():
+    @sdfg.jit
+    def twice(ends, x):
+        first = x[: ends[0]].sum()
+        ends[0] += 2
+        return first, x[: ends[0]].sum(), x[ends[1] : ends[0]] @ x[ends[1] : ends[0]]
+
+    for ends in ([3, 1], [-1, -9], [40, -40]):
+        agrees(twice, np.array(ends), floats(10))
