@@ -29,6 +29,11 @@ def relocate(graph: Graph, placements: Sequence[Placement]) -> Graph:
     if not placements:
         return graph
     relocation = _Relocation(graph, placements)
+    if graph.disjoint and relocation.members:
+        raise UnsupportedError(
+            f"the arguments {', '.join(map(repr, relocation.members))} overlap, but sdfg.optimize has fused this graph "
+            "for arguments that do not. Pass a copy, or compile the graph as it was before"
+        )
     body = relocation.body(without_blocks(graph.body)) if relocation.members else graph.body
     containers = relocation.containers
     for placement in placements:

@@ -280,8 +280,10 @@ _STATEMENT = named("statement", "Statements run in order.", tagged("statement", 
 # The whole file
 
 
-def _graph(name: str, containers: Any, body: Any, requirements: Any, symbols: Any, **header: Any) -> Any:
-    return Graph(name, containers, body, requirements), symbols
+def _graph(
+    name: str, containers: Any, body: Any, requirements: Any, disjoint: bool, symbols: Any, **header: Any
+) -> Any:
+    return Graph(name, containers, body, requirements, disjoint), symbols
 
 
 def _graph_parts(graph: Graph) -> dict[str, Any]:
@@ -299,6 +301,7 @@ GRAPH = record(
     symbols=sequence(TEXT),
     containers=sequence(CONTAINER),
     requirements=Optional(sequence(record(Requirement, margin=INDEX, message=TEXT)), ()),
+    disjoint=_FLAG,
     body=BODY,
 )
 

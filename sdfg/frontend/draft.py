@@ -47,6 +47,7 @@ class Draft:
         self._constants: dict[int, Container] = {}  # by the identity of their snapshots
         self._scalars: set[str] = set()  # the user's scalar transients, which may become local
         self._requirements: list[Requirement] = []
+        self._disjoint = False
         self._body: list[Item] = []
         self._levels = [Level(None, self._body, Facts(sizes=sizes))]
 
@@ -188,7 +189,7 @@ class Draft:
         traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
         body = localize(freeze(self._body), frozenset(self._scalars))
         return house_transients(
-            Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced))
+            Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced), self._disjoint)
         )
 
 

@@ -50,7 +50,7 @@ class Editor(Draft):
         builder = cls(graph.name)
         builder.names = Names.of(graph)
         builder._containers = dict(graph.containers)
-        builder._requirements = list(graph.requirements)
+        builder._requirements, builder._disjoint = list(graph.requirements), graph.disjoint
         builder._body += map(thaw, graph.body)
         builder.facts = Facts(margin for margin, _ in graph.requirements)
         return builder

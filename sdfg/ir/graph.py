@@ -97,6 +97,7 @@ class Graph:
     declarations: tuple[Container, ...]
     body: Body
     requirements: tuple[Requirement, ...] = ()
+    disjoint: bool = False  # it is right only if no argument that it writes overlaps another
 
     def __repr__(self) -> str:
         from sdfg.ir.printer import format_graph
@@ -111,7 +112,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         """The nodes of expressions go first, operands before their users, or pickle would recurse as deep as they."""
         nodes = [node for statement in walk(self.body) for value in statement.expressions for node in value.nodes()]
-        return _unpickled, (nodes, self.name, self.declarations, self.body, self.requirements)
+        return _unpickled, (nodes, self.name, self.declarations, self.body, self.requirements, self.disjoint)
 
     @property
     def containers(self) -> Mapping[str, Container]:

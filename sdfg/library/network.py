@@ -1,4 +1,4 @@
-"""Sorts the values of a row with a bitonic network. All rows compare the same places, so they run side by side in lanes.
+"""Sorts the values of a row with a bitonic network. All rows compare the same places, so they can be lanes.
 
 The network is the form whose every comparison puts the smaller key first, which lets it skip places past the row's end.
 """

@@ -41,7 +41,12 @@ def expand(
     _Expansion(emit, target, sizes, keep, graph).body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}
     added = (Requirement(margin, message) for margin, message in emit.requirements.items() if margin not in known)
-    expanded = Graph(graph.name, (*graph.declarations, *emit.containers), emit.body, (*graph.requirements, *added))
+    expanded = replace(
+        graph,
+        declarations=(*graph.declarations, *emit.containers),
+        body=emit.body,
+        requirements=(*graph.requirements, *added),
+    )
     return house_transients(expanded)
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph, Requirement, demand_graph
 from sdfg.ir.index import symbol
+from sdfg.ir.nodes import Block, For, LibraryNode, While, walk
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.bounds import check_bounds
@@ -87,7 +88,20 @@ def optimize(graph: Graph) -> Graph:
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
     kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)
-    return replace(fused, requirements=(*fused.requirements, *kept))
+    disjoint = graph.disjoint or not all(map(_writes_arguments_last, (graph, fused)))
+    return replace(fused, requirements=(*fused.requirements, *kept), disjoint=disjoint)
+
+
+def _writes_arguments_last(graph: Graph) -> bool:
+    """Fusion reorders accesses to different containers. Overlap cannot show that if one write follows all the reads."""
+    written = graph.writes.intersection(graph.arguments)
+    *earlier, last = without_blocks(graph.body) or (Block(()),)
+    return not written or (
+        len(written) == 1
+        and all(written.isdisjoint(statement.writes) for statement in earlier)
+        and (isinstance(last, LibraryNode) or sum(m.container in written for s in walk((last,)) for m in s.stores) == 1)
+        and not any(isinstance(statement, For | While) and written & statement.writes for statement in walk((last,)))
+    )
 
 
 def run_passes(graph: Graph, passes: Iterable[Pass], sizes: Sizes | None = None) -> Graph:

@@ -19,6 +19,8 @@ CHEAP = 6  # arithmetic that is worth doing for nothing
 
 
 def make_selects(graph: Graph, facts: Facts) -> Graph:
+    read_somewhere = frozenset().union(*(statement.reads for statement in graph.body))
+
     def visit(body: Body) -> Body:
         return tuple(map(convert, body))
 
@@ -26,7 +28,10 @@ def make_selects(graph: Graph, facts: Facts) -> Graph:
         if statement.has_effects or not statement.children:
             return statement
         statement = with_bodies(statement, visit)
-        return (isinstance(statement, IfElse) and _as_select(statement, graph)) or statement
+        # A scalar that nothing reads may have no value yet, which the select would read.
+        return (
+            isinstance(statement, IfElse) and statement.writes <= read_somewhere and _as_select(statement, graph)
+        ) or statement
 
     return replace(graph, body=visit(graph.body))
 

@@ -101,7 +101,8 @@ def fold(node: Apply, facts: Facts) -> Expr:
     constants = [operand for operand in node.operands if isinstance(operand, Constant)]
     match node.function, node.operands:
         case "select", (Constant() as condition, then, otherwise):
-            return then if condition.value else otherwise
+            kept, dropped = (then, otherwise) if condition.value else (otherwise, then)
+            return node if any(memlet.indirections for memlet in dropped.memlets) else kept  # those may raise
         case "cast", (Constant() as operand,) if kind(operand.dtype) != "f" or kind(node.dtype) == "f":
             with np.errstate(all="ignore"):
                 return constant(np.asarray(operand.value).astype(node.dtype), node.dtype)

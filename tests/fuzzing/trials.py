@@ -61,7 +61,7 @@ class Trial:
                     continue
                 for way in self.ways:
                     if way == "saved" and self.program.overlapping:
-                        continue  # what overlapping arguments mean goes by a graph's maps, and these are fused
+                        continue  # a graph that was fused beforehand may refuse them
                     key = (way, *(sizes.values() if self.program.front == "fixed" else ()))
 
                     def call(given, key=key, sizes=sizes):

@@ -201,3 +201,25 @@ def test_no_algebra_changes_a_special_value():
 def test_a_narrowing_cast_is_kept():
     program = sdfg.compile(traced(lambda x: x.astype(np.int8).astype(np.int32), "N", dtype="int32"))
     assert program(np.array([300], np.int32)) == 44
+
+
+def test_a_graph_that_was_fused_beforehand_never_misreads_overlapping_arguments():
+    def fused(function):
+        builder = sdfg.Builder("f")
+        function(builder, *(builder.input(name, "float64", (N,)) for name in "xy"))
+        graph = sdfg.Builder.from_graph(sdfg.optimize(builder.finish())).finish()
+        return sdfg.compile(sdfg.loads(sdfg.dumps(graph)))
+
+    def clears_between(builder, x, y):
+        doubled = x * 2
+        y[:] = 0
+        builder.output("z", doubled + 1)
+
+    def writes_last(builder, x, y):
+        y[:] = x * 2 + 1
+
+    a = np.arange(5.0)
+    with pytest.raises(sdfg.UnsupportedError, match="overlap"):
+        fused(clears_between)(a, a)
+    fused(writes_last)(a[:-1], a[1:])
+    np.testing.assert_array_equal(a, [0, 1, 3, 5, 7])
