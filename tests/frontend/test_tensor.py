@@ -48,7 +48,6 @@ REFUSED = """
     np.pad(x, 1, "median")
     np.add.reduceat(v, k)
     np.add.reduceat(v, [0, 2])
-    np.repeat(k, k)
     float(z)
     1 if z > 0 else 2
     1 if x.shape[0] > 3 else 2

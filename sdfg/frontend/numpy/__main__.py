@@ -17,6 +17,7 @@ TOPICS = {
     "statistics": "Statistics and norms",
     "histograms": "Statistics and norms",
     "ordering": "Sorting",
+    "sampled": "Sampled functions",
     "products": "Products",
     "einsum": "Products",
     "views": "Views",

@@ -7,8 +7,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.creation import iota, new_like
-from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, is_sequence, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import (
+    check,
+    demand,
+    demand_equal,
+    greatest,
+    holds,
+    is_sequence,
+    to_shape,
+    to_size,
+    to_sizes,
+)
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.numpy.primitives import (
     array,
@@ -25,7 +36,7 @@ from sdfg.frontend.numpy.primitives import (
 from sdfg.frontend.numpy.views import along, expand_dims, reshape
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, total
-from sdfg.ir.types import BOOL, Shape, View
+from sdfg.ir.types import BOOL, INT64, Shape, View
 
 # For each mode of np.pad: the element of an axis of n that stands at a position outside it.
 PADDINGS: dict[str, Callable[[Any, Any], Any]] = {
@@ -186,8 +197,17 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         spread = stretched(expand_dims(tensor, axis + 1), _resized(shape, axis, shape[axis], count))
         return reshape(copy(spread), _resized(shape, axis, shape[axis] * count))
     if isinstance(repeats, Tensor | np.ndarray):
-        raise unsupported("np.repeat with an array of counts", "Give one count, or a list of them")
+        return np.take(tensor, _repeated(array(repeats), shape[axis]), axis)
     return np.take(tensor, np.repeat(np.arange(int(tensor.shape[axis])), list(map(int, repeats))).tolist(), axis)
+
+
+def _repeated(counts: Tensor, length: Index) -> Any:
+    """Each position, as often as its count says."""
+    demand_cast(counts.dtype, INT64, "same_kind")
+    each: Any = stretched(counts.astype(INT64), (length,))
+    check(each.min(initial=0).expression >= 0, ValueError, "the counts of np.repeat must not be negative")
+    total = integer(counts.builder, counts.builder.bind(each.sum().expression))
+    return np.searchsorted(each.cumsum(), np.arange(total, like=each), "right")
 
 
 @implements(np.diff)

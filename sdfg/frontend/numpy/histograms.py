@@ -71,12 +71,7 @@ def _even_bins(values: Any, count: Index, given: Any) -> tuple[Any, Any]:
 def _given_bins(values: Any, edges: Any) -> Any:
     demand_equal(edges.ndim, 1, "the edges of a histogram's bins must have one dimension")
     check((edges[:-1] <= edges[1:]).all().expression, ValueError, "the edges of a histogram's bins must increase")
-    # A binary search for the last edge that is not above the value.
-    found, count = np.zeros_like(values, INT64), len(edges)
-    for bit in reversed(range(count.bit_length())):
-        probe = np.minimum(found + (1 << bit), count - 1)
-        found = np.where(edges[probe] <= values, probe, found)
-    return found
+    return np.searchsorted(edges, values, "right") - 1
 
 
 @implements(np.histogram)

@@ -1,5 +1,6 @@
 """Sorts, which are always stable, and what is read off a sorted array."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg import library
 from sdfg.frontend.dispatch import implements
-from sdfg.frontend.numpy.extents import demand, to_sizes
+from sdfg.frontend.numpy.extents import check, demand, to_sizes
 from sdfg.frontend.numpy.formulas import select
-from sdfg.frontend.numpy.primitives import array, emit, empty, output
+from sdfg.frontend.numpy.primitives import array, emit, empty, is_weak, operand, output, result_type
 from sdfg.frontend.numpy.reductions import finish, to_axes
 from sdfg.frontend.numpy.views import moveaxis, reshape
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
-from sdfg.ir.types import INT64, kind
+from sdfg.ir.types import FLOAT64, INT64, kind
 
 
 def _sorted(a: Any, axis: Any, places: bool, picked: Any = ()) -> Tensor:
@@ -40,16 +41,43 @@ def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = Non
     output(a).assign(_sorted(a, int(axis), places=False))
 
 
+def _sorted_rows(tensor: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """With these axes as one, the last."""
+    moved, kept = moveaxis(tensor, axes, range(-len(axes), 0)), tensor.ndim - len(axes)
+    return _sorted(reshape(moved, (*moved.view.shape[:kept], product(moved.view.shape[kept:]))), -1, places=False)
+
+
 @implements(np.median)
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False) -> Tensor:
     tensor = array(a)
     axes = to_axes(axis, tensor)
-    moved, kept = moveaxis(tensor, axes, range(-len(axes), 0)), tensor.ndim - len(axes)
-    count = product(moved.view.shape[kept:])
-    rows = _sorted(reshape(moved, (*moved.view.shape[:kept], count)), -1, places=False)
+    rows = _sorted_rows(tensor, axes)
+    count = rows.view.shape[-1]
     if count == 0:
         return finish(rows.mean(-1), axes, keepdims, out)
     middle = rows[..., (count - 1) // 2 : count // 2 + 1].mean(-1)
     if kind(tensor.dtype) == "f":
         middle = select(np.isnan(rows[..., -1]), np.nan, middle)
     return finish(middle, axes, keepdims, out)
+
+
+def _quantile(whole: int, a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    """`q` runs from 0 to `whole`. Its axes come first in the result."""
+    tensor = array(a)
+    axes, given = to_axes(axis, tensor), operand(q)
+    shares: Any = array(given, FLOAT64) / whole
+    check(((shares >= 0) & (shares <= 1)).all().expression, ValueError, f"q must be in the range [0, {whole}]")
+    rows: Any = _sorted_rows(tensor, axes)
+    dtype = result_type(tensor, given if is_weak(given) else array(given) / whole)
+    dtype, last = dtype if kind(dtype) == "f" else FLOAT64, rows.shape[-1] - 1
+    below = (shares * last).astype(INT64)
+    part = (shares * last - below).astype(dtype)
+    low, high = (np.take(rows, at, -1).astype(dtype) for at in (below, np.minimum(below + 1, last)))
+    found = np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+    found = np.where(np.isnan(rows[(..., -1, *(None,) * shares.ndim)]), np.nan, found)
+    found = moveaxis(found, range(-shares.ndim, 0), range(shares.ndim))
+    return finish(found, tuple(shares.ndim + each for each in axes), keepdims)
+
+
+implements(np.quantile)(functools.partial(_quantile, 1))
+implements(np.percentile)(functools.partial(_quantile, 100))

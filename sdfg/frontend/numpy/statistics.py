@@ -222,3 +222,26 @@ for _function, _implementation in {
     np.nanargmin: functools.partial(_nan_position, np.argmin, np.inf),
 }.items():
     implements(_function)(_implementation)
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    def variables(given: Any) -> Any:
+        tensor = array(given, FLOAT64)
+        if tensor.ndim > 2:
+            raise ValueError(at_user_line(f"expected at most 2 dimensions; got the shape {tensor.view.shape}"))
+        return tensor.T if tensor.ndim == 2 and not rowvar else np.atleast_2d(tensor)
+
+    rows = variables(m) if y is None else np.concatenate([variables(m), variables(y)])
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    lost = int(not bias) if ddof is None else ddof
+    return np.squeeze(centred @ centred.T / np.maximum(array(rows.shape[1] - lost, FLOAT64), 0))
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = cov(x, y, rowvar)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance))
+    return np.clip(covariance / deviations[:, None] / deviations, -1, 1)
