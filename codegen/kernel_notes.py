@@ -83,7 +83,7 @@ def _sequential_loops(body: Body, graph: Graph, facts: Facts) -> Iterator[str]:
     for statement in body:
         if isinstance(statement, Map) and statement.steered:
             yield from proved(statement, facts, graph.containers)[1]
-        if isinstance(statement, For):
+        if isinstance(statement, For) and statement.stop - statement.start != 1:  # not a mere scope
             (found,) = carried(statement, facts, graph.containers).values()
             names = ", ".join(map(repr, sorted(found.ordered | found.reduced)))
             reason = f"its iterations depend on one another through {names}" if names else "it may end early"

@@ -14,7 +14,7 @@ from operator import and_
 from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, as_index, index_value
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, Poly, symbol, symbols_of
+from sdfg.ir.index import Index, Poly, symbol
 from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import INT64
@@ -61,8 +61,7 @@ class _Speculator:
         needed = [end for end in needed if end.symbols.isdisjoint(inner) and not end.symbols.isdisjoint(from_data)]
         if not needed:
             return loop
-        used = symbols_of(*needed) | usual.symbols
-        limits = [MODEST + sign * symbol(name) for name in from_data if name in used for sign in (1, -1)]
+        limits = [MODEST + sign * symbol(name) for name in from_data for sign in (1, -1)]
         condition = reduce(and_, (index_value(margin) >= 0 for margin in (*limits, *needed)))
         own = {name: self.declarations.add(name, self.declarations[name].type).name for name in sorted(loop.private)}
         result: Statement = IfElse(condition, (Rename(own).statement(usual),), (loop,), source=loop.source)
