@@ -158,7 +158,8 @@ class _NativeChecks:
             return True
         if test in ("is path", "is not path", "lacks attribute") or not self.reach(path):
             return False
-        return test == "is" or not isinstance(self._values[path], list | dict | set)
+        reads_contents = isinstance(self._values[path], list | dict | set) or isinstance(operand, np.ndarray)
+        return test == "is" or not reads_contents
 
     def reach(self, path: Path) -> bool:
         """Will the route find the same object at this path, or one that it checks?"""

@@ -20,7 +20,12 @@ GRAPH_LAYERS = ["errors", "ir", "arrays", "device_array", "library", "validation
 # Built on the graph, and apart from each other. Whatever else is in the package is an entry point, and sees all.
 BACK_ENDS = ["codegen", "serializers"]
 # Operators that are written as array expressions need the front end, and those called on arrays need jit.
-ABOVE_THEIR_FOLDER = {"sdfg.library.tracing": "frontend", "sdfg.library.decorator": "ops", "sdfg.library.calls": "ops"}
+ABOVE_THEIR_FOLDER = {
+    "sdfg.library.tracing": "frontend",
+    "sdfg.library.decorator": "ops",
+    "sdfg.library.calls": "ops",
+    "sdfg.library.captures": "ops",
+}
 # The only ways up, each taken when such an operator is first used, or when a notebook shows a graph.
 UPWARD = {
     ("sdfg.library.kernel", "sdfg.validation"),

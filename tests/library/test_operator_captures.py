@@ -38,10 +38,10 @@ def test_a_changed_global_is_used(operator, monkeypatch):
     jitted = sdfg.jit(lambda x: operator(x) + 0, dynamic=True)
     for scale in (2.0, 3.0, 2.0):
         monkeypatch.setitem(globals(), "SCALE", scale)
-        np.testing.assert_array_equal(operator(X), X * scale)
-        np.testing.assert_array_equal(jitted(X), X * scale)
+        for function in (operator, jitted) * 3:
+            np.testing.assert_array_equal(function(X), X * scale)
     assert jitted.compilations == 2
-    assert operator.__class__ is Long or "captures_" in str(jitted.graph(X))
+    assert "captures_" in str(jitted.graph(X))
 
 
 def test_changed_arrays_attributes_and_shapes_are_used():
@@ -56,3 +56,13 @@ def test_changed_arrays_attributes_and_shapes_are_used():
     np.testing.assert_array_equal(weighted(X), X * table)
     settings.rows = 1
     np.testing.assert_array_equal(weighted(X), X[:1] * table)
+
+
+def test_a_changed_array_is_seen_once_calls_run_no_python():
+    table = np.ones(3)
+    weighted = sdfg.operator("captures_plain_table")(lambda x: x * table)
+    for function in (weighted, sdfg.jit(lambda x: weighted(x))):
+        for _ in range(3):
+            for _ in range(4):
+                np.testing.assert_array_equal(function(X), X * table)
+            table += 1
