@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import limits, report, suites, worker
 from benchmarks.systems import SYSTEMS
+from sdfg.cli.progress import bar
 from sdfg.codegen.machine import thread_count
 
 
@@ -48,8 +49,8 @@ def chosen_systems(suite, options):
 def best_of_rounds(cases, systems, options):
     """The systems take turns, so that a noisy spell of the machine does not fall on one of them every time."""
     rounds = {system: [] for system in systems}
-    for system in systems * options.rounds:
-        print(f"running {system}", file=sys.stderr)
+    turns = systems * options.rounds
+    for system in bar("systems", len(turns), iterable=turns):
         names = [case.name for case in cases if system not in case.skip]
         environment = SYSTEMS[system].environment(options.threads)
         with tempfile.TemporaryDirectory() as cache:

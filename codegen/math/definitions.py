@@ -99,12 +99,17 @@ _TO_BFLOAT16 = {
 @functools.lru_cache(maxsize=4096)
 def lower(expr: Expr, cpu: Processor) -> Expr:
     """The same value, from primitives and single instructions alone."""
+    return unfold(expr, lambda node: define(node, cpu))
+
+
+def unfold(expr: Expr, definition_of: Callable[[Apply], Expr | None]) -> Expr:
+    """Replace functions by their definitions until only those are left that have none."""
 
     @functools.cache
     def visit(node: Expr) -> Expr:
         if not isinstance(node, Apply):
             return node
-        definition = define(node, cpu)
+        definition = definition_of(node)
         return node.with_children(tuple(map(visit, node.operands))) if definition is None else visit(definition)
 
     return visit(expr)

@@ -7,6 +7,7 @@ import functools
 import pickle
 import threading
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -76,6 +77,35 @@ def test_a_hundred_shapes_cost_four_compilations_at_most(rank, order):
     for shape in sorted(shapes) if order == "nested" else shapes:
         function._version((floats(*shape), floats(*shape), floats(shape[-1])), {})
     assert function.compilations <= 4
+
+
+def test_a_stencil_on_tiny_arrays_costs_four_compilations_at_most():
+    function = sdfg.jit(lambda a: a[1:-1, 1:-1] + a[:-2, 2:])
+    for shape in [(9, 9), (8, 9), (7, 7), (1, 7), (7, 1), (0, 0), (2, 2), (0, 3), (3, 0), (5, 6)]:
+        agrees(function, floats(*shape))
+    assert function.compilations <= 4
+
+
+def test_sizes_where_python_wants_an_int():
+    @sdfg.jit
+    def diagonal(x):
+        x[range(len(x)), range(len(x))] += 1
+        return np.array(range(1, len(x), 2))
+
+    flat = sdfg.jit(lambda x: x.reshape(np.prod(x.shape)) * len(x).conjugate())
+    for n in (2, 3, 4):
+        agrees(diagonal, floats(n, n))
+        agrees(flat, floats(n, n))
+    assert diagonal.compilations == 2
+
+
+def test_arguments_are_not_kept_alive():
+    function = sdfg.jit(lambda pair, x: pair[0] + x)
+    for _ in range(2):
+        x = floats(3)
+        function((x,), x)
+        x = weakref.ref(x)
+        assert x() is None
 
 
 def test_sizes_that_are_equal_only_at_first_or_become_one():
@@ -223,7 +253,7 @@ def test_other_callables():
 def test_fresh_closures_do_not_keep_recompiling():
     apply = sdfg.jit(lambda function, x: function(x))
     for a in (1.0, 2.0, 3.0, 4.0):
-        agrees(apply, (lambda a: lambda x: a * x)(a), floats(3))
+        agrees(apply, lambda x, a=a: a * x, floats(3))
     assert apply.compilations == 2
 
 

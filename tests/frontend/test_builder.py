@@ -49,7 +49,7 @@ def test_nodes_keep_the_users_line(builder):
     x = builder.input("x", "float32", (N,))
     line = sys._getframe().f_lineno + 1
     builder.output("y", np.exp(x))
-    assert {node.source for node in statements(builder.finish(), sdfg.LibraryNode)} == {(__file__, line)}
+    assert {str(node.source) for node in statements(builder.finish(), sdfg.LibraryNode)} == {f"{__file__}:{line}"}
 
 
 def test_expressions_import_neither_sympy_nor_networkx():

@@ -1,4 +1,4 @@
-"""Matrix products among row-wise work, as in attention. They need several rows at once, so a tile of rows runs together.
+"""Matrix products among row-wise work, as in attention. They need several rows at once, so rows run in tiles.
 
     map i: s = q[i] @ k; softmax(s); y[i] = s @ v      =>      for each tile: S = Q @ k; softmax(S); Y = S @ v
 

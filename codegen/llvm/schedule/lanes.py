@@ -84,7 +84,7 @@ def _inner_loops(context: Context, body: Body, facts: Facts) -> Body:
     for statement in body:
         if type(statement) is Map:
             statement = arrange(statement, facts)
-            length = volume(statement.axes) * len(statement.body)
+            length = volume(statement.axes) * max(len(statement.body), 1)
             if not statement.has_loops and isinstance(length, int) and length <= tuning.UNROLLED_STATEMENTS:
                 result += scope(unroll(statement), statement.locals)
                 continue

@@ -82,15 +82,7 @@ def literal(constant: Constant) -> str:
 @functools.lru_cache(maxsize=4096)
 def lower(function: str, dtype: DType, operands: tuple[Expr, ...], gpu: Gpu) -> Expr:
     """One function of constants and `Variable`s, from what `format_primitive` prints."""
-
-    @functools.cache
-    def visit(node: Expr) -> Expr:
-        if not isinstance(node, Apply):
-            return node
-        definition = _define(node, gpu)
-        return node.with_children(tuple(map(visit, node.operands))) if definition is None else visit(definition)
-
-    return visit(Apply(dtype, function, operands))
+    return definitions.unfold(Apply(dtype, function, operands), lambda node: _define(node, gpu))
 
 
 def stand_in(operand: Expr, position: int) -> Expr:

@@ -65,7 +65,7 @@ def test_many_callers_share_the_workers(threads, count_visits):
 
 
 @pytest.mark.parametrize("threads", [1, 2], indirect=True)
-@pytest.mark.parametrize("scratch", [2**45, 2**62, -8])
+@pytest.mark.parametrize("scratch", [2**48, 2**62, -8])
 def test_scratch_that_cannot_be_had_is_reported(threads, scratch, count_visits):
     visits = np.zeros(100, np.int64)
     assert parallel(count_visits, visits.ctypes.data, 100, 1, scratch) != 0
