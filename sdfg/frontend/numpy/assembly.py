@@ -206,7 +206,7 @@ def _repeated(counts: Tensor, length: Index) -> Any:
     demand_cast(counts.dtype, INT64, "same_kind")
     each: Any = stretched(counts.astype(INT64), (length,))
     check(each.min(initial=0).expression >= 0, ValueError, "the counts of np.repeat must not be negative")
-    total = integer(counts.builder, counts.builder.bind(each.sum().expression))
+    total: Any = integer(counts.builder, counts.builder.bind(each.sum().expression))
     return np.searchsorted(each.cumsum(), np.arange(total, like=each), "right")
 
 

@@ -78,7 +78,7 @@ def _slopes(tensor: Any, axis: int, spacing: Any) -> Any:
         slopes[..., 1:-1] = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
     else:
         demand_shape(array(spacing), (tensor.view.shape[axis],), "the coordinates")
-        steps = np.diff(array(spacing, np.result_type(array(spacing).dtype, 1.0)))
+        steps: Any = np.diff(array(spacing, np.result_type(array(spacing).dtype, 1.0)))
         first, last, back, ahead = steps[0], steps[-1], steps[:-1], steps[1:]
         before, after = (f[..., 1:-1] - f[..., :-2]) / back, (f[..., 2:] - f[..., 1:-1]) / ahead
         slopes[..., 1:-1] = (before * ahead + after * back) / (back + ahead)

@@ -11,6 +11,7 @@ from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand
 from sdfg.frontend.numpy.primitives import Operand, array, convert, empty, operand
+from sdfg.frontend.numpy.views import moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, symbol
 from sdfg.ir.nodes import For
@@ -43,13 +44,13 @@ def fold_in_order(ufunc: np.ufunc, tensor: Tensor, axes: tuple[int, ...], initia
 
 def _rows(tensor: Tensor, axes: tuple[int, ...]) -> Any:
     """With these axes as one, in front."""
-    moved = np.moveaxis(tensor, axes, range(len(axes)))
+    moved = moveaxis(tensor, axes, range(len(axes)))
     return moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
 
 
 def scan_in_order(ufunc: np.ufunc, tensor: Tensor, axis: int) -> Tensor:
     result: Tensor = tensor.copy("K")
-    rows = np.moveaxis(result, axis, 0)
+    rows = moveaxis(result, axis, 0)
     with steps(rows, 1) as i:
         rows[i] = ufunc(rows[i - 1], rows[i])
     return result
@@ -59,7 +60,8 @@ def at_in_order(ufunc: np.ufunc, target: Tensor, indices: Any, values: list[Oper
     flat = target.flatten()
     chosen = np.arange(target.size, like=flat).reshape(target.shape)[indices]
     # A row of one index is a gather and a scatter, which need no symbol from data.
-    places, *others = (np.broadcast_to(array(each), chosen.shape).reshape(-1, 1) for each in (chosen, *values))
+    columns: list[Any] = [np.broadcast_to(array(each), chosen.shape).reshape(-1, 1) for each in (chosen, *values)]
+    places, *others = columns
     with steps(places, 0) as i:
         flat[places[i]] = ufunc(flat[places[i]], *(each[i] for each in others))
     target[...] = flat.reshape(target.shape)
