@@ -90,7 +90,7 @@ class _Drawing:
 
     def text(self) -> str:
         self.body(self.graph.body)
-        for name in self.graph.arguments:
+        for name in self.graph.arguments + self.graph.results:  # also those that no statement touches
             self.contents(name)
         title = f"label={_quoted(format_name(self.graph.name))}"
         return "\n".join(_flat(["digraph {", *_PREAMBLE, title, *self.outermost, *self.edges], "")) + "\n"
