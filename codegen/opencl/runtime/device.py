@@ -61,7 +61,10 @@ def _describe(device: Any) -> Gpu:
 
 
 class Device:
-    """`lock` is held while a call's commands are queued, since kernels keep their arguments and the pool is shared."""
+    """Every use of the queue or the pool holds `lock`.
+
+    Kernels keep their arguments between calls, and on NVIDIA's driver copies from several threads at once have crashed.
+    """
 
     def __init__(self) -> None:
         self.handle = _choose()

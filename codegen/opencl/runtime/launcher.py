@@ -78,8 +78,9 @@ class Launcher:
     def check(self) -> None:
         """Wait for the outcome so far, and raise if it is a failure."""
         if self.outcome:
-            self.queue.finish()
-            outcomes_of(self.device).settle()
+            with self.device.lock:
+                self.queue.finish()
+                outcomes_of(self.device).settle()
             self.outcome.check()
         self.outcome = self._slot = None
 

@@ -99,21 +99,23 @@ class Buffer:
 
     def wait(self) -> None:
         check_process()
-        self.device.queue.finish()
-        self._check()
+        with self.device.lock:
+            self.device.queue.finish()
+            self._check()
 
     def read(self, start: int, target: NDArray[np.uint8]) -> None:
         check_process()
-        cl.enqueue_copy(self.device.queue, target, self.handle, src_offset=start)
-        self._check()
+        with self.device.lock:
+            cl.enqueue_copy(self.device.queue, target, self.handle, src_offset=start)
+            self._check()
 
 
 def upload(device: Device, data: NDArray[Any], start: int = 0) -> Buffer:
     """A buffer with the bytes of a C-contiguous array from `start` on. The array may change once this returns."""
     with device.lock:
         buffer = Buffer(device, start + data.nbytes)
-    if data.size:
-        cl.enqueue_copy(device.queue, buffer.handle, data.reshape(-1).view(np.uint8), dst_offset=start)
+        if data.size:
+            cl.enqueue_copy(device.queue, buffer.handle, data.reshape(-1).view(np.uint8), dst_offset=start)
     return buffer
 
 
@@ -121,6 +123,6 @@ def zeros(device: Device, size: int) -> Buffer:
     words = -(-size // 4)
     with device.lock:
         buffer = Buffer(device, 4 * words)
-    if words:
-        cl.enqueue_fill_buffer(device.queue, buffer.handle, np.zeros(1, np.int32), 0, 4 * words)
+        if words:
+            cl.enqueue_fill_buffer(device.queue, buffer.handle, np.zeros(1, np.int32), 0, 4 * words)
     return buffer

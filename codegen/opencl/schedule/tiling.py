@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
-from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, count_of
 from sdfg.codegen.opencl.schedule.spread import stage
 from sdfg.codegen.restructure import memlets, tiles, unflatten
@@ -97,10 +96,8 @@ class Tiling:
     def kernel(self, threads: Axis, sums: Container, body: Body, shared: Sequence[Container], what: str) -> Kernel:
         every = self.context.axis("sum", sums.view.shape[0])
         body = unrolled(every, (Tasklet(sums.at(every.at), constant(0, sums.dtype)),)) + body
-        band = tuning.BAND if self.row.extent % tuning.BAND == 0 else 1
-        bands, line = self.context.axis("band", self.row.extent // band), self.context.axis("line", band)
-        axes, body = (*self.product.batch, bands, self.column, line), bound(self.row, bands.at * band + line.at, body)
-        groups = self.context.axis("group", count_of(self.product.batch, self.facts) * volume(axes[-3:]))
+        axes = (*self.product.batch, self.row, self.column)
+        groups = self.context.axis("group", count_of(self.product.batch, self.facts) * volume(axes[-2:]))
         for axis in axes:
             body = bound(axis, unflatten(groups.at, axes)[axis.name], body)
         names = tuple(container.name for container in shared)

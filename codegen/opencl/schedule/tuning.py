@@ -1,4 +1,4 @@
-"""The constants of the OpenCL schedule. They were chosen on an NVIDIA H100."""
+"""The constants of the OpenCL schedule. They were chosen on NVIDIA's H100 and H200."""
 
 GROUP = 256  # threads in a work-group, unless one row needs more
 THREADS_PER_UNIT = 2048  # that one compute unit holds at once
@@ -28,7 +28,6 @@ TRANSPOSED_TILE = 64
 # A matrix product's tile, by the length of one side: the threads along that side, and the elements for each.
 TILE_SIDES = {16: (8, 2), 32: (8, 4), 64: (16, 4), 128: (16, 8)}
 TILE_DEPTH = 16
-BAND = 8  # rows of tiles that run together, so that they share operands in the cache
 THINNEST = 4  # a product with fewer rows or columns is a set of dot products
 SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
 
