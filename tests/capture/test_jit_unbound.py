@@ -1,5 +1,7 @@
 """Reading a variable that the path taken did not assign raises, as in Python."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -39,7 +41,78 @@ def under_the_same_condition(x):
     return y if x[0] > 0 else x
 
 
-@pytest.mark.parametrize("function", [after_a_branch, after_a_search, updated, after_a_loop_on_data])
+def by_walrus(x):
+    if x[0] > 0:
+        x = x + (y := x[1])
+    return x * y
+
+
+def by_walrus_in_a_test(x):
+    if x[0] > 0:  # noqa: SIM102
+        if (y := x[1]) > 5:
+            x = x + y
+    return x * y
+
+
+def by_with(x):
+    if x[0] > 5:
+        y = x[0]
+    if x[0] > 0:
+        with contextlib.nullcontext(x[1]) as y, contextlib.nullcontext(y) as z:
+            x = x + z
+    return x * y
+
+
+def by_pattern(x):
+    if x[0] > 0:
+        match (x[1], 2):
+            case (y, 2) if y.ndim == 0:
+                x = x + y
+    return x * y
+
+
+def by_nested_function(x):
+    def bind():
+        nonlocal y
+        y = x[1]
+
+    if x[0] > 5:
+        y = x[0]
+    if x[0] > 0:
+        bind()
+    return x * y
+
+
+def deleted(x):
+    y = x[1]
+    if x[0] < 0:
+        del y
+    return y
+
+
+def deleted_parameter(x):
+    if x[0] < 0:
+        del x
+    return x + 1
+
+
+def beside_namesakes(x):
+    def twice(y):
+        return 2 * y
+
+    if x[0] > 5:
+        y = x[0]
+    x = sum([twice(y) for y in (x, x)]) + (lambda y: y)(x)
+    if x[0] > 0:
+        y = x[1]
+    return x * y
+
+
+BY_STATEMENTS = [after_a_branch, after_a_search, updated, after_a_loop_on_data, by_with, deleted, deleted_parameter]
+BY_OTHER_MEANS = [by_walrus, by_walrus_in_a_test, by_pattern, by_nested_function, beside_namesakes]
+
+
+@pytest.mark.parametrize("function", BY_STATEMENTS + BY_OTHER_MEANS)
 def test_an_unassigned_variable_raises(function):
     jitted, x = sdfg.jit(function), np.array([2.0, 3.0])
     np.testing.assert_array_equal(jitted(x), function(x))

@@ -10,46 +10,34 @@ The flag is a variable like any other, so paths merge it, and it costs nothing w
 """
 
 import ast
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes
 from sdfg.capture.hooks import hook
 
+_Scope: TypeAlias = ast.FunctionDef | ast.Lambda | ast.ClassDef
+
 
 def flag_bindings(function: ast.FunctionDef) -> None:
-    if names := _doubtful(function):
-        body = _Flags(names).visit(ast.Module(function.body, [])).body
-        function.body = [*_set(names, False, function), *body]
+    """The doubtful locals are those that are live at the start, and those that are deleted."""
+    parameters = _parameters(function)
+    nodes = own_nodes(function.body)
+    deleted = assigned(target for node in nodes if isinstance(node, ast.Delete) for target in node.targets)
+    if names := (Liveness(function.body).at_start - parameters | deleted) & _locals(function):
+        body = _Flags(names).statements(function.body)
+        function.body = [*_set(names - parameters, False, function), *_set(names & parameters, True, function), *body]
 
 
-def _doubtful(function: ast.FunctionDef) -> Names:
-    """The locals that are live at the start, of those that only assignments and loops bind."""
-    names = Liveness(function.body).at_start & assigned(function.body)
-    if not names:
-        return names
-    nodes = list(own_nodes(function.body))
-    targets = [target for node in nodes for target in _targets(node)]
-    plain = {part for target in targets for part in ast.walk(target)}
-    for node in ast.walk(function):
-        match node:
-            case ast.Name(name, ast.Store() | ast.Del()) if node not in plain:
-                names -= {name}
-            case ast.arg(name):
-                names -= {name}
-            case ast.Global(shared) | ast.Nonlocal(shared):
-                names -= set(shared)
-            case ast.alias() | ast.pattern() | ast.FunctionDef() | ast.ClassDef() | ast.ExceptHandler():
-                names -= assigned([node])
-    return names
+def _parameters(scope: _Scope) -> Names:
+    nodes = () if isinstance(scope, ast.ClassDef) else own_nodes([scope.args])
+    return frozenset(node.arg for node in nodes if isinstance(node, ast.arg))
 
 
-def _targets(node: ast.AST) -> list[ast.expr]:
-    match node:
-        case ast.Assign(targets):
-            return targets
-        case ast.AugAssign(target) | ast.For(target):
-            return [target]
-    return []
+def _locals(scope: _Scope) -> Names:
+    body: Sequence[ast.AST] = [scope.body] if isinstance(scope, ast.Lambda) else scope.body
+    shared = {name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    return (assigned(body) | _parameters(scope)) - shared
 
 
 def _flag(name: str) -> str:
@@ -61,9 +49,30 @@ def _set(names: Names, value: bool, at: ast.AST) -> list[ast.stmt]:
     return [ast.copy_location(ast.Assign([flag], ast.Constant(value)), at) for flag in flags]
 
 
+def _setting(names: Names, at: ast.AST) -> list[ast.expr]:
+    """`_set`, where only expressions may stand."""
+    flags = (ast.Name(_flag(name), ast.Store()) for name in sorted(names))
+    return [ast.copy_location(ast.NamedExpr(flag, ast.Constant(True)), at) for flag in flags]
+
+
+def _item(items: list[ast.expr], place: int, at: ast.AST) -> ast.expr:
+    """Works out all of them in order, and gives one."""
+    return ast.copy_location(ast.Subscript(ast.Tuple(items, ast.Load()), ast.Constant(place), ast.Load()), at)
+
+
 class _Flags(ast.NodeTransformer):
     def __init__(self, names: Names) -> None:
         self.names = names
+
+    def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        module: ast.Module = self.visit(ast.Module(body, []))
+        return module.body
+
+    def _among(self, *binders: ast.AST | None) -> Names:
+        return assigned(filter(None, binders)) & self.names
+
+    def _reads(self, names: Names, at: ast.AST) -> list[ast.stmt]:
+        return [ast.Expr(self.visit_Name(ast.copy_location(ast.Name(name, ast.Load()), at))) for name in sorted(names)]
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id not in self.names or not isinstance(node.ctx, ast.Load):
@@ -71,13 +80,74 @@ class _Flags(ast.NodeTransformer):
         return hook("flow.bound", node, ast.Name(_flag(node.id), ast.Load()), ast.Constant(node.id), at=node)
 
     def visit_Assign(self, node: ast.Assign) -> list[Any]:
-        return [self.generic_visit(node), *_set(assigned(node.targets) & self.names, True, node)]
+        return [self.generic_visit(node), *_set(self._among(*node.targets), True, node)]
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[Any]:
-        reads = (ast.copy_location(ast.Name(name, ast.Load()), node) for name in assigned([node.target]) & self.names)
-        return [*(ast.Expr(self.visit_Name(read)) for read in reads), self.generic_visit(node)]
+        return [*self._reads(self._among(node.target), node), self.generic_visit(node)]
+
+    def visit_Delete(self, node: ast.Delete) -> list[Any]:
+        names = self._among(*node.targets)
+        return [*self._reads(names, node), self.generic_visit(node), *_set(names, False, node)]
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> list[Any]:
+        return [node, *_set(self._among(node), True, node)]
+
+    visit_ImportFrom = visit_Import
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        self.generic_visit(node)
+        return _item([node, *_setting(self._among(node.target), node)], 0, node)
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        node.body[:0] = _set(assigned([node.target]) & self.names, True, node)
+        node.body[:0] = _set(self._among(node.target), True, node)
         return node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        first, *rest = node.items
+        if rest:  # which may read what the first binds
+            node.items, node.body = [first], [ast.copy_location(ast.With(rest, node.body), node)]
+        self.generic_visit(node)
+        node.body[:0] = _set(self._among(first.optional_vars), True, node)
+        return node
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        names = self.names & {node.name}
+        node.body = [*_set(names, True, node), *node.body, *_set(names, False, node)]
+        return node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        """A pattern binds before its guard is tested. Its own dotted names are not expressions."""
+        node.guard, node.body = node.guard and self.visit(node.guard), self.statements(node.body)
+        if flags := _setting(self._among(node.pattern), node.pattern):
+            node.guard = _item([*flags, node.guard or ast.Constant(True)], -1, node.pattern)
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> list[Any]:
+        body, node.body = node.body, []
+        self.generic_visit(node)
+        node.body = body
+        hidden = {name for part in own_nodes(body) if isinstance(part, ast.Global) for name in part.names}
+        node.body = _Flags(self.names - _locals(node) - hidden).statements(body)
+        return [node, *_set(self._among(node), True, node)]
+
+    visit_ClassDef = visit_FunctionDef
+
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> ast.AST:
+        node.names += [_flag(name) for name in node.names if name in self.names]
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        node.args, node.body = self.visit(node.args), _Flags(self.names - _locals(node)).visit(node.body)
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> ast.AST:
+        """Its targets hide the function's variables, except in the first iterable."""
+        first = node.generators[0]
+        items, first.iter = self.visit(first.iter), ast.Constant(None)
+        _Flags(self.names - assigned(part.target for part in node.generators)).generic_visit(node)
+        first.iter = items
+        return node
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
