@@ -161,6 +161,16 @@ class DeviceArray:
     def item(self) -> Any:
         return np.asarray(self).item()
 
+    def __eq__(self, other: object) -> Any:
+        """By value, on the host, as a NumPy array on the left compares. The default would be by identity."""
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __format__(self, specification: str) -> str:
+        return format(np.asarray(self), specification) if specification else repr(self)
+
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
 

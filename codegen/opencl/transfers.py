@@ -1,6 +1,7 @@
 """Between NumPy's arrays and the device's."""
 
 import contextlib
+import copyreg
 import ctypes
 import math
 import operator
@@ -36,6 +37,10 @@ def to_device(array: Any) -> DeviceArray:
     data = np.asarray(as_array(array))
     dtype = _supported(data.dtype)
     return DeviceArray(upload(current_device(), np.asarray(data, dtype, order="C")), dense_layout(dtype, data.shape))
+
+
+# The values travel, and go to the device of the process that receives them.
+copyreg.pickle(DeviceArray, lambda array: (to_device, (np.asarray(array),)))
 
 
 def device_zeros(shape: Any, dtype: Any = "float64") -> DeviceArray:

@@ -1,6 +1,7 @@
 """Arrays on the device, and the runtime behind calls on them."""
 
 import dataclasses
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -195,3 +196,19 @@ def test_without_opencl_the_error_says_what_to_install(removal):
             print("sdfg[opencl]" in str(error), sdfg.ops.relu(np.ones(1)))
     """
     assert run_python(code) == "True [1.]"
+
+
+def test_they_compare_and_format_by_value():
+    x = sdfg.to_device(np.array([0.0, 1.5]))
+    assert x[0] == 0
+    assert (x == sdfg.to_device(np.array([0.0, 2.0]))).tolist() == [True, False]
+    assert (x != 0).tolist() == [False, True]
+    assert f"{x[1]:.2f}" == "1.50"
+
+
+def test_they_pickle_and_so_do_functions_that_capture_them():
+    weights = sdfg.to_device(np.arange(6.0))[::-2]
+    scale = pickle.loads(pickle.dumps(sdfg.jit(lambda x: x * weights)))
+    result = scale(np.full(3, 2.0))
+    assert isinstance(result, sdfg.DeviceArray)
+    assert np.asarray(result).tolist() == [10, 6, 2]
