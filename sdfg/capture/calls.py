@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 # These make arrays from nothing. As nodes they cost no memory, where a constant would.
 _BUFFERS = (np.empty, np.zeros, np.ones, np.full)
 _TABLES = (np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices, np.fromfunction)
+_SCALAR_MODULES = ("math", "cmath")
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -54,6 +55,13 @@ def _is_table(items: Sequence[Any], key: Any) -> bool:
     """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
     is_data = isinstance(key, Tensor) or (isinstance(key, SymbolicInt) and len(items) > LONG_SEQUENCE)
     return is_data and len(items) > 0 and all(map(is_number, items))
+
+
+def _on_known_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function that the table lacks can still take what comes from sizes."""
+    if any(isinstance(value, Tensor) and not value.ndim and value.recipe is None for value in args):
+        raise unsupported(f"{dispatch.name_of(function)} of a number that is known only when the program runs")
+    return function(*args, **kwargs)
 
 
 class Calls:
@@ -117,7 +125,7 @@ class Calls:
     def _pure(self, function: Any) -> Callable[..., Any]:
         if dispatch.supports(function) or package_of(function) in ("numpy", "sdfg"):
             return functools.partial(self.compute, function)
-        return function  # type: ignore[no-any-return]
+        return functools.partial(_on_known_numbers, function) if package_of(function) in _SCALAR_MODULES else function
 
     def compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Add nodes for a call on symbolic values. Any other is worked out now."""

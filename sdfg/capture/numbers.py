@@ -86,10 +86,26 @@ def hypot(*coordinates: Any) -> Tensor:
     return _number(functools.reduce(functools.partial(apply, "hypot"), values), math.hypot, coordinates)
 
 
-@implements(math.gcd)
-def gcd(*integers: Any) -> Tensor:
+def _of_integers(function: Callable[..., int], /, *integers: Any) -> Tensor:
+    if any(kind(dtype_of(operand(value))) == "f" for value in integers):
+        raise TypeError(at_user_line(f"math.{function.__name__} takes integers; got a float"))
     values = [abs(_read(value, INT64)) for value in integers]
-    return _number(functools.reduce(functools.partial(apply, "gcd"), values), math.gcd, integers)
+    return _number(functools.reduce(functools.partial(apply, function.__name__), values), function, integers)
+
+
+implements(math.gcd)(functools.partial(_of_integers, math.gcd))
+implements(math.lcm)(functools.partial(_of_integers, math.lcm))
+
+
+@implements(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Tensor:
+    operands = (a, b, rel_tol, abs_tol)
+    x, y, relative, absolute = (_read(value, FLOAT64) for value in operands)
+    check(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
+    gap = abs(x - y)
+    is_near = (gap <= relative * abs(x)) | (gap <= relative * abs(y)) | (gap <= absolute)
+    is_close = x.eq(y) | is_near & ~(_is_infinite(x) | _is_infinite(y))
+    return _number(is_close, lambda a, b, r, t: math.isclose(a, b, rel_tol=r, abs_tol=t), operands)
 
 
 @implements(math.radians)

@@ -18,6 +18,9 @@ EXPRESSIONS = """
     np.histogram(x), np.histogram(x, 7, (0.7, 1.2)), np.histogram(k, 3), np.histogram(x.astype("f4"), len(x))
     np.histogram(x, [0.6, 0.7, 1, 1.4]), np.histogram(k, np.arange(4)), np.histogram(x * 0), np.histogram(x[:0])
     np.histogram(x, 5, weights=x), np.histogram(x, 5, weights=k), np.histogram(x, 4, density=True)
+    np.histogram(x[x > 9]), np.histogram(x[x > 1], 3), np.histogram(k[k > 9]), np.histogram(x[x > 9].astype("f4"))
+    np.zeros(k.max()), np.full((2, k[0, 0]), x[0, 0]), np.ones((k[0, 0], k[1, 1])), np.ones_like(x, shape=k.sum())
+    np.arange(k.sum()), np.arange(k[0, 0], k[1, 1] + 5, 2), np.arange(k[0, 0], -1, -1), x[np.arange(k[0, 0])]
 """
 
 
@@ -69,6 +72,8 @@ def test_values_on_the_edges_of_bins_go_where_numpys_do():
         (lambda x: x[x > 0] + x[x > 1], ValueError),
         (lambda x: x[x > 9].max(), ValueError),
         (lambda x: x[x > 0][7], IndexError),
+        (lambda x: np.zeros(x[0] - 1), ValueError),
+        (lambda x: np.zeros(x[1] * 0.5), TypeError),
         (lambda x: np.bincount(x - 1), ValueError),
         (lambda x: np.bincount(x * 0.5), TypeError),
         (lambda x: np.histogram(x + np.inf), ValueError),
@@ -85,3 +90,15 @@ def test_a_result_without_a_limit_says_what_to_do_when_it_is_too_long():
     with pytest.raises(ValueError, match="Slice it"):
         sdfg.jit(lambda x: np.bincount(x))(np.array([10**7]))
     assert sdfg.jit(lambda x: np.bincount(x)[: 10**8])(np.array([10**7]))[-1] == 1
+
+
+def test_temporaries_whose_sizes_are_read_in_a_loop(target):
+    def weighted(counts, x):
+        total = 0.0
+        for i in range(len(counts)):
+            weights = np.ones(counts[i])
+            weights[0] = x[i]
+            total += weights @ np.arange(1, counts[i] + 1)
+        return total
+
+    agrees(sdfg.jit(weighted, target=target), np.array([3, 1, 40, 2]), floats(4))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ import numpy as np
 from sdfg import library
 from sdfg.frontend.dispatch import active_builder, at_user_line, implements
 from sdfg.frontend.numpy import primitives
-from sdfg.frontend.numpy.extents import demand, greatest, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, greatest, holds, is_sequence, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.keys import bound, is_from_data
 from sdfg.frontend.numpy.layout import is_row_major
 from sdfg.frontend.numpy.primitives import array, cast, convert, deliver, dtype_of, operand, supported, transposed
 from sdfg.frontend.numpy.views import axis_order, broadcast_arrays, diagonal, diagonal_of, expand_dims, moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, ceildiv
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType, View
+
+COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}  # NumPy's enum, which libraries pass as copy=
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
@@ -30,8 +34,13 @@ def _unfilled(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def _sized(values: Any) -> list[Any]:
+    """Sizes, with a symbol for each that comes from data."""
+    return [bound(size) if is_from_data(size) else size for size in (values if is_sequence(values) else (values,))]
+
+
 def _new(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
-    sizes = to_shape(shape)
+    sizes = to_shape(_sized(shape))
     if order not in ("C", "F"):
         raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
     axes = range(len(sizes))
@@ -50,7 +59,7 @@ def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Te
 
 def new_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
     model = array(a)
-    sizes = model.view.shape if shape is None else to_shape(shape)
+    sizes = model.view.shape if shape is None else to_shape(_sized(shape))
     axes = axis_order(model, order) if len(sizes) == model.ndim else range(len(sizes))[:: -1 if order == "F" else 1]
     return primitives.empty(model.builder, sizes, model.dtype if dtype is None else supported(dtype), axes)
 
@@ -94,7 +103,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if step == 0:
         raise ZeroDivisionError("division by zero")
     if natural.kind != "f":
-        first, last, stride = to_sizes((start, stop, step))
+        first, last, stride = to_sizes((*_sized((start, stop)), step))
         sign = -1 if holds(stride) is False else 1
         return iota(ceildiv(greatest(sign * (last - first), 0), sign * stride), first, stride, dtype)
     length = max(math.ceil(float((stop - start) / step)), 0)
@@ -205,6 +214,7 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any
 def to_array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> Tensor:
+    copy = COPY_MODES[copy.name] if isinstance(copy, Enum) else copy
     tensor = array(object, dtype)
     axes = axis_order(tensor, order or "K")
     in_order = order in (None, "K", "A") or is_row_major(transposed(tensor, axes).view)

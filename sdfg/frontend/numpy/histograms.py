@@ -38,11 +38,19 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return _counted(bins, values.builder.bind(expr.apply("max", top + 1, expr.index_value(least))), weights)
 
 
+def _integer_limits(dtype: Any) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
 def _ends(values: Any, given: Any) -> tuple[Any, Any]:
     if given is not None:
         first, last = given
-    elif equal(values.view.shape[0], 0):
+    elif is_empty := equal(values.view.shape[0], 0):
         first, last = 0, 1
+    elif is_empty is None:
+        lowest, highest = (-np.inf, np.inf) if kind(values.dtype) == "f" else _integer_limits(values.dtype)
+        first = np.where(values.size == 0, 0, values.min(initial=highest))[()]
+        last = np.where(values.size == 0, 1, values.max(initial=lowest))[()]
     else:
         first, last = values.min(), values.max()
     low, high = array(first, FLOAT64), array(last, FLOAT64)

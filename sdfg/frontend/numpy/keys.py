@@ -51,6 +51,11 @@ def _width(item: Any) -> int:
     return 0 if item is None or item is ... else 1
 
 
+def is_from_data(value: Any) -> bool:
+    """Is it an integer that is known only when the program runs?"""
+    return isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
+
+
 def bound(tensor: Tensor) -> Index:
     """A symbol for an integer that comes from data."""
     fixed = tensor if tensor.scalar else tensor[()]  # a 0-d array may be written later
@@ -88,8 +93,7 @@ def position(at: Index, size: Index) -> Index:
 
 def _end(value: Any, size: Index, limits: Shape) -> tuple[Index, bool | None]:
     """One end of a slice counted from the start, and whether it was given so."""
-    from_data = isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
-    if from_data:
+    if is_from_data(value):
         return _bound_within(value, size, *limits), None
     at = to_size(value)
     forwards = holds(at)
