@@ -124,3 +124,16 @@ def test_it_raises_only_when_it_is_read():
     jitted, x = sdfg.jit(under_the_same_condition), np.array([2.0, 3.0])
     for each in (x, -x):
         np.testing.assert_array_equal(jitted(each), under_the_same_condition(each))
+
+
+def test_a_condition_on_data_may_begin_with_a_walrus():
+    def prefix(x):
+        i, total = 0, 0.0
+        while (value := x[i]) < 5 and i < len(x) - 1:
+            total += half if (half := value / 2) > 1 else value
+            i += 1
+        return total, value, (first := x[0]) > 1 and first < 3
+
+    jitted = sdfg.jit(prefix)
+    for values in ([1.0, 4, 9, 2], [2.0, 1, 3, 4], [7.0, 1, 1, 1]):
+        assert jitted(np.array(values)) == prefix(np.array(values))

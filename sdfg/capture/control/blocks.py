@@ -40,9 +40,10 @@ def _constant(value: Any) -> ast.Constant:
     return ast.Constant(value)
 
 
-def _can_wait(node: ast.AST) -> bool:
-    """Does it mean the same inside a lambda?"""
-    return not any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for part in ast.walk(node))
+def _can_wait(*nodes: ast.AST) -> bool:
+    """Do they mean the same inside a lambda?"""
+    parts = (part for node in nodes for part in ast.walk(node))
+    return not any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for part in parts)
 
 
 def _has_blocks(function: ast.FunctionDef) -> bool:
@@ -74,7 +75,7 @@ class Conditions(ast.NodeTransformer):
         match node:
             case ast.UnaryOp(ast.Not(), operand):
                 return hook("flow.negate", self.test(operand), at=node)
-            case ast.BoolOp(operator, values) if _can_wait(node):
+            case ast.BoolOp(operator, values) if _can_wait(*values[1:]):
                 name = "flow.both" if isinstance(operator, ast.And) else "flow.either"
                 return self._chain(name, list(map(self.test, values)), node)
             case ast.Compare(_, [_, _, *_]) if _can_wait(node):
@@ -99,7 +100,7 @@ class Conditions(ast.NodeTransformer):
         return self._comparisons(node, self.visit) if is_chain else self.generic_visit(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        if not _can_wait(node):
+        if not _can_wait(*node.values[1:]):
             return self.generic_visit(node)
         name = "flow.and_" if isinstance(node.op, ast.And) else "flow.or_"
         return self._chain(name, list(map(self.visit, node.values)), node)
@@ -109,7 +110,7 @@ class Conditions(ast.NodeTransformer):
         return hook("flow.boolean", self.test(node), at=node) if is_not else self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if not _can_wait(node):
+        if not _can_wait(node.body, node.orelse):
             return self.generic_visit(node)
         sides = (_lambda(self.visit(side)) for side in (node.body, node.orelse))
         return hook("flow.choose", self.test(node.test), *sides, at=node)
