@@ -149,6 +149,9 @@ class _Recorder:
         found = self.option(self.definition.outputs, args, kwargs)
         if self.definition.outputs is None:
             found = next((Array(x.dtype, x.view.shape) for x in self.inputs.values() if not x.scalar), None)
+            if found is None:
+                problem = "has no array of real numbers among its inputs for its output to be like. Give outputs="
+                raise OperatorTypeError(self.definition.fault(problem))
         types = output_types(self.definition, found)
         outputs = [common_array(self.builder, each.view.shape, each.dtype) for each in types]
         for output in outputs:

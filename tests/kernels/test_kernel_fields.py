@@ -243,3 +243,8 @@ def _has_no_groups(t, x, out):
 def test_refusals_name_the_line(body, options, error, message):
     with pytest.raises(error, match=rf"test_kernel_fields.py:\d+.*{message}"):
         sdfg.kernel(**options)(body)(np.arange(4, dtype=np.int32))
+
+
+def test_the_default_output_needs_an_array_input():
+    with pytest.raises(TypeError, match="Give outputs="):
+        doubled(2.0)
