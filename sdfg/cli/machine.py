@@ -18,7 +18,7 @@ def devices(options: Options) -> None:
     caches = ", ".join(f"L{level} {size >> 10} KiB" for level, size in enumerate((cpu.l1, cpu.l2, cpu.l3), 1))
     print(f"cpu: {cpu.name}, {sdfg.get_num_threads()} threads, vectors of {8 * cpu.vector_bytes} bits, {caches}")
     try:
-        from sdfg.codegen.opencl.runtime.device import cl, current_device  # type: ignore[attr-defined]
+        from sdfg.codegen.opencl.runtime.device import cl, current_device
 
         chosen = current_device().handle
     except UnsupportedError as reason:

@@ -87,7 +87,12 @@ class Merger:
             if not whole and not _link_is_large(nest, (first, second), facts):
                 return "they share too little data to give up an order of loops for"
             paired = set(pairs.values() if nest is first else pairs)
-            if (ordering or not whole) and not contraction and _spans_columns(nest, shared, paired, facts):
+            # A transient between the two may shrink, and then its layout says nothing.
+            lasting = (
+                nest.touches - nest.private - {name for name in ordering if self.containers[name].role == "transient"}
+            )
+            columns = (_spans_columns(nest, containers, paired, facts) for containers in (shared, lasting))
+            if (ordering or not whole) and not contraction and all(columns):
                 return "they could share only long columns, which do not stay in cache"
         return both
 
@@ -118,11 +123,11 @@ def _footprints(nest: Map, containers: frozenset[str], facts: Facts) -> list[Ind
     return list(dict.fromkeys(footprint(use, facts) for use in accesses((nest,), facts, containers)))
 
 
-def _spans_columns(nest: Map, shared: frozenset[str], paired: set[str], facts: Facts) -> bool:
+def _spans_columns(nest: Map, containers: frozenset[str], paired: set[str], facts: Facts) -> bool:
     """Does a paired axis run along memory, with much else to do for each step of it?"""
     outside = facts.within(axis for axis in nest.axes if axis.name in paired)
     return any(
         any(stride_of(use.memlet.linear, name) == 1 for name in paired)
         and likely(footprint(use, outside), COLUMN + 1, facts)
-        for use in accesses((nest,), facts, shared)
+        for use in accesses((nest,), facts, containers)
     )

@@ -54,8 +54,10 @@ def lane_tile(context: Context, nest: Map, lane: Axis, facts: Facts) -> int:
     if walks_columns(context, nest, lane, facts):
         width = strip_width(context, nest)
         return width if likely(lane.extent, 4 * width, facts) else width // 4
-    each = estimate(work(nest.body, facts.within(nest)), facts)
-    return max(1 << max(tuning.GRAIN // 2 // each, 1).bit_length() - 1, 4 * native_lanes(nest.body, context.cpu))
+    each, least = work(nest.body, facts.within(nest)), 4 * native_lanes(nest.body, context.cpu)
+    if likely(each * least, tuning.GRAIN // 2, facts):
+        return least
+    return max(1 << max(tuning.GRAIN // 2 // estimate(each, facts), 1).bit_length() - 1, least)
 
 
 def with_inner_loops(scheduler: Scheduler, nest: Map, lane: Axis | None, facts: Facts) -> Body | None:
