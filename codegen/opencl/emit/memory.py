@@ -55,7 +55,8 @@ class Memory:
 
     def fail(self, condition: str, error: str, message: str, source: Source | None) -> None:
         self.can_fail = True
-        report = f"status[slot] = {self.module.error(error, message + (f' (at {source})' if source else ''))};"
+        word = self.module.error(error, message + (f" (at {source})" if source else ""))
+        report = f"if (!status[slot]) status[slot] = {word};"  # later failures may only follow from the first
         self.writer.line(f"if ({condition}) {{ {report}{' return;' * self.may_return} }}")
 
     def checked(self, memlet: Memlet, values: Sequence[str], source: Source | None) -> tuple[str, str]:

@@ -41,7 +41,7 @@ def test_results_are_numpys(function, dynamic):
         (lambda x: np.repeat(x[0], (x[0] * 9).astype(int)), "negative"),
     ],
 )
-def test_exceptions_are_numpys(function, words):
+def test_exceptions_are_numpys(function, words, target):
     for each in (function, sdfg.jit(function)):
         with pytest.raises(ValueError, match=words):
             each(X)
