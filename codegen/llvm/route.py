@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from sdfg.codegen.call import Call, Operand, hidden
 from sdfg.codegen.llvm.assembler import Assembler, Register, Value
 from sdfg.codegen.llvm.executable import Executable
@@ -134,6 +136,7 @@ class _Writer:
 
     def _array(self, operand: Operand, argument: Value) -> None:
         example = operand.array
+        assert isinstance(example, np.ndarray)  # the CPU refuses device arrays before this
         flags = ArrayFlag.ALIGNED | ArrayFlag.C_CONTIGUOUS | (ArrayFlag.WRITEABLE if operand.written else 0)
         self.code.expect(argument, ArrayField.NDIM, example.ndim, objects.INT_MASK)
         self.code.expect(argument, ArrayField.FLAGS, example.flags.num, flags)
