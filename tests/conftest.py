@@ -39,7 +39,6 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="sdfg-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["SDFG_CACHE_DIR"] = cache.name
-    os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")  # halves the time that PoCL takes to build
     config.addinivalue_line("markers", "cpu: is about the CPU target alone")
     if config.getoption("--opencl"):
         everywhere = contextlib.ExitStack()

@@ -9,16 +9,17 @@ from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.opencl.emit.host import HostEmitter
 from sdfg.codegen.opencl.emit.writer import Module
-from sdfg.codegen.opencl.gpu import Gpu
+from sdfg.codegen.opencl.gpu import UNOPTIMISED, Gpu
 from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.codegen.opencl.schedule.nests import Scheduler
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Block, Body, Map, walk
+from sdfg.ir.nodes import Block, Body, For, Loop, Map, Statement, While, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
+from sdfg.ir.uniformity import has_barriers
 from sdfg.library.sorting import Sort
 from sdfg.passes.pipeline import FUSION, PLAIN, Pass, debug, expand_all, graph_facts, run_passes
 from sdfg.passes.scope import Declarations
@@ -49,6 +50,8 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
     transients = (name for name in graph.containers if declarations.is_transient(name) and name not in private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
     source, host = emitter.source(), emitter.host()
+    if gpu.is_cpu and any(map(_recurs_across_barriers, units, parts)):
+        source = UNOPTIMISED + source
     debug("emit", started, f"{source}\n{host}")
     return Lowered(
         source=source,
@@ -59,6 +62,14 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
         kernels=report_kernels(replace(graph, body=units), parts, facts, _describe),
         host=host,
     )
+
+
+def _recurs_across_barriers(unit: Statement, part: Body) -> bool:
+    """PoCL 3.0's optimiser gives wrong values for some kernels that hold a graph's own loop with barriers in it."""
+    if not any(isinstance(loop, For | While) and (loop.has_loops or loop.has_effects) for loop in walk((unit,))):
+        return False
+    inner = walk(statement for kernel in walk(part) if isinstance(kernel, Kernel) for statement in kernel.body)
+    return any(isinstance(loop, Loop) and has_barriers(loop.children) for loop in inner)
 
 
 def _starts(graph: Graph, sizes: Sizes) -> dict[str, Index]:

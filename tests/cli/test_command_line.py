@@ -63,10 +63,12 @@ def test_transform_replays_a_list(command):
 
 
 @pytest.mark.parametrize(("language", "word"), [("llvm", "@run"), ("assembly", "run:"), ("opencl", "kernel")])
+@pytest.mark.cpu
 def test_emit(command, language, word):
     assert word in command(f"emit dense.json --language {language}")
 
 
+@pytest.mark.cpu
 def test_emit_and_explain_take_sizes(command):
     assert "all threads" in command("explain dense.json B=8 M=99 K=99 N=99")
     assert "all threads" not in command("explain dense.json B=1 M=2 K=2 N=2")

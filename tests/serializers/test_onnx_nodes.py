@@ -27,3 +27,9 @@ def test_a_case_of_each_operator_passes(sample, group):
     outcomes = {case.name: onnx_node_tests.outcome(case, "cpu") for case in sample[group::GROUPS]}
     assert outcomes == dict.fromkeys(outcomes, ("passed", ""))
     assert len(outcomes) > 10
+
+
+def test_a_recurrence_across_barriers_is_right_on_opencl():
+    """PoCL's optimiser gets this kernel wrong."""
+    (case,) = (case for case in onnx_node_tests.load_cases() if case.name.endswith("compact_value_heads_factor_3"))
+    assert onnx_node_tests.outcome(case, "opencl") == ("passed", "")
