@@ -9,8 +9,8 @@ from sdfg.ir.index import Index
 # the status word: zero on entry, and in the end what `run` returns.
 FRAME_HEADER = 4
 
-# Status codes. Those from FIRST_ERROR on stand for the entries of `Lowered.errors`.
-OK, OUT_OF_MEMORY, INTERRUPTED, FIRST_ERROR = 0, 1, 2, 3
+# Status codes, where zero is success. Those from FIRST_ERROR on stand for the entries of `Lowered.errors`.
+OUT_OF_MEMORY, INTERRUPTED, FIRST_ERROR = 1, 2, 3
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,7 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
     started = time.perf_counter()
     module = Module(gpu, declarations.containers, starts, numbers, fuse=optimize)
     emitter = HostEmitter(module, sizes)
-    private = Map((), graph.body).private
-    transients = (name for name in graph.containers if declarations.is_transient(name) and name not in private)
+    transients = (name for name in graph.containers if declarations.is_transient(name) and name not in graph.private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
     source, host = emitter.source(), emitter.host()
     if gpu.is_cpu and any(map(_recurs_across_barriers, units, parts)):

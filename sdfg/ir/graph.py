@@ -135,6 +135,11 @@ class Graph:
         return frozenset().union(*(statement.writes for statement in self.body))
 
     @lazy
+    def private(self) -> frozenset[str]:
+        """The transients that are locals of its loops."""
+        return frozenset().union(*(statement.private for statement in self.body))
+
+    @lazy
     def symbol_names(self) -> tuple[str, ...]:
         """The symbols that a call must give values to, sorted, without the hidden lengths of pointers."""
         names = symbols_of(*(requirement.margin for requirement in self.requirements)).union(

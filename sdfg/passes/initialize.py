@@ -76,7 +76,6 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
             owned = tuple(name for name in owned if name not in statement.shared)
         return facts.descend(statement, lambda body, within: scope(body, owned, within))
 
-    private = frozenset().union(*(statement.private for statement in graph.body))
-    owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in private]
+    owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in graph.private]
     body = scope(graph.body, owned, facts)
     return replace(graph, body=splice(body, lambda statement: () if isinstance(statement, Discard) else (statement,)))

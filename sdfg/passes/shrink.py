@@ -43,8 +43,9 @@ def shrink_transients(graph: Graph, facts: Facts) -> Graph:
         moved = frozenset().union(*(child.private for child in statement.children))
         return replace(statement, locals=tuple(name for name in owned if name not in moved))
 
-    private = frozenset().union(*(statement.private for statement in graph.body))
-    owned = (name for name, container in containers.items() if container.role == "transient" and name not in private)
+    owned = (
+        name for name, container in containers.items() if container.role == "transient" and name not in graph.private
+    )
     body = scope(graph.body, list(owned), facts)
     return replace(graph, declarations=tuple(containers.values()), body=body)
 

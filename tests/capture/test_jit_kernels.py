@@ -7,6 +7,7 @@ import pytest
 from jit_checks import agrees, floats
 
 import sdfg
+from benchmarks.classics import conjugate_gradients
 
 KERNELS = []
 
@@ -112,19 +113,7 @@ def durbin(r):
     return y
 
 
-@kernel(lambda n: (definite(n), floats(n), 1e-24))
-def conjugate_gradients(a, b, tolerance):
-    x = np.zeros_like(b)
-    r = b - a @ x
-    p, error = r, r @ r
-    while error > tolerance:
-        product = a @ p
-        step = error / (p @ product)
-        x += step * p
-        r = r - step * product
-        previous, error = error, r @ r
-        p = r + error / previous * p
-    return x
+kernel(lambda n: (definite(n), floats(n), 1e-24))(conjugate_gradients)
 
 
 @kernel(lambda n: (n, floats(n, n), floats(n, n)))

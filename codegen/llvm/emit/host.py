@@ -20,11 +20,10 @@ def run_function(
     Each transient is held from the first kernel that touches it to the last, so the pool reuses its memory.
     """
     function, writer = emitter.function, emitter.writer
-    private = frozenset().union(*(statement.private for statement in graph.body))
     last = {
         name: position
         for position, statement in enumerate(graph.body)
-        for name in statement.touches - private
+        for name in statement.touches - graph.private
         if graph.containers[name].role == "transient"
     }
     tasks: dict[int, Task] = {}

@@ -24,7 +24,7 @@ from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.restructure import tiles, unflatten
 from sdfg.ir.collapse import at_position
 from sdfg.ir.contraction import volume
-from sdfg.ir.cost import arithmetic, estimate, likely
+from sdfg.ir.cost import arithmetic_of, estimate, likely
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, constant, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
@@ -241,7 +241,7 @@ class _Multiplication:
         return read(at_position(memlet, memlet.linear - start + self.opaque(start)))
 
     def stores_directly(self) -> bool:
-        cost = sum(arithmetic(value) for statement in self.of.before + self.of.after for value in statement.expressions)
+        cost = arithmetic_of(self.of.before + self.of.after)
         return (
             self.one_block and cost <= CHEAP_EPILOGUE and self.product.contiguous_epilogue and self.product.whole_tiles
         )
