@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.ir.types import BFLOAT16
+from sdfg.ir.types import DTYPES
 
 _DLPACK_CPU = 1
 _DLPACK_UNSIGNED, _DLPACK_BFLOAT = 1, 4
@@ -43,7 +43,7 @@ def as_array(value: Any) -> Any:
         raise TypeError("got a tensor that is not in the CPU's memory; move it there first")
     exporter = _Exporter(value)
     array = np.from_dlpack(exporter)
-    return array.view(BFLOAT16) if exporter.relabelled else array
+    return array.view(DTYPES["bfloat16"]) if exporter.relabelled else array
 
 
 def as_pairs(array: Any) -> Any:

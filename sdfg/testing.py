@@ -16,9 +16,10 @@ from sdfg import library
 from sdfg.codegen.targets import TARGETS
 from sdfg.ir.graph import Graph, Role
 from sdfg.ir.index import substitute
-from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Shape, kind
+from sdfg.ir.types import DTYPES, FLOAT16, FLOAT32, FLOAT64, Array, Shape, kind
 from sdfg.library.operator import Operator
 
+BFLOAT16 = DTYPES["bfloat16"]
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 SIZES = (1, 2, 3, 4, 7, 8, 16, 17, 33, 64, 67)  # around the widths of vectors
 ELEMENTS = 50_000  # at most this many in an operand

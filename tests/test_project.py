@@ -76,6 +76,6 @@ def test_jit_imports_no_slow_library():
     code = """
         import sys, numpy as np, sdfg
         sdfg.jit(lambda x: np.exp(x).sum())(np.ones(9))
-        print(sorted({"sympy", "networkx", "pyopencl", "onnx"} & set(sys.modules)))
+        print(sorted({"sympy", "networkx", "pyopencl", "onnx", "ml_dtypes"} & set(sys.modules)))
     """
     assert run_python(code) == "[]"

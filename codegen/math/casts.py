@@ -14,7 +14,7 @@ from sdfg.codegen.math.primitives import (
     unsigned,
 )
 from sdfg.ir.expr import Apply, Constant, Expr, apply, cast, constant, select
-from sdfg.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, kind
+from sdfg.ir.types import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, is_bfloat16, kind
 
 UINT16, UINT32 = np.dtype(np.uint16), np.dtype(np.uint32)
 
@@ -22,13 +22,13 @@ UINT16, UINT32 = np.dtype(np.uint16), np.dtype(np.uint32)
 def define_cast(x: Expr, dtype: DType, cpu: Processor) -> Expr:
     if x.dtype == dtype:
         return x
-    if x.dtype == BFLOAT16:
+    if is_bfloat16(x.dtype):
         return cast(bitcast(left(convert(unsigned(x), UINT32), 16), FLOAT32), dtype)
     if x.dtype == FLOAT16:
         return cast(Apply(FLOAT32, "from_half", (x,)) if cpu.half else _from_float16(x), dtype)
-    if dtype in (FLOAT16, BFLOAT16):
+    if dtype == FLOAT16 or is_bfloat16(dtype):
         single = _round_to_odd(x) if x.dtype == FLOAT64 else cast(x, FLOAT32)
-        if dtype == BFLOAT16:
+        if is_bfloat16(dtype):
             return round_to_bfloat16(fence(select(apply("isnan", single), np.nan, single)))
         return Apply(FLOAT16, "to_half", (single,)) if cpu.half else _to_float16(single)
     if dtype == BOOL:
@@ -46,7 +46,7 @@ def widen(x: Expr) -> Expr:
 
 
 def truncate_to_bfloat16(x: Expr) -> Expr:
-    return bitcast(convert(right(unsigned(x), 16), UINT16), BFLOAT16)
+    return bitcast(convert(right(unsigned(x), 16), UINT16), DTYPES["bfloat16"])
 
 
 def round_to_bfloat16(x: Expr) -> Expr:

@@ -11,7 +11,7 @@ from sdfg.codegen.math import casts, elementary, exponentials, integers, logarit
 from sdfg.codegen.math.primitives import Processor, bitcast, primitive, sign_bit, signed, unsigned
 from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
 from sdfg.ir.functions import FUNCTIONS
-from sdfg.ir.types import BFLOAT16, BOOL, FLOAT32, kind, working_dtype
+from sdfg.ir.types import BOOL, FLOAT32, is_bfloat16, kind, working_dtype
 
 _Table = dict[str, Callable[..., Expr]]
 
@@ -141,6 +141,6 @@ def _define_short_float(node: Apply) -> Expr | None:
         return _look_up(_SHORT_FLOAT, node)
     operands = tuple(map(casts.widen, node.operands))
     result = Apply(BOOL if node.dtype == BOOL else FLOAT32, node.function, operands)
-    if node.dtype == BFLOAT16 and node.function in _TO_BFLOAT16:
+    if is_bfloat16(node.dtype) and node.function in _TO_BFLOAT16:
         return _TO_BFLOAT16[node.function](result)
     return cast(result, node.dtype)

@@ -22,6 +22,7 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 ON_COMPLEX: dict[Any, Callable[..., Any]] = {}  # in their place, where an argument is complex
+BFLOAT16_TYPE = "ml_dtypes.bfloat16"  # is entered by name, so that only its users wait for that import
 
 _COMPLEX_DTYPES = frozenset((complex, np.complex64, np.complex128, "complex", "complex64", "complex128", "c8", "c16"))
 
@@ -75,6 +76,8 @@ def _unbound(function: Any) -> tuple[Any, tuple[Any, ...]]:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc | np.ndarray):
         return getattr(np.ufunc if isinstance(owner, np.ufunc) else np.ndarray, function.__name__, None), (owner,)
+    if isinstance(function, type) and name_of(function) == BFLOAT16_TYPE:
+        return BFLOAT16_TYPE, (np.dtype(function),)
     return function, ()
 
 

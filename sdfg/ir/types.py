@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from sdfg.errors import GraphError
@@ -20,13 +21,31 @@ BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
-DTYPES: dict[str, DType] = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
-_CANONICAL = {dtype: dtype for dtype in DTYPES.values()}
+NUMPY_DTYPES = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, FLOAT32, FLOAT64)}  # by what equals them
+
+
+class _DTypes(Mapping[str, DType]):
+    """By name. bfloat16 is fetched on first need, as ml_dtypes takes longer to import than all of sdfg."""
+
+    _NAMES = ("bool", *(dtype.name for dtype in _INTEGERS), "float16", "bfloat16", "float32", "float64")
+
+    def __getitem__(self, name: str) -> DType:
+        if name not in self._NAMES:
+            raise KeyError(name)
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
+
+
+DTYPES = _DTypes()
 
 
 def to_dtype(value: Any) -> DType:
@@ -34,9 +53,15 @@ def to_dtype(value: Any) -> DType:
     if isinstance(value, str) and value in DTYPES:
         return DTYPES[value]
     try:
-        return _CANONICAL[np.dtype(value).newbyteorder("=")]
+        dtype = np.dtype(value)
+        return NUMPY_DTYPES[dtype] if dtype in NUMPY_DTYPES else DTYPES[dtype.name]
     except (TypeError, ValueError, SyntaxError, KeyError):
         raise GraphError(f"expected one of the dtypes {', '.join(DTYPES)}; got {value!r}") from None
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    """Of one of `DTYPES`, among which NumPy knows the kind of all others."""
+    return dtype.kind == "V"
 
 
 def kind(dtype: DType) -> str:

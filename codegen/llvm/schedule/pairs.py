@@ -14,13 +14,15 @@ from sdfg.ir.expr import Apply, Expr, apply, bitcast, cast
 from sdfg.ir.facts import Facts
 from sdfg.ir.nodes import Axis
 from sdfg.ir.rewrite import Substitute
-from sdfg.ir.types import BFLOAT16, DTYPES, FLOAT32
+from sdfg.ir.types import DTYPES, FLOAT32, is_bfloat16
 
 
 def in_pairs(found: Contraction, facts: Facts) -> Contraction | None:
     *outer, last = found.depth
     match found.left, found.right:
-        case Apply(_, "cast", (left,)), Apply(_, "cast", (right,)) if left.dtype == right.dtype == BFLOAT16:
+        case Apply(_, "cast", (left,)), Apply(_, "cast", (right,)) if is_bfloat16(left.dtype) and is_bfloat16(
+            right.dtype
+        ):
             if found.total.dtype == FLOAT32 and facts.nonnegative(-(last.extent % 2)):
                 depth = (*outer, Axis(last.name, last.extent // 2))
                 return replace(

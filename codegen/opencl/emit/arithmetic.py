@@ -9,7 +9,7 @@ from sdfg.codegen.math import definitions, logarithms
 from sdfg.codegen.math.primitives import Variable, convert, integer_dtype, primitive
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import Apply, Constant, Expr, apply, select
-from sdfg.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType, kind
+from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_bfloat16, kind
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
@@ -91,8 +91,8 @@ def stand_in(operand: Expr, position: int) -> Expr:
 
 def _define(node: Apply, gpu: Gpu) -> Expr | None:
     function, x, y = node.function, node.operands[0], node.operands[-1]
-    if function == "cast" and (x.dtype, node.dtype) == (FLOAT32, BFLOAT16) and gpu.tensor_cores:
-        return Apply(BFLOAT16, "to_bfloat16", (x,))
+    if function == "cast" and x.dtype == FLOAT32 and is_bfloat16(node.dtype) and gpu.tensor_cores:
+        return Apply(node.dtype, "to_bfloat16", (x,))
     if x.dtype == BOOL and function == "not":
         return None
     if x.dtype in (FLOAT32, FLOAT64):
@@ -105,9 +105,9 @@ def _define(node: Apply, gpu: Gpu) -> Expr | None:
             return select(x < 0, small, 1) / (1 + small)
         if function in _BUILT_IN and not (function == "pow" and logarithms.is_known_power(y)):
             return None
-    if x.dtype == BFLOAT16 and function in ("add", "sub", "mul", "div") and gpu.tensor_cores:
+    if is_bfloat16(x.dtype) and function in ("add", "sub", "mul", "div") and gpu.tensor_cores:
         wide = apply(function, *(Apply(FLOAT32, "cast", (operand,)) for operand in node.operands))
-        return Apply(BFLOAT16, "cast", (wide,))
+        return Apply(x.dtype, "cast", (wide,))
     if function == "cast" and x.dtype == FLOAT16 and node.dtype != FLOAT32:
         return Apply(node.dtype, "cast", (Apply(FLOAT32, "cast", (x,)),))
     if function == "ones":

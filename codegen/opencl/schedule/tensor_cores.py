@@ -23,7 +23,7 @@ from sdfg.ir.index import Index, ceildiv, stride_of
 from sdfg.ir.nodes import Body, For, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.threads import Barrier
-from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32
+from sdfg.ir.types import FLOAT32
 
 PIECE = 8  # elements in 16 bytes
 FRAGMENT = 16  # the rows and the depth of one multiplication, which has half as many columns
@@ -46,8 +46,8 @@ def _narrow(factor: Expr) -> Expr:
 
 def tensor_tile(context: Context, product: Contraction, facts: Facts) -> Shape | None:
     """The largest tile that leaves no unit idle, if tensor cores can do the product."""
-    dtypes = {_narrow(factor).dtype for factor in (product.left, product.right)}
-    if not context.gpu.tensor_cores or product.total.dtype != FLOAT32 or dtypes not in ({FLOAT16}, {BFLOAT16}):
+    dtypes = {_narrow(factor).dtype.name for factor in (product.left, product.right)}
+    if not context.gpu.tensor_cores or product.total.dtype != FLOAT32 or dtypes not in ({"float16"}, {"bfloat16"}):
         return None
     large, lesser = (Shape(*shape) for shape in tuning.TENSOR_TILES)
     tiles = ceildiv(volume(product.rows), large.rows) * ceildiv(volume(product.columns), large.columns)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdfg import library
-from sdfg.frontend.dispatch import active_builder, at_user_line, implements
+from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.extents import demand, greatest, holds, is_sequence, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
@@ -18,7 +18,7 @@ from sdfg.frontend.numpy.primitives import array, cast, convert, deliver, dtype_
 from sdfg.frontend.numpy.views import axis_order, broadcast_arrays, diagonal, diagonal_of, expand_dims, moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, ceildiv
-from sdfg.ir.types import BOOL, DTYPES, INT64, DType, View
+from sdfg.ir.types import BOOL, INT64, NUMPY_DTYPES, DType, View
 
 COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}  # NumPy's enum, which libraries pass as copy=
 
@@ -253,5 +253,6 @@ def _scalar_type(dtype: DType, value: Any = 0, /) -> Tensor:
     return primitives.with_recipe(deliver(to_array(value, dtype)), dtype.type, [operand(value)])
 
 
-for _dtype in DTYPES.values():
+implements(BFLOAT16_TYPE)(_scalar_type)
+for _dtype in NUMPY_DTYPES:
     implements(_dtype.type)(functools.partial(_scalar_type, _dtype))

@@ -33,7 +33,7 @@ Operand: TypeAlias = Tensor | SymbolicInt | np.generic | int | float
 
 def supported(dtype: Any) -> DType:
     """One of the graph's dtypes, from anything that NumPy takes as a dtype."""
-    dtype = np.dtype(dtype)
+    dtype = np.dtype(DTYPES.get(dtype, dtype) if isinstance(dtype, str) else dtype)
     try:
         return to_dtype(dtype)
     except GraphError:

@@ -10,7 +10,7 @@ from sdfg.codegen.llvm.cpu import named_cpu
 from sdfg.codegen.llvm.engine import assembly
 from sdfg.ir.expr import constant
 from sdfg.ir.functions import FUNCTIONS
-from sdfg.ir.types import BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, kind
+from sdfg.ir.types import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -72,7 +72,7 @@ def test_constant_integer_operands(name, dtype):
         check(name, evaluate(name, x, constant(value, x.dtype)), [x, np.full_like(x, value)])
 
 
-@pytest.mark.parametrize("dtype", [BFLOAT16, FLOAT32, FLOAT64], ids=str)
+@pytest.mark.parametrize("dtype", [DTYPES["bfloat16"], FLOAT32, FLOAT64], ids=str)
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, -1, -2, 1.5, -0.5, -1.5, 2.5, -3])
 def test_constant_exponents(exponent, dtype):
     x = edge_values(dtype)

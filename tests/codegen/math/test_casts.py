@@ -3,10 +3,10 @@ import pytest
 from vector_harness import CPUS, assert_close, edge_values, evaluate
 
 from sdfg.ir.functions import FUNCTIONS
-from sdfg.ir.types import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, kind
+from sdfg.ir.types import DTYPES, FLOAT16, FLOAT32, FLOAT64, kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-short_floats = pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
+short_floats = pytest.mark.parametrize("dtype", [FLOAT16, DTYPES["bfloat16"]], ids=str)
 cpus = pytest.mark.parametrize("cpu", CPUS.values(), ids=CPUS)
 
 

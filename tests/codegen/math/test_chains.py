@@ -7,7 +7,7 @@ import pytest
 from vector_harness import assert_close, edge_values
 
 import sdfg
-from sdfg.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from sdfg.ir.types import DTYPES, FLOAT16, FLOAT32, FLOAT64
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -26,7 +26,9 @@ STEPS = [
 @pytest.mark.parametrize("seed", range(24))
 def test_chains_of_operations_and_casts_round_as_numpy(seed):
     choose = random.Random(seed).choice
-    dtypes = choose([(FLOAT16, FLOAT32, FLOAT64), (FLOAT16, FLOAT16, FLOAT64), (BFLOAT16, BFLOAT16, FLOAT32)])
+    dtypes = choose(
+        [(FLOAT16, FLOAT32, FLOAT64), (FLOAT16, FLOAT16, FLOAT64), (DTYPES["bfloat16"], DTYPES["bfloat16"], FLOAT32)]
+    )
     steps = [(choose(STEPS), choose(dtypes)) for _ in range(4)]
 
     def chain(x):
