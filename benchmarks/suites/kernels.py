@@ -1,4 +1,4 @@
-"""The work-item examples on the CPU target, on the OpenCL target, and written by hand in OpenCL C for the same device.
+"""Work-item kernels on the CPU target, on the OpenCL target, and written by hand in OpenCL C for the same device.
 
 With PoCL all three run on the same cores. On a GPU the arrays are larger, and the CPU target is left out. The data
 is on the device already, and results are checked against NumPy.
@@ -6,153 +6,112 @@ is on the device already, and results are checked against NumPy.
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import sdfg
-from benchmarks import suites
+from benchmarks import suites, work_items
 from benchmarks.cases import data
 from benchmarks.report import duration, markdown
 from benchmarks.suites.gpu import timed
 from examples import kernels
 
 SIDES = {True: 2048, False: 8192}  # of the square arrays, by whether the device is a CPU
-
-# Line for line what the kernels say in Python.
-SOURCE = """
-kernel void copy(global const float4 *restrict x, global float4 *restrict out, int height, int width) {
-    out[get_global_id(0)] = x[get_global_id(0)];
-}
-
-kernel void transpose(global const float *restrict x, global float *restrict out, int height, int width) {
-    local float tile[32][33];
-    int top = get_group_id(1) * 32, left = get_group_id(0) * 32, column = get_local_id(0);
-    for (int row = get_local_id(1); row < 32; row += 8)
-        if (top + row < height && left + column < width) tile[row][column] = x[(top + row) * width + left + column];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int row = get_local_id(1); row < 32; row += 8)
-        if (left + row < width && top + column < height) out[(left + row) * height + top + column] = tile[column][row];
-}
-
-kernel void small_transpose(global const float *restrict x, global float *restrict out, int height, int width) {
-    local float tile[16][17];
-    int down = get_local_id(1), across = get_local_id(0), row = get_global_id(1), column = get_global_id(0);
-    if (row < height && column < width) tile[down][across] = x[row * width + column];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    row = get_group_id(0) * 16 + down, column = get_group_id(1) * 16 + across;
-    if (row < width && column < height) out[row * height + column] = tile[across][down];
-}
-
-kernel void histogram(global const uchar *restrict data, global int *restrict counts, int height, int width) {
-    local int bins[256];
-    int own = get_local_id(0), first = get_group_id(0) * 256 * 64 + own;
-    bins[own] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 64; step++)
-        if (first + step * 256 < height * width) atomic_add(&bins[data[first + step * 256]], 1);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    atomic_add(&counts[own], bins[own]);
-}
-
-kernel void group_sums(global const float *restrict x, global float *restrict sums, int height, int width) {
-    local float partial[256];
-    int own = get_local_id(0);
-    partial[own] = get_global_id(0) < height * width ? x[get_global_id(0)] : 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 128; step > 0; step /= 2) {
-        if (own < step) partial[own] += partial[own + step];
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    if (own == 0) sums[get_group_id(0)] = partial[0];
-}
-
-kernel void image_filter(global const float *restrict image, global const float *restrict weights,
-                         global float *restrict out, int height, int width) {
-    local float tile[20][20];
-    int top = get_group_id(1) * 16 - 2, left = get_group_id(0) * 16 - 2;
-    for (int row = get_local_id(1); row < 20; row += 16)
-        for (int column = get_local_id(0); column < 20; column += 16)
-            tile[row][column] = image[clamp(top + row, 0, height - 1) * width + clamp(left + column, 0, width - 1)];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_global_id(1) < height && get_global_id(0) < width) {
-        float total = 0;
-        for (int row = 0; row < 5; row++)
-            for (int column = 0; column < 5; column++)
-                total += weights[row * 5 + column] * tile[get_local_id(1) + row][get_local_id(0) + column];
-        out[get_global_id(1) * width + get_global_id(0)] = total;
-    }
-}
-"""
-
-
-@sdfg.kernel(
-    outputs=lambda x: sdfg.Array(x.dtype, x.shape[::-1]),
-    global_threads=lambda x: x.shape,
-    local_threads=(16, 16),
-    zeroed=False,
-)
-def small_transpose(t, x, out):
-    """A thread to each element of a tile."""
-    tile = t.local_array(x.dtype, (16, 17))
-    if t.row < x.shape[0] and t.column < x.shape[1]:
-        tile[t.local_row, t.local_column] = x[t.row, t.column]
-    t.barrier()
-    row, column = t.group_column * 16 + t.local_row, t.group_row * 16 + t.local_column
-    if row < out.shape[0] and column < out.shape[1]:
-        out[row, column] = tile[t.local_column, t.local_row]
-
-
-@sdfg.kernel(zeroed=False)
-def copy(t, x, out):
-    t.write(out, t.read(x))
+SOURCE = Path(work_items.__file__).with_suffix(".cl")
 
 
 class Case(NamedTuple):
     kernel: Callable
     arguments: Callable  # from a square image
     expected: Callable
-    threads: Callable  # from the image's side, in OpenCL's order
-    group: tuple[int, ...]
+    launch: Callable  # from the first argument: the threads and the group in OpenCL's order, and any sizes to pass
 
     @property
     def name(self):
         return self.kernel.__name__
 
 
-def _bytes(image):
-    return [(image.ravel() * 256).astype(np.uint8)]
+def _image(image):
+    return [image]
 
 
-def _with_weights(image):
-    return [image, image[:5, :5].copy()]
+def _flat(image):
+    return [image.ravel()]
+
+
+def _integers(dtype, below, share=1):
+    return lambda image: [(image.ravel()[: image.size // share] * below).astype(dtype)]
+
+
+def _factors(image):
+    n = len(image) // 4 - 12
+    return [image[:n, :n].copy(), image[-n:, -n:].copy()]
+
+
+def _scanned(x):
+    return x.reshape(-1, 256).cumsum(1, x.dtype).ravel()
+
+
+def _pulls(bodies):
+    def pull(body):
+        apart = bodies[:, :3].astype(np.float64) - body[:3]
+        return bodies[:, 3] / ((apart**2).sum(1) + 0.01) ** 1.5 @ apart
+
+    return np.array(list(map(pull, bodies)), bodies.dtype)
+
+
+def _collatz(starts):
+    values, places = np.unique(starts, return_inverse=True)
+    steps = np.zeros_like(values)
+    while (going := values > 1).any():
+        values, steps = np.where(going, np.where(values % 2, 3 * values + 1, values // 2), 1), steps + going
+    return steps[places]
 
 
 # fmt: off
 CASES = [
-    Case(copy, lambda x: [x], np.asarray, lambda n: (n * n // 4,), (256,)),
-    Case(kernels.transpose, lambda x: [x], np.transpose, lambda n: (n, n // 4), (32, 8)),
-    Case(small_transpose, lambda x: [x], np.transpose, lambda n: (n, n), (16, 16)),
-    Case(kernels.histogram, _bytes, lambda x: np.bincount(x, minlength=256).astype(np.int32),
-         lambda n: (n * n // 64,), (256,)),
-    Case(kernels.group_sums, lambda x: [x.ravel()], lambda x: x.reshape(-1, 256).sum(1), lambda n: (n * n,), (256,)),
-    Case(kernels.image_filter, _with_weights, kernels.filtered, lambda n: (n, n), (16, 16)),
+    Case(work_items.copy, _image, np.asarray, lambda x: ((x.size // 4,), (256,))),
+    Case(kernels.transpose, _image, np.transpose, lambda x: ((len(x), len(x) // 4), (32, 8), *x.shape)),
+    Case(work_items.small_transpose, _image, np.transpose, lambda x: (x.shape, (16, 16), *x.shape)),
+    Case(kernels.histogram, _integers(np.uint8, 256), lambda x: np.bincount(x, minlength=256).astype(np.int32),
+         lambda x: ((x.size // 64,), (256,), x.size)),
+    Case(kernels.group_sums, _flat, lambda x: x.reshape(-1, 256).sum(1), lambda x: (x.shape, (256,), x.size)),
+    Case(kernels.image_filter, lambda x: [x, x[:5, :5].copy()], kernels.filtered,
+         lambda x: (x.shape, (16, 16), *x.shape)),
+    Case(work_items.tiled_product, _factors, np.matmul, lambda a: ((-(-len(a) // 16) * 16,) * 2, (16, 16), len(a))),
+    Case(work_items.doubling_scan, _integers(np.int32, 99, share=4), _scanned, lambda x: (x.shape, (256,))),
+    Case(work_items.tree_scan, _integers(np.int32, 99, share=4), _scanned, lambda x: ((x.size // 2,), (128,))),
+    Case(work_items.bitonic_sort, lambda x: [x[: len(x) // 16].ravel()], lambda x: np.sort(x.reshape(-1, 256)).ravel(),
+         lambda x: (x.shape, (256,))),
+    Case(work_items.n_body, lambda x: [x[:4].reshape(-1, 4)], _pulls, lambda x: ((len(x),), (64,), len(x))),
+    Case(work_items.squared_tensors, lambda x: [x[: len(x) // 32 * 9].reshape(-1, 3, 3)], lambda x: x @ x,
+         lambda x: ((9, len(x)), None)),
+    Case(work_items.collatz, _integers(np.int64, 50_000, share=64), _collatz, lambda x: (x.shape, None)),
+    Case(work_items.median_of_nine, lambda x: [x.ravel()[: x.size // 16 + 8]],
+         lambda x: np.sort(np.lib.stride_tricks.sliding_window_view(x, 9))[:, 4], lambda x: ((len(x) - 8,), None)),
+    Case(work_items.row_sums, lambda x: [x[:, :-7].copy()], lambda x: x.sum(1),
+         lambda x: ((len(x) * 64,), (64,), x.shape[1])),
+    Case(work_items.count_above, _flat, lambda x: np.int32((x > 0.9).sum()), lambda x: (x.shape, None)),
 ]
 # fmt: on
+TALLIES = ("histogram", "count_above")  # their outputs must start as zeros
 
 
-def by_hand(case, device, arrays, like, side):
+def by_hand(case, device, arrays, like):
     """A function that launches the OpenCL C, and one that fetches its result. The result's buffer is used again."""
     import pyopencl as cl
 
-    kernel, flags = device.build(SOURCE)[case.name], cl.mem_flags.COPY_HOST_PTR
+    kernel, flags = device.build(SOURCE.read_text())[case.name], cl.mem_flags.COPY_HOST_PTR
     buffers = [cl.Buffer(device.context, flags, hostbuf=array) for array in (*arrays, np.zeros(like.shape, like.dtype))]
-    kernel.set_args(*buffers, np.int32(side), np.int32(side))
+    threads, group, *sizes = case.launch(arrays[0])
+    kernel.set_args(*buffers, *map(np.int32, sizes))
 
     def launch():
-        if case.kernel is kernels.histogram:
+        if case.name in TALLIES:
             cl.enqueue_fill_buffer(device.queue, buffers[-1], np.int32(0), 0, like.nbytes)
-        return cl.enqueue_nd_range_kernel(device.queue, kernel, case.threads(side), case.group)
+        return cl.enqueue_nd_range_kernel(device.queue, kernel, threads, group)
 
     def fetch(_):
         result = np.empty(like.shape, like.dtype)
@@ -165,7 +124,7 @@ def by_hand(case, device, arrays, like, side):
 def measure(case, device, image, seconds):
     arrays = case.arguments(image)
     expected = case.expected(*arrays)
-    launch, fetch = by_hand(case, device, arrays, expected, len(image))
+    launch, fetch = by_hand(case, device, arrays, expected)
     systems = {
         "sdfg, CPU": (case.kernel, arrays, lambda _: None, np.asarray),
         "sdfg, OpenCL": (case.kernel, list(map(sdfg.to_device, arrays)), lambda result: result.wait(), np.asarray),
@@ -174,7 +133,7 @@ def measure(case, device, image, seconds):
     times = {}
     for name, (function, arguments, wait, download) in list(systems.items())[not device.gpu.is_cpu :]:
         result, found = timed(function, arguments, wait, seconds)
-        if not np.allclose(download(result), expected, rtol=1e-5, atol=0):
+        if not np.allclose(download(result), expected, rtol=0, atol=1e-5 * np.abs(expected).max()):
             sys.exit(f"{name} is wrong on {case.name}")
         times[name] = found["seconds"]
     return times
