@@ -1,6 +1,7 @@
 """A digest of all in a graph that its compiled code depends on, the same in every process."""
 
 import dataclasses
+import functools
 import hashlib
 from typing import Any
 
@@ -9,42 +10,55 @@ import numpy as np
 from sdfg.ir.expr import Expr
 from sdfg.ir.graph import Graph, Snapshot
 from sdfg.ir.index import Poly
+from sdfg.ir.interning import Interned
 
 # The compiler may look at the values of constants up to this size. Larger ones are only ever passed to the code.
 VISIBLE_CONSTANT_BYTES = 4096
 
+_PLAIN = frozenset((str, int, float, bool, type(None)))
+
 
 def fingerprint(graph: Graph) -> str:
-    return _Digests().of(graph)
+    """Source lines count, since they stand in error messages."""
+    outline = _Outline()
+    return hashlib.sha256(ascii((outline.of(graph), outline.shared)).encode()).hexdigest()
 
 
-class _Digests:
-    """Digests each shared part once. Source lines count, since they stand in error messages."""
+class _Outline:
+    """Turns values into plain ones. What is interned goes into `shared` once, and is then named by its place there."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[object, str]] = {}  # holds the values, so that their ids stay their own
+        self.shared: list[Any] = []
+        self._places: dict[Interned, bytes] = {}
 
-    def of(self, value: Any) -> str:
-        if isinstance(value, str | int | float | None):
-            return ascii(value)
-        if id(value) not in self._known:
+    def of(self, value: Any) -> Any:
+        if not isinstance(value, Interned):
+            return self._plain(value)
+        if value not in self._places:
             for part in value.nodes() if isinstance(value, Expr) else (value,):  # expressions can be deep
-                if id(part) not in self._known:
-                    self._known[id(part)] = (part, hashlib.sha256(self._text(part).encode()).hexdigest())
-        return self._known[id(value)][1]
+                if part not in self._places:
+                    self.shared.append(self._plain(part))
+                    self._places[part] = b"%d" % len(self.shared)
+        return self._places[value]
 
-    def _text(self, value: Any) -> str:
-        match value:
-            case tuple():
-                return ",".join(map(self.of, value))
-            case Poly():
-                return ascii(value.terms)
-            case np.dtype():
-                return f"{value.char}{value.itemsize}"
-            case Snapshot(array=array):
-                contents = value.digest.hex() if array.nbytes <= VISIBLE_CONSTANT_BYTES else ""
-                return f"{self.of(array.dtype)} {array.shape} {contents}"
-            case _ if dataclasses.is_dataclass(value):
-                fields = ",".join(self.of(getattr(value, field.name)) for field in dataclasses.fields(value))
-                return f"{type(value).__module__}.{type(value).__qualname__}({fields})"
-        raise TypeError(f"a graph cannot hold {value!r}")
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [item if type(item) in _PLAIN else self.of(item) for item in value]
+        if isinstance(value, Poly):
+            return value.terms
+        if isinstance(value, np.dtype):
+            return value.char, value.itemsize
+        if isinstance(value, Snapshot):
+            array = value.array
+            return self._plain(array.dtype), array.shape, array.nbytes <= VISIBLE_CONSTANT_BYTES and value.digest
+        if isinstance(value, str | int | float):
+            return value
+        name, fields = _layout(type(value))
+        return name, self._plain(tuple([getattr(value, field) for field in fields]))
+
+
+@functools.lru_cache
+def _layout(kind: type) -> tuple[str, list[str]]:
+    if not dataclasses.is_dataclass(kind):
+        raise TypeError(f"a graph cannot hold a {kind.__name__}")
+    return f"{kind.__module__}.{kind.__qualname__}", [field.name for field in dataclasses.fields(kind)]

@@ -4,13 +4,35 @@ Threads that race to a first call compile once, and a fork never finds another t
 interning.
 """
 
+import gc
 import os
 import threading
 
 import llvmlite.binding as llvm
 
-COMPILING = threading.RLock()
+
+class _Compiling:
+    """Reentrant. It pauses the garbage collector: compiling makes many objects and next to no cycles."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._collecting: list[bool] = []
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        self._collecting.append(gc.isenabled())
+        gc.disable()
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self._collecting.pop():
+                gc.enable()
+        finally:
+            self.lock.release()
+
+
+COMPILING = _Compiling()
 
 # The child of a fork has one thread, so no other may be holding a lock. They are taken in the reverse of this order.
-for _lock in (llvm.ffi.lib._lock._lock, COMPILING):
+for _lock in (llvm.ffi.lib._lock._lock, COMPILING.lock):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -1,12 +1,10 @@
 """The compiled variants of one graph: found in memory, or else on disk, or else compiled."""
 
 import base64
-import contextlib
 import dataclasses
-import gc
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -77,25 +75,12 @@ class Variants(Generic[Loaded]):
         for variant in map(_decode, stored):
             if variant.fits(values):
                 return variant
-        with _collector_paused():
-            lowered = self._lower(graph, sizes)
+        lowered = self._lower(graph, sizes)
         started = time.perf_counter()
         variant = Variant(sizes.guards, dataclasses.replace(lowered, source=""), self._assemble(lowered.source))
         debug("machine code", started, f"{len(variant.code)} bytes")
         cache.store(key, json.dumps([_encode(variant), *stored][:MOST_VARIANTS]).encode())
         return variant
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The passes make many objects and next to no cycles, so looking for cycles would waste a fifth of their time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _is_users(statement: Statement) -> bool:

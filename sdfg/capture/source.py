@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import TypeAlias
 
+from sdfg.capture.trees import children
+
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _MEANINGFUL = frozenset((*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare))
@@ -23,9 +25,11 @@ def _parse(text: str) -> ast.Module | None:
 
 def _starting_at(node: ast.AST, line: int) -> Iterator[Definition]:
     """The functions whose first line, decorators included, is this one."""
-    for child in ast.iter_child_nodes(node):
+    for child in children(node):
+        if getattr(child, "end_lineno", line) < line:
+            continue
         first = min(getattr(part, "lineno", 0) for part in (child, *getattr(child, "decorator_list", ())))
-        if first <= line <= getattr(child, "end_lineno", line):
+        if first <= line:
             if isinstance(child, Definition) and first == line:
                 yield child
             yield from _starting_at(child, line)

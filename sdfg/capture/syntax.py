@@ -5,8 +5,8 @@
     a[i]       ->  hooks.item(a, i)
     a is b     ->  hooks.same(a, b)
 
-`control.blocks` does the same for control flow, and Python runs the rest.
- Nodes keep their positions, so tracebacks show the user's lines.
+`control.blocks` does the same for control flow, and Python runs the rest. Nodes keep their positions, so tracebacks
+show the user's lines.
 """
 
 import __future__
@@ -20,11 +20,12 @@ from typing import Any
 from sdfg.capture.control.blocks import Conditions
 from sdfg.capture.hooks import BLOCK, hook
 from sdfg.capture.source import Definition, agree, definitions, nested
+from sdfg.capture.trees import Transformer, place
 
 _NAME = "__sdfg_function__"
 
 
-class _Expressions(ast.NodeTransformer):
+class _Expressions(Transformer):
     def __init__(self) -> None:
         self.receiver: str | None = None  # the first parameter of the innermost function
         self.in_message = self.in_class = False
@@ -125,9 +126,11 @@ def _compile(definition: Definition, original: CodeType) -> CodeType:
     classes = [name for name, after in zip(scopes, [*scopes, ""][1:], strict=True) if after != "<locals>"]
     owner = next((name for name in reversed(classes) if name.isidentifier()), "_")
     module: Any = ast.parse(f"class {owner}:\n def outer({', '.join(original.co_freevars)}): pass")
-    module.body[0].body[0].body = [ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition]
+    module.body[0].body[0].body = [
+        ast.copy_location(ast.Expr(definition), definition) if isinstance(definition, ast.Lambda) else definition
+    ]
     flags = original.co_flags & __future__.annotations.compiler_flag
-    compiled = compile(ast.fix_missing_locations(module), original.co_filename, "exec", flags, dont_inherit=True)
+    compiled = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
     code = next(code for code in nested(compiled) if code.co_name in (_NAME, "<lambda>"))
     return _named(code, original.co_name).replace(co_qualname=original.co_qualname)
 
@@ -157,5 +160,7 @@ def rewritten(code: CodeType, file: str) -> CodeType | None:
     """The code with its hooks, or None if its source is lost. Equal code objects may come from different files."""
     for definition in map(_bare, definitions(code)):
         if agree(code, _compile(definition, code), definition):
-            return _compile(Conditions().visit(_Expressions().visit(definition)), code)
+            hooked = Conditions().visit(_Expressions().visit(definition))
+            place(hooked, definition)
+            return _compile(hooked, code)
     return None

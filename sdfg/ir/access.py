@@ -11,6 +11,7 @@ from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, long_division, stride_of, symbol, symbols_of, terms_of, total
+from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import Block, Break, For, Let, Map, Statement
 from sdfg.ir.types import Shape, View
 
@@ -51,6 +52,7 @@ def runs_whole(statement: Statement) -> bool:
     return isinstance(statement, Map | Block)
 
 
+@remembered
 def magnitude(stride: Index) -> tuple[int, int]:
     """Orders strides by their likely size, and gives their sign: the degree and coefficient of the leading term."""
     terms = ((len(monomial), coefficient) for monomial, coefficient in terms_of(stride))
@@ -67,6 +69,7 @@ def memory_order(view: View) -> list[int]:
     return sorted(axes, key=lambda axis: magnitude(absolute(view.strides[axis])), reverse=True)
 
 
+@remembered
 def span(view: View) -> tuple[Index, Index]:
     """The first and last position of a view that is not empty, if the strides have the signs that they seem to."""
     steps = [

@@ -7,6 +7,7 @@ from sdfg.ir.expr import Apply, Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, product, substitute, symbols_of, total
+from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import For, Map, Statement, While, walk
 from sdfg.ir.threads import Grid
 
@@ -15,6 +16,7 @@ SHORT = 16  # loops up to this long behave differently from all longer ones
 LOOKUP_COST = 8  # of a read at an index that comes from data
 
 
+@remembered
 def arithmetic(value: Expr) -> int:
     """Rough cycles for one vector of an expression, less its plain reads."""
 

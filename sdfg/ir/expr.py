@@ -1,12 +1,10 @@
 """Typed scalar expressions, and the memlets through which they read.
 
-Expressions are interned: equal ones are the same object, so a shared subexpression is stored and visited once.
+Both are interned: equal ones are the same object, so a shared subexpression is stored and visited once.
 """
 
 from __future__ import annotations
 
-import threading
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -16,13 +14,14 @@ import numpy as np
 from sdfg.errors import GraphError
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.index import Index, Poly, symbols_of
+from sdfg.ir.interning import Interned, remembered
 from sdfg.ir.lazy import lazy
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
 
 
-@dataclass(frozen=True)
-class Memlet:
+@dataclass(frozen=True, eq=False)
+class Memlet(Interned):
     """An access to a container: a view of its memory, and one index for each axis of that view.
 
     A library node's memlet covers the whole view and has no index. An index that is an `Expr` (int64) comes from
@@ -65,25 +64,17 @@ class Memlet:
         return sympy.Integer(0) + to_sympy(self.linear)
 
     @lazy
+    def direct_symbols(self) -> frozenset[str]:
+        """Its symbols, less those of the indirections."""
+        return self.view.symbols | symbols_of(*self.direct_index)
+
+    @lazy
     def symbols(self) -> frozenset[str]:
-        return self.view.symbols.union(symbols_of(*self.direct_index), *(at.symbols for at in self.indirections))
-
-
-class _Interning(type):
-    _known: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()  # noqa: RUF012
-    _lock = threading.RLock()
-
-    def __call__(cls, *fields: Any) -> Any:
-        key = (cls, fields)
-        found = cls._known.get(key)
-        if found is None:
-            with cls._lock:
-                found = cls._known.setdefault(key, super().__call__(*fields))
-        return found
+        return self.direct_symbols.union(*[at.symbols for at in self.indirections])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Expr(metaclass=_Interning):
+class Expr(Interned):
     """A scalar value. Arithmetic and ordering operators build new ones; `==` is identity, so use `eq` and `ne`."""
 
     dtype: DType
@@ -116,24 +107,21 @@ class Expr(metaclass=_Interning):
 
     @lazy
     def symbols(self) -> frozenset[str]:
-        indices: list[Index] = [node.index for node in self.nodes() if isinstance(node, IndexValue)]
-        for memlet in self.memlets:
-            indices += [*memlet.direct_index, *memlet.view.shape, *memlet.view.strides, memlet.view.offset]
-        return symbols_of(*indices)
+        found = [node.index.symbols for node in self.nodes() if isinstance(node, IndexValue)]
+        found += [memlet.direct_symbols for memlet in self.memlets]
+        return frozenset().union(*found)
 
     def transform(self, change: Callable[[Expr], Expr]) -> Expr:
         """Rebuild from the leaves up, calling `change` on each node once its children are changed."""
         done: dict[Expr, Expr] = {}
         for node in self.nodes():
-            children = tuple(done[child] for child in node.children)
-            done[node] = change(node if children == node.children else node.with_children(children))
+            old = node.children
+            new = old and tuple(map(done.__getitem__, old))
+            done[node] = change(node if new == old else node.with_children(new))
         return done[self]
 
     def with_children(self, children: tuple[Expr, ...]) -> Expr:
         return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
     def __repr__(self) -> str:
         from sdfg.ir.printer import format_expression
@@ -260,6 +248,7 @@ def constant(value: Any, dtype: DType) -> Constant:
         return Constant(dtype, int(np.array(value, dtype).view(f"u{dtype.itemsize}")))
 
 
+@remembered
 def index_value(index: Index) -> Expr:
     return (
         IndexValue(INT64, index) if isinstance(index, Poly) else constant(np.uint64(index % 2**64).view(INT64), INT64)

@@ -1,6 +1,6 @@
 """Integer arithmetic on sizes and indices: polynomials over symbols, floor division, modulo, min and max.
 
-An `Index` is a Python integer or a `Poly` in canonical form, so equal polynomials compare equal and a constant is
+An `Index` is a Python integer or a `Poly` in canonical form, so equal polynomials are one object and a constant is
 always a plain `int`. Division rounds down as in Python, and is total: `x // 0` is 0 and `x % 0` is `x`.
 
 Users see sympy expressions (see `symbolic.py`); sympy itself is too slow to import and to run inside the passes.
@@ -8,16 +8,14 @@ Users see sympy expressions (see `symbolic.py`); sympy itself is too slow to imp
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from sdfg.ir.interning import Interned, remembered
 from sdfg.ir.lazy import lazy
-
-# The passes ask the same few questions about the same indices again and again.
-_remembered = functools.lru_cache(maxsize=1 << 13)
 
 
 class Atom(NamedTuple):
@@ -28,27 +26,30 @@ class Atom(NamedTuple):
     operand_terms: tuple[Terms, ...] = ()
 
     @property
+    @remembered
     def operands(self) -> tuple[Index, ...]:
         return tuple(map(_canonical, self.operand_terms))
 
     @property
+    @remembered
     def symbols(self) -> frozenset[str]:
         return symbols_of(*self.operands) if self.function else frozenset((self.name,))
 
     @property
+    @remembered
     def poly(self) -> Poly:
-        return _poly((((self,), 1),))
+        return Poly((((self,), 1),))
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
 Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 
 
-class Poly:
-    """A sum of products of atoms with integer coefficients, never constant. Immutable."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Poly(Interned):
+    """A sum of products of atoms with integer coefficients, never constant."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms, self._hash = terms, hash(terms)
+    terms: Terms
 
     @lazy
     def atoms(self) -> frozenset[Atom]:
@@ -66,33 +67,28 @@ class Poly:
                 return name
         return None
 
-    @lazy
-    def _negated(self) -> Poly:
-        return _poly(tuple((monomial, -coefficient) for monomial, coefficient in self.terms))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Poly) and self.terms == other.terms
-
-    def __reduce__(self) -> tuple[type[Poly], tuple[Terms]]:
-        return Poly, (self.terms,)  # the cached hash does not hold in another process
-
+    @remembered
     def __add__(self, other: Index) -> Index:
-        return _sum(self, other)
+        return total((self, other)) if other else self
 
+    @remembered
     def __mul__(self, other: Index) -> Index:
-        return _product(self, other)
+        terms: dict[Monomial, int] = {}
+        for (first, coefficient), (second, scale) in itertools.product(self.terms, terms_of(other)):
+            monomial = tuple(sorted(first + second))
+            terms[monomial] = terms.get(monomial, 0) + coefficient * scale
+        return from_terms(terms)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
+    @remembered
     def __neg__(self) -> Poly:
-        return self._negated
+        return Poly(tuple([(monomial, -coefficient) for monomial, coefficient in self.terms]))
 
+    @remembered
     def __sub__(self, other: Index) -> Index:
-        return _sum(self, -other)
+        return self + -other
 
     def __rsub__(self, other: Index) -> Index:
         return -self + other
@@ -116,24 +112,7 @@ class Poly:
 Index: TypeAlias = int | Poly
 
 
-_poly = _remembered(Poly)
-
-
-@_remembered
-def _sum(left: Poly, right: Index) -> Index:
-    return total((left, right))
-
-
-@_remembered
-def _product(left: Poly, right: Index) -> Index:
-    terms: dict[Monomial, int] = {}
-    for (first, coefficient), (second, scale) in itertools.product(left.terms, terms_of(right)):
-        monomial = tuple(sorted(first + second))
-        terms[monomial] = terms.get(monomial, 0) + coefficient * scale
-    return from_terms(terms)
-
-
-@_remembered
+@remembered
 def symbol(name: str) -> Poly:
     return Atom("", name).poly
 
@@ -156,7 +135,7 @@ def from_terms(terms: Mapping[Monomial, int]) -> Index:
 def _canonical(terms: Terms) -> Index:
     if not terms:
         return 0
-    return _poly(terms) if terms[-1][0] else terms[0][1]
+    return Poly(terms) if terms[-1][0] else terms[0][1]
 
 
 def constant_term(index: Index) -> int:
@@ -164,6 +143,7 @@ def constant_term(index: Index) -> int:
     return terms[0][1] if terms and not terms[0][0] else 0
 
 
+@remembered
 def symbols_of(*indices: Index) -> frozenset[str]:
     return frozenset().union(*[index.symbols for index in indices if isinstance(index, Poly)])
 
@@ -177,10 +157,7 @@ def total(indices: Iterable[Index]) -> Index:
 
 
 def product(indices: Iterable[Index]) -> Index:
-    result: Index = 1
-    for index in indices:
-        result = result * index
-    return result
+    return math.prod(indices)
 
 
 def _call(function: str, *operands: Index) -> Poly:
@@ -194,7 +171,7 @@ def _reduced(dividend: Index, divisor: int) -> tuple[Index, Index, int]:
     return quotient, rest, math.gcd(divisor, *(c for m, c in terms_of(rest) if m))
 
 
-@_remembered
+@remembered
 def floordiv(dividend: Index, divisor: Index) -> Index:
     if dividend == 0 or divisor == 0:
         return 0
@@ -208,7 +185,7 @@ def floordiv(dividend: Index, divisor: Index) -> Index:
     return quotient + _call("floordiv", from_terms({m: c // common for m, c in rest.terms}), divisor // common)
 
 
-@_remembered
+@remembered
 def modulo(dividend: Index, divisor: Index) -> Index:
     if dividend == 0 or divisor == 0:
         return dividend
@@ -225,7 +202,7 @@ def ceildiv(dividend: Index, divisor: Index) -> Index:
     return floordiv(dividend + divisor - 1, divisor)
 
 
-@_remembered
+@remembered
 def minimum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
@@ -233,7 +210,7 @@ def minimum(left: Index, right: Index) -> Index:
     return _call("min", *sorted((left, right), key=terms_of))
 
 
-@_remembered
+@remembered
 def maximum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
@@ -253,7 +230,7 @@ def map_atoms(index: Index, change: Callable[[Atom], Index]) -> Index:
     if isinstance(index, int):
         return index
     values = {atom: change(atom) for atom in sorted(index.atoms)}
-    return sum(product(map(values.__getitem__, monomial)) * coefficient for monomial, coefficient in index.terms)
+    return total([product(map(values.__getitem__, monomial)) * coefficient for monomial, coefficient in index.terms])
 
 
 def substitute(index: Index, values: Mapping[str, Index]) -> Index:
@@ -264,7 +241,7 @@ def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     return _substitute(index, used) if used else index
 
 
-@_remembered
+@remembered
 def _substitute(index: Poly, used: tuple[tuple[str, Index], ...]) -> Index:
     values = dict(used)
 
@@ -276,7 +253,7 @@ def _substitute(index: Poly, used: tuple[tuple[str, Index], ...]) -> Index:
     return map_atoms(index, change)
 
 
-@_remembered
+@remembered
 def factor_out(index: Index, atom: Atom) -> tuple[Index, Index]:
     """(a, b) with index = a * atom + b, where no term of b has the atom as a factor."""
     scale: dict[Monomial, int] = {}
@@ -290,7 +267,7 @@ def factor_out(index: Index, atom: Atom) -> tuple[Index, Index]:
     return from_terms(scale), from_terms(rest)
 
 
-@_remembered
+@remembered
 def undivided(margin: Index, atom: Atom) -> Index | None:
     """A margin of the same sign without a quotient that this one adds or subtracts, if the divisor is a number."""
     sign, rest = factor_out(margin, atom)
@@ -299,6 +276,7 @@ def undivided(margin: Index, atom: Atom) -> Index | None:
     return divisor * rest + (atom.operands[0] if sign == 1 else divisor - 1 - atom.operands[0])
 
 
+@remembered
 def stride_of(index: Index, name: str) -> Index | None:
     """How far `index` moves when a symbol grows by one, or None if it is not linear in that symbol."""
     if isinstance(index, int) or name not in index.symbols:
@@ -307,7 +285,7 @@ def stride_of(index: Index, name: str) -> Index | None:
     return None if name in symbols_of(scale, rest) else scale
 
 
-@_remembered
+@remembered
 def long_division(dividend: Index, divisor: Index) -> tuple[Index, Index]:
     """(q, r) with dividend = q * divisor + r as polynomials, where q takes all it can. The divisor is not zero."""
 

@@ -20,6 +20,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from sdfg.ir.expr import Apply, Expr, Memlet, as_index
@@ -34,6 +35,8 @@ ERRORS: dict[str, type[Exception]] = {
         ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError, UnboundLocalError
     )
 }  # fmt: skip
+
+_container, _writes, _private, _symbols = map(attrgetter, ("container", "writes", "private", "symbols"))
 
 
 class Source(NamedTuple):
@@ -78,7 +81,7 @@ class Statement:
     @lazy
     def loads(self) -> tuple[Memlet, ...]:
         """Its own memlets that read."""
-        return tuple(dict.fromkeys(memlet for expression in self.expressions for memlet in expression.memlets))
+        return tuple({memlet: None for expression in self.expressions for memlet in expression.memlets})
 
     @property
     def stores(self) -> tuple[Memlet, ...]:
@@ -88,12 +91,17 @@ class Statement:
     @lazy
     def reads(self) -> frozenset[str]:
         """The containers whose contents it needs, at any depth. Combining needs the old contents."""
-        own = [*self.loads, *(memlet for memlet in self.stores if memlet.combine)]
-        return frozenset(memlet.container for memlet in own).union(*(child.reads for child in self.children))
+        found = {memlet.container for memlet in self.loads}
+        for memlet in self.stores:
+            if memlet.combine:
+                found.add(memlet.container)
+        for child in self.children:
+            found |= child.reads
+        return frozenset(found)
 
     @lazy
     def writes(self) -> frozenset[str]:
-        return frozenset(memlet.container for memlet in self.stores).union(*(child.writes for child in self.children))
+        return frozenset(map(_container, self.stores)).union(*map(_writes, self.children))
 
     @lazy
     def touches(self) -> frozenset[str]:
@@ -118,14 +126,13 @@ class Statement:
     def private(self) -> frozenset[str]:
         """The locals of its loops, at any depth."""
         own = self.locals if isinstance(self, Loop) else ()
-        return frozenset(own).union(*(child.private for child in self.children))
+        return frozenset(own).union(*map(_private, self.children))
 
     @lazy
     def symbols(self) -> frozenset[str]:
         """The symbols that it uses and does not bind."""
-        inner = frozenset[str]().union(*(child.symbols for child in self.children)).difference(self.bound)
-        own: tuple[Expr | Memlet, ...] = (*self.expressions, *self.loads, *self.stores)
-        return inner.union(symbols_of(*self.indices), *(part.symbols for part in own))
+        inner = frozenset().union(*map(_symbols, self.children)).difference(self.bound)
+        return inner.union(symbols_of(*self.indices), *map(_symbols, (*self.expressions, *self.loads, *self.stores)))
 
 
 Body: TypeAlias = tuple[Statement, ...]
@@ -133,9 +140,11 @@ Body: TypeAlias = tuple[Statement, ...]
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:
     """Every statement at any depth, each before its children."""
-    for statement in body:
+    waiting = [*body][::-1]
+    while waiting:
+        statement = waiting.pop()
         yield statement
-        yield from walk(statement.children)
+        waiting += statement.children[::-1]
 
 
 @dataclass(frozen=True)
@@ -219,8 +228,7 @@ class Compound(Statement):
 
     @property
     def children(self) -> Body:
-        body: Body = vars(self)["body"]
-        return body
+        return self.body  # type: ignore[attr-defined, no-any-return]
 
 
 @dataclass(frozen=True)

@@ -4,30 +4,55 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from operator import is_
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, substitute
-from sdfg.ir.nodes import Axis, Block, Body, Check, For, IfElse, Let, LibraryNode, Map, Statement, Tasklet, While, walk
+from sdfg.ir.nodes import (
+    Axis,
+    Block,
+    Body,
+    Check,
+    Compound,
+    For,
+    IfElse,
+    Let,
+    LibraryNode,
+    Map,
+    Statement,
+    Tasklet,
+    While,
+    walk,
+)
 from sdfg.ir.threads import Atomic, Barrier, Grid, Print
 from sdfg.ir.types import View
 
 S = TypeVar("S", bound=Statement)
 
 
+def updated(statement: S, **fields: Any) -> S:
+    """The statement with these fields, or itself, analyses and all, if it has them already."""
+    return statement if fields.items() <= vars(statement).items() else replace(statement, **fields)
+
+
 def with_bodies(statement: S, change: Callable[[Body], Body]) -> S:
-    """The statement with `change` applied to each of its own bodies, or itself, analyses and all, if none changes."""
-    bodies = {name: change(vars(statement)[name]) for name in ("body", "otherwise") if name in vars(statement)}
-    same = all(
-        len(new) == len(vars(statement)[n]) and all(map(is_, new, vars(statement)[n])) for n, new in bodies.items()
-    )
-    return statement if same else replace(statement, **bodies)  # type: ignore[arg-type]
+    """The statement with `change` applied to each of its own bodies, or itself if none changes."""
+    for name in ("body", "otherwise") if isinstance(statement, Compound) else ():
+        if (old := getattr(statement, name, None)) is not None:
+            new = change(old)
+            if len(new) != len(old) or not all(map(is_, new, old)):
+                statement = replace(statement, **{name: new})  # type: ignore[arg-type]
+    return statement
 
 
 def splice(body: Body, change: Callable[[Statement], Iterable[Statement]]) -> Body:
     """Replace each statement, children first, by those that `change` gives for it."""
-    return tuple(new for old in body for new in change(with_bodies(old, lambda inner: splice(inner, change))))
+
+    def spliced(body: Body) -> Body:
+        return tuple([new for old in body for new in change(with_bodies(old, spliced))])
+
+    return spliced(body)
 
 
 def without_blocks(body: Body) -> Body:
@@ -67,20 +92,18 @@ class Rewriter:
         statement = with_bodies(statement, self.body)
         match statement:
             case Tasklet(output, value):
-                new = self.output(output), self.expression(value)
-                return statement if new == (output, value) else replace(statement, output=new[0], value=new[1])
+                return updated(statement, output=self.output(output), value=self.expression(value))
             case LibraryNode(_, inputs, outputs):
                 inputs, outputs = (tuple((name, self.memlet(m)) for name, m in side) for side in (inputs, outputs))
                 return replace(statement, inputs=inputs, outputs=outputs)
             case Map(axes) | Grid(axes):
-                changed = tuple(Axis(name, self.index(extent)) for name, extent in axes)
-                return statement if changed == axes else replace(statement, axes=changed)
+                return updated(statement, axes=tuple([Axis(name, self.index(extent)) for name, extent in axes]))
             case For(_, start, stop):
-                return replace(statement, start=self.index(start), stop=self.index(stop))
+                return updated(statement, start=self.index(start), stop=self.index(stop))
             case While(condition) | IfElse(condition) | Check(condition):
-                return replace(statement, condition=self.expression(condition))
+                return updated(statement, condition=self.expression(condition))
             case Let(_, value):
-                return replace(statement, value=self.expression(value))
+                return updated(statement, value=self.expression(value))
             case Atomic(target, operands, old):
                 operands = tuple(map(self.expression, operands))
                 return replace(statement, target=self.output(target), operands=operands, old=self.output(old))

@@ -10,9 +10,9 @@ That threads do not race is their author's promise. That they stay inside their 
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from sdfg.ir.expr import Expr, Memlet
+from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Axis, Body, Loop, Source, Statement
 from sdfg.ir.types import DType, Shape
 
@@ -115,6 +115,6 @@ class Discard(Statement):
 
     container: str
 
-    @cached_property
+    @lazy
     def writes(self) -> frozenset[str]:
         return frozenset((self.container,))

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sdfg.errors import GraphError
-from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.index import Index, product, symbols_of, total
+from sdfg.ir.interning import Interned, remembered
 from sdfg.ir.lazy import lazy
 from sdfg.ir.symbolic import to_shape, to_sympy
 
@@ -78,8 +79,8 @@ def row_major(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-@dataclass(frozen=True)
-class View:
+@dataclass(frozen=True, eq=False)
+class View(Interned):
     """A strided window on a container. Strides and offset count elements from the container's first element."""
 
     shape: Shape = ()
@@ -87,6 +88,7 @@ class View:
     offset: Index = 0
 
     @staticmethod
+    @remembered
     def dense(shape: Shape) -> View:
         return View(shape, row_major(shape))
 
@@ -95,7 +97,7 @@ class View:
         return symbols_of(*self.shape, *self.strides, self.offset)
 
     def linear(self, index: Shape) -> Index:
-        return sum([at * stride for at, stride in zip(index, self.strides, strict=True)], self.offset)
+        return total([self.offset, *(at * stride for at, stride in zip(index, self.strides, strict=True))])
 
 
 @dataclass(frozen=True, init=False)

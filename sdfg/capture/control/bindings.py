@@ -13,20 +13,23 @@ import ast
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes
+from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes, own_statements
 from sdfg.capture.hooks import hook
 
 _Scope: TypeAlias = ast.FunctionDef | ast.Lambda | ast.ClassDef
 
 
-def flag_bindings(function: ast.FunctionDef) -> None:
-    """The doubtful locals are those that are live at the start, and those that are deleted."""
-    parameters = _parameters(function)
-    nodes = own_nodes(function.body)
+def flag_bindings(function: ast.FunctionDef) -> Liveness:
+    """Gives the liveness of the result. The doubtful locals are those that are live at the start, or are deleted."""
+    parameters, liveness = _parameters(function), Liveness(function.body)
+    nodes = own_statements(function.body)
     deleted = assigned(target for node in nodes if isinstance(node, ast.Delete) for target in node.targets)
-    if names := (Liveness(function.body).at_start - parameters | deleted) & _locals(function):
-        body = _Flags(names).statements(function.body)
-        function.body = [*_set(names - parameters, False, function), *_set(names & parameters, True, function), *body]
+    own = (liveness.assigned(function.body) | parameters) - _shared(function.body)
+    if not (names := (liveness.at_start - parameters | deleted) & own):
+        return liveness
+    body = _Flags(names).statements(function.body)
+    function.body = [*_set(names - parameters, False, function), *_set(names & parameters, True, function), *body]
+    return Liveness(function.body)
 
 
 def _parameters(scope: _Scope) -> Names:
@@ -36,8 +39,11 @@ def _parameters(scope: _Scope) -> Names:
 
 def _locals(scope: _Scope) -> Names:
     body: Sequence[ast.AST] = [scope.body] if isinstance(scope, ast.Lambda) else scope.body
-    shared = {name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    return (assigned(body) | _parameters(scope)) - shared
+    return (assigned(body) | _parameters(scope)) - _shared(body)
+
+
+def _shared(body: Sequence[ast.AST]) -> set[str]:
+    return {name for node in own_statements(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
 
 
 def _flag(name: str) -> str:

@@ -15,8 +15,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sdfg.capture.control.bindings import flag_bindings
-from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes
+from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes, own_statements
 from sdfg.capture.hooks import BLOCK, hook
+from sdfg.capture.trees import Transformer
 
 _EXIT, _ITEM = "__sdfg_exit__", "__sdfg_item__"
 _EXITS = (ast.Return, ast.Break, ast.Continue)
@@ -48,21 +49,21 @@ def _can_wait(*nodes: ast.AST) -> bool:
 
 def _has_blocks(function: ast.FunctionDef) -> bool:
     """Generators keep Python's own control flow, and so do functions that leave through a `finally`."""
-    nodes = list(own_nodes(function.body))
-    guarded = (part for node in nodes if getattr(node, "finalbody", None) for part in own_nodes([node]))
-    if any(isinstance(node, ast.Yield | ast.YieldFrom | ast.TryStar) for node in nodes):
-        return False
-    has_control = any(isinstance(node, ast.If | ast.For | ast.While) for node in nodes)
-    return has_control and not any(isinstance(part, _EXITS) for part in guarded)
+    statements = list(own_statements(function.body))
+    guarded = own_statements(node for node in statements if getattr(node, "finalbody", None))
+    return (
+        any(isinstance(node, ast.If | ast.For | ast.While) for node in statements)
+        and not any(isinstance(part, _EXITS) for part in guarded)
+        and {ast.Yield, ast.YieldFrom, ast.TryStar}.isdisjoint(map(type, own_nodes(function.body)))
+    )
 
 
-class Conditions(ast.NodeTransformer):
+class Conditions(Transformer):
     """Rewrites expressions, and each function's statements through `_Statements`."""
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if _has_blocks(node):
-            flag_bindings(node)
-            return _Statements(node).function(node)
+            return _Statements(node, flag_bindings(node)).function(node)
         return Conditions().generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
@@ -135,13 +136,13 @@ class Conditions(ast.NodeTransformer):
 
 
 class _Statements(Conditions):
-    def __init__(self, function: ast.FunctionDef) -> None:
-        self.liveness = Liveness(function.body)
-        nodes = list(own_nodes(function.body))
+    def __init__(self, function: ast.FunctionDef, liveness: Liveness) -> None:
+        self.liveness = liveness
+        nodes = list(own_statements(function.body))
         self.globals = frozenset(name for node in nodes if isinstance(node, ast.Global) for name in node.names)
         nonlocals = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
         parameters = {node.arg for node in own_nodes([function.args]) if isinstance(node, ast.arg)}
-        self.locals = (assigned(function.body) | parameters) - self.globals - nonlocals
+        self.locals = (liveness.assigned(function.body) | parameters) - self.globals - nonlocals
 
     def function(self, node: ast.FunctionDef) -> ast.AST:
         # An annotation alone makes a name local, and leaves it unbound.
@@ -152,7 +153,7 @@ class _Statements(Conditions):
         return node
 
     def _block(self, role: str, body: list[ast.stmt], at: ast.AST, *parameters: str) -> ast.FunctionDef:
-        names = assigned(body)
+        names = self.liveness.assigned(body)
         kinds = ((ast.Global, names & self.globals), (ast.Nonlocal, names - self.globals))
         declarations: list[ast.stmt] = [kind(sorted(some)) for kind, some in kinds if some]
         converted: Any = self.generic_visit(ast.Module(body, []))
@@ -172,7 +173,7 @@ class _Statements(Conditions):
         return [*blocks, ast.copy_location(leave, header)]
 
     def _loop_facts(self, node: ast.For | ast.While) -> list[ast.expr]:
-        return [_constant(assigned([node])), *map(self._dead, self.liveness.loops[node])]
+        return [_constant(self.liveness.assigned([node])), *map(self._dead, self.liveness.loops[node])]
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
         body, dead = self._block("body", node.body, node), self._dead(self.liveness.after[node])

@@ -1,8 +1,11 @@
 """Which of a function's variables may still be read at each place where paths meet."""
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
+
+from sdfg.capture.trees import children
 
 Names: TypeAlias = frozenset[str]
 
@@ -20,31 +23,40 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(node, ast.comprehension):
             waiting += (node.iter, *node.ifs)  # its target is its own
         elif not isinstance(node, _SCOPES):
-            waiting += ast.iter_child_nodes(node)
+            waiting += children(node)
+
+
+def own_statements(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Those of `own_nodes` that are not part of an expression."""
+    for node in body:
+        if not isinstance(node, ast.expr):
+            yield node
+            yield from () if isinstance(node, _SCOPES) else own_statements(children(node))
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
-    names: set[str | None] = set()
-    for node in own_nodes(nodes):
-        match node:
-            case ast.Name(name, ast.Store() | ast.Del()):
-                names.add(name)
-            case ast.alias(name, alias):
-                names.add(alias or name.partition(".")[0])
-            case ast.MatchMapping():
-                names.add(node.rest)
-            case ast.FunctionDef() | ast.ClassDef() | ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
-                names.add(node.name)
-    return frozenset(filter(None, names))
+    return frozenset(filter(None, map(_bound, own_nodes(nodes))))
+
+
+def _bound(node: ast.AST) -> str | None:
+    if isinstance(node, ast.expr):
+        return node.id if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) else None
+    match node:
+        case ast.alias(name, alias):
+            return alias or name.partition(".")[0]
+        case ast.MatchMapping():
+            return node.rest
+        case ast.FunctionDef() | ast.ClassDef() | ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return node.name
+    return None
 
 
 def used(node: ast.AST) -> Names:
-    match node:
-        case ast.Name(name, context):
-            return _NONE if isinstance(context, ast.Store) else frozenset((name,))
-        case ast.AugAssign(ast.Name(name), _, value):
-            return used(value) | {name}
-    names = _NONE.union(*map(used, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.Name):
+        return _NONE if isinstance(node.ctx, ast.Store) else frozenset((node.id,))
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        return used(node.value) | {node.target.id}
+    names = _NONE.union(*map(used, children(node)))
     if isinstance(node, _COMPREHENSIONS):
         return names - assigned(part.target for part in node.generators) | used(node.generators[0].iter)
     if isinstance(node, ast.FunctionDef | ast.Lambda):
@@ -64,9 +76,17 @@ class Liveness:
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.If, Names] = {}
         self.loops: dict[ast.For | ast.While, LoopLiveness] = {}
+        # Each loop around a statement asks about it again.
+        self._used, self._assigned = functools.cache(used), functools.cache(self._assigned_by)
         # A closure may be called anywhere, and a handler may be reached from anywhere.
         self.always = _NONE.union(*(used(node) for node in own_nodes(body) if isinstance(node, (*_SCOPES, ast.Try))))
         self.at_start = self._block(body, _NONE, LoopLiveness(_NONE, _NONE, _NONE))
+
+    def assigned(self, body: Iterable[ast.AST]) -> Names:
+        return _NONE.union(*map(self._assigned, body))
+
+    def _assigned_by(self, node: ast.AST) -> Names:
+        return self.assigned(children(node)) if isinstance(node, ast.If | ast.For | ast.While) else assigned([node])
 
     def _block(self, body: list[ast.stmt], live: Names, loop: LoopLiveness) -> Names:
         for statement in reversed(body):
@@ -77,7 +97,7 @@ class Liveness:
         match node:
             case ast.If(test, body, otherwise):
                 self.after[node] = after
-                return used(test) | self._block(body, after, loop) | self._block(otherwise, after, loop)
+                return self._used(test) | self._block(body, after, loop) | self._block(otherwise, after, loop)
             case ast.For() | ast.While():
                 return self._loop(node, after, loop)
             case ast.Break():
@@ -85,26 +105,26 @@ class Liveness:
             case ast.Continue():
                 return loop.head
             case ast.Return():
-                return used(node)
+                return self._used(node)
             case ast.Assign(targets):
-                return after - assigned(targets) | used(node)
+                return after - self.assigned(targets) | self._used(node)
             case ast.With(items, body):
-                return self._block(body, after, loop).union(*map(used, items))
+                return self._block(body, after, loop).union(*map(self._used, items))
             case ast.Try() | ast.Match():
                 self.always |= after if isinstance(node, ast.Try) else _NONE
                 parts = (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ()))
                 bodies = (getattr(part, name, []) for part in parts for name in ("body", "orelse", "finalbody"))
-                return after.union(used(node), *(self._block(body, after, loop) for body in bodies))
-        return after | used(node)
+                return after.union(self._used(node), *(self._block(body, after, loop) for body in bodies))
+        return after | self._used(node)
 
     def _loop(self, node: ast.For | ast.While, after: Names, outer: LoopLiveness) -> Names:
         done = self._block(node.orelse, after, outer)
         first = self._block(node.body, _NONE, LoopLiveness(_NONE, done, after))
         if isinstance(node, ast.For):
-            head = done | first - assigned([node.target]) | used(node.target)
+            head = done | first - self.assigned([node.target]) | self._used(node.target)
         else:
             is_endless = isinstance(node.test, ast.Constant) and node.test.value
-            head = first | used(node.test) | (_NONE if is_endless else done)
+            head = first | self._used(node.test) | (_NONE if is_endless else done)
         self.loops[node] = LoopLiveness(head, done, after)
         self._block(node.body, head, self.loops[node])
-        return head | used(node.iter) if isinstance(node, ast.For) else head
+        return head | self._used(node.iter) if isinstance(node, ast.For) else head
