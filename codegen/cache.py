@@ -22,7 +22,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _compiler_digest() -> bytes:
-    digest = hashlib.sha256(f"{llvmlite.__version__} {sys.implementation.cache_tag}".encode())
+    digest = hashlib.sha256(f"{llvmlite.__version__} {sys.implementation.cache_tag}{sys.abiflags}".encode())
     for folder in dict.fromkeys((Path(errors.__file__).parent, Path(__file__).parent)):
         for path in sorted(folder.rglob("*.py")):
             digest.update(path.read_bytes())

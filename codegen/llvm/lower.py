@@ -6,6 +6,7 @@ from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.emit.function import Module
 from sdfg.codegen.llvm.emit.host import run_function
+from sdfg.codegen.llvm.emit.polling import LONG_WORK
 from sdfg.codegen.llvm.emit.statements import Emitter
 from sdfg.codegen.llvm.emit.tasks import NAME
 from sdfg.codegen.llvm.schedule import tuning
@@ -15,7 +16,7 @@ from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import find_repeats
 from sdfg.codegen.specialize import specialize
-from sdfg.ir.cost import work
+from sdfg.ir.cost import likely, work
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Block, Body, While, walk
 from sdfg.ir.sizes import Sizes
@@ -42,14 +43,14 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
     debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
 
     started = time.perf_counter()
-    module = Module(cpu, declarations.containers)
+    amount = work(graph.body, facts)
+    module = Module(cpu, declarations.containers, long=likely(amount, LONG_WORK, facts))
     emitter = Emitter(module, facts, fuse=optimize, is_task=False)
     run = run_function(emitter, graph, kernels, repeats, declarations.names, profile)
     tasks = (text.replace(NAME, name) for text, name in module.tasks.items())
     source = "\n".join((*sorted(module.declarations), "", *tasks, run))
     debug("emit", started, source)
 
-    amount = work(graph.body, facts)
     predictable = sizes.knows(amount) and not any(isinstance(statement, While) for statement in walk(graph.body))
     return Lowered(
         source=source,

@@ -38,7 +38,7 @@ class Watch(NamedTuple):
     def holds(self) -> bool:
         if isinstance(self.holder, dict):
             return self.holder.get(self.key, ABSENT) is self.value
-        return _word(id(self.holder), objects.CELL_CONTENTS) == _identity(self.value)
+        return objects.word(id(self.holder), objects.CELL_CONTENTS) == _identity(self.value)
 
 
 Source: TypeAlias = str | Same | Any  # the argument or symbol that a position feeds, `Same`, or `ABSENT`
@@ -113,7 +113,7 @@ class _Writer:
             return self.code.equal(argument, id(value))
         self.code.expect(argument, objects.TYPE, id(type(value)))
         if isinstance(value, float):  # by its bits, for the sake of NaN and -0.0
-            self.code.expect(argument, objects.FLOAT_VALUE, _word(id(value), objects.FLOAT_VALUE))
+            self.code.expect(argument, objects.FLOAT_VALUE, objects.word(id(value), objects.FLOAT_VALUE))
         else:
             equal = self.code.call(_python("PyObject_RichCompare"), argument, id(value), _PY_EQ)
             self.code.call(_python("Py_DecRef"), equal)
@@ -141,7 +141,7 @@ class _Writer:
         self.code.expect(argument, ArrayField.NDIM, example.ndim, objects.INT_MASK)
         self.code.expect(argument, ArrayField.FLAGS, example.flags.num, flags)
         dtype = self.code.load(argument, ArrayField.DTYPE)
-        self.code.expect(dtype, objects.DTYPE_IDENTITY, _word(id(example.dtype), objects.DTYPE_IDENTITY))
+        self.code.expect(dtype, objects.DTYPE_IDENTITY, objects.word(id(example.dtype), objects.DTYPE_IDENTITY))
 
     def _number(self, operand: Operand, argument: Value, example: Any) -> None:
         dtype = operand.container.dtype
@@ -149,7 +149,9 @@ class _Writer:
             address = self.code.compute(Operation.MULTIPLY_ADD, argument, 1, objects.FLOAT_VALUE * WORD_BYTES)
         else:
             address = self.code.address(self.code.reserve(1))
-            failed = self.code.call(_word(RUNTIME.numpy_functions, NumpyFunction.PACK), id(dtype), address, argument)
+            failed = self.code.call(
+                objects.word(RUNTIME.numpy_functions, NumpyFunction.PACK), id(dtype), address, argument
+            )
             self.code.equal(self.code.compute(Operation.MOD, failed, 2), 0)  # the low bit of a C int, 0 or -1
         self._numbers[hidden(operand.name, "address")] = address
 
@@ -168,10 +170,6 @@ class _Writer:
 
 def _identity(value: Any) -> int:
     return 0 if value is ABSENT else id(value)
-
-
-def _word(address: int, index: int) -> int:
-    return ctypes.c_int64.from_address(address + index * WORD_BYTES).value
 
 
 def _python(function: str) -> int:

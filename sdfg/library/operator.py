@@ -180,7 +180,7 @@ def as_graph_errors() -> Iterator[None]:
         yield
     except GraphError:
         raise
-    except (TypeError, ValueError, IndexError) as fault:
+    except (TypeError, ValueError, IndexError, ArithmeticError) as fault:
         raise GraphError(str(fault)) from fault
 
 

@@ -185,6 +185,18 @@ def test_an_index_that_overflows_cannot_pass_for_one_in_range():
         program(np.arange(100.0), np.int64(2**62 + 2**50))
 
 
+@pytest.mark.parametrize("size", [2**63, 2**64 + 1, N * 2**62 + 1])
+def test_a_size_that_overflows_cannot_pass_for_a_small_one(size):
+    builder = sdfg.Builder("f")
+    builder.input("x", "float64", (N,))
+    builder.add_container("t", sdfg.Array("float64", (size, N)))
+    builder.add_container("y", sdfg.Scalar("float64"), "result")
+    assign(builder, ("t", 2**40, 0), lambda v: v, ("x", 0))
+    assign(builder, ("y",), lambda v: v, ("t", 2**40, 0))
+    with pytest.raises(OverflowError, match="too large for 64 bits"):
+        sdfg.compile(builder.finish(), optimize=False)(np.ones(4))
+
+
 @pytest.mark.parametrize("use", [lambda y: y[:2], lambda y: np.repeat(y[:2], 2), lambda y: y[0] * 0])
 def test_a_bad_index_raises_even_if_its_element_is_not_used(use):
     with pytest.raises(IndexError):

@@ -24,6 +24,7 @@ UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 class Module:
     cpu: Cpu
     containers: dict[str, Container]
+    long: bool = False  # the program may run for so long that even its maps look for Ctrl-C
     declarations: set[str] = field(default_factory=set)
     tasks: dict[str, str] = field(default_factory=dict)  # names by text, so that equal kernels compile once
     errors: dict[tuple[str, str], int] = field(default_factory=dict)

@@ -8,23 +8,20 @@ from typing import NamedTuple
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_print
-from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, Module, integer
+from sdfg.codegen.llvm.emit.function import Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
+from sdfg.codegen.llvm.emit.polling import FUEL, Polling
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes, Opaque, Prefetch, Threads
-from sdfg.codegen.lowered import INTERRUPTED
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
-from sdfg.ir.nodes import Axis, Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
+from sdfg.ir.nodes import Axis, Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While
 from sdfg.ir.threads import Atomic, Print
 from sdfg.ir.types import BOOL, INT64
-
-# Iterations between two looks for Ctrl-C: in an innermost loop, and in one with loops inside.
-POLL_INNER, POLL_OUTER = 1 << 16, 1 << 6
 
 
 class _OpenLoop(NamedTuple):
@@ -42,6 +39,7 @@ class Emitter:
         self.writer = self.function.writer
         self.storage = Storage(self.function, facts if is_task else None)
         self.tasklets = Tasklets(self.function, fuse)
+        self.polling = Polling(self.function)
         self.loops: list[_OpenLoop] = []
 
     def body(self, body: Body) -> None:
@@ -61,7 +59,8 @@ class Emitter:
             case Threads():
                 launch(function, self.task(statement))
             case Lanes():
-                LaneLoop(statement, self.tasklets, lambda: self.iteration(statement)).emit()
+                fuel = self.polling.consumption(statement)
+                LaneLoop(statement, self.tasklets, lambda: self.iteration(statement, fuel)).emit()
             case For():
                 self.for_loop(statement)
             case Map(axes):
@@ -98,35 +97,36 @@ class Emitter:
     def evaluate(self, value: Expr, statement: Statement) -> Value:
         return self.tasklets.evaluate((value,), statement.source)[0]
 
-    def iteration(self, loop: Loop) -> None:
+    def iteration(self, loop: Loop, fuel: int = 0) -> None:
         with self.storage.holding(loop.locals):
             self.body(loop.children)
+        self.polling.burn(fuel)
 
     def nest(self, nest: Map, axes: tuple[Axis, ...]) -> None:
         function = self.function
         if not axes:
             self.iteration(nest)
             return
-        name, extent = axes[0]
+        (name, extent), inner = axes[0], replace(nest, axes=axes[1:])
         if function.differs(extent):
-            inner = replace(nest, axes=axes[1:])
             self.for_loop(For(name, 0, extent, 1, (inner,), source=nest.source))
             return
+        fuel = self.polling.consumption(Map(axes[:1], (inner,) if inner.axes else nest.body))
         with function.region() if extent == 1 else function.loop(integer(0), function.index(extent), 1) as counter:
             function.bind(name, counter[0] if counter else integer(0))
             function.facts = function.facts.within(axes[:1])
             self.nest(nest, axes[1:])
+            self.polling.burn(fuel)
 
     def for_loop(self, loop: For) -> None:
         function, writer = self.function, self.writer
         start, stop = map(function.lane_index, loop.indices)
         if start.lanes == stop.lanes == 1 and not (function.width > 1 and any(map(exits, loop.body))):
-            length = loop.stop - loop.start
-            countdown = None if isinstance(length, int) and abs(length) <= POLL_OUTER else self.countdown(loop)
+            fuel = self.polling.consumption(loop)
             with function.loop(start, stop, loop.step) as (counter, after):
                 function.bind(loop.name, counter)
                 function.facts = function.facts.within(loop)
-                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), None), countdown)
+                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), None), fuel)
             return
         slot = writer.alloca(start.type, ALIGNMENT)
         writer.line(f"store {start}, ptr {slot}")
@@ -143,7 +143,7 @@ class Emitter:
     def loop_while(self, loop: Loop, condition: Callable[[], Value]) -> None:
         function, writer = self.function, self.writer
         head, after = map(writer.label, ("while", "done"))
-        countdown, alive = self.countdown(loop), None
+        fuel, alive = self.polling.consumption(loop), None
         if function.width > 1:
             alive = writer.alloca(llvm_type(BOOL, function.width), ALIGNMENT)
             writer.line(f"store {function.active(Value('splat (i1 true)', BOOL, function.width))}, ptr {alive}")
@@ -153,7 +153,7 @@ class Emitter:
             if alive:
                 writer.line(f"store {going}, ptr {alive}")
             with self.only(going):
-                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), alive), countdown)
+                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), alive), fuel)
                 function.leave_for(head)
         function.jump(after)
 
@@ -179,26 +179,10 @@ class Emitter:
                 function.vector = replace(function.vector, mask=mask, divergent=True)
             yield
 
-    def countdown(self, loop: Loop) -> tuple[str, int]:
-        period = POLL_OUTER if loop.has_loops else POLL_INNER
-        period = 1 if any(isinstance(statement, Threads) for statement in walk(loop.children)) else period
-        counter = self.writer.alloca("i64", 8)
-        self.writer.line(f"store i64 {period}, ptr {counter}")
-        return counter, period
-
-    def repeat(self, loop: Loop, opened: _OpenLoop, countdown: tuple[str, int] | None) -> None:
-        function, writer = self.function, self.writer
+    def repeat(self, loop: Loop, opened: _OpenLoop, fuel: int) -> None:
         self.loops.append(opened)
-        self.iteration(loop)
+        self.iteration(loop, fuel)
         self.loops.pop()
-        if countdown:
-            counter, period = countdown
-            left = writer.assign(f"sub i64 {writer.assign(f'load i64, ptr {counter}')}, 1")
-            writer.line(f"store i64 {left}, ptr {counter}")
-            with function.when(writer.assign(f"icmp eq i64 {left}, 0"), UNLIKELY):
-                writer.line(f"store i64 {period}, ptr {counter}")
-                stop = writer.call("i32", "sdfg_poll", ["ptr %frame"])
-                function.fail_if(writer.assign(f"icmp ne i32 {stop}, 0"), INTERRUPTED)
 
     def branch(self, branch: IfElse) -> None:
         function = self.function
@@ -213,10 +197,11 @@ class Emitter:
 
     def task(self, loop: Threads) -> Task:
         task = Emitter(self.module, self.function.facts, self.fuse, is_task=True)
-        function = task.function
+        function, fuel = task.function, task.polling.consumption(loop)
+        task.polling.burn(fuel and FUEL)  # once a long job is interrupted, its other pieces do not begin
         with function.loop(Value("%begin", INT64, 1), Value("%end", INT64, 1), 1) as (counter, _):
             function.bind(loop.name, counter)
             function.facts = function.facts.within(loop)
-            task.iteration(loop)
+            task.iteration(loop, fuel)
         task.storage.exit()
         return define_task(function, loop)

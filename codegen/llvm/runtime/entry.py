@@ -7,7 +7,7 @@ an instruction, where compiling it would take milliseconds for each route.
 
 from enum import IntEnum
 
-from sdfg.codegen.llvm.runtime.objects import BYTES_DATA, LENGTH, LIST_ITEMS, TUPLE_ITEMS
+from sdfg.codegen.llvm.runtime.objects import BYTES_DATA, LENGTH, TUPLE_ITEMS
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES, Code, Module, Word
 
 
@@ -54,6 +54,7 @@ class Operation(IntEnum):
 
 
 INSTRUCTION_WORDS = 5
+MOST_ARGUMENTS = 4096  # they are put in order on the stack, so a call with more takes no route
 _REJECTED = -1
 
 
@@ -73,6 +74,7 @@ def _entry(code: Code, self: Word, values: Word, positional: Word, names: Word) 
         named.set(names[LENGTH])
     count = positional + named
     places = count.at_least(table[Table.KEYWORDS][LENGTH])
+    code.goto_if(places > MOST_ARGUMENTS, fallback)
     arguments = code.stack(places)
     with code.range(0, places) as place:
         arguments[place] = (place < positional).choose(values.at(place), table.at(Table.ABSENT))[0]
@@ -87,9 +89,11 @@ def _entry(code: Code, self: Word, values: Word, positional: Word, names: Word) 
     routes, turn = table[Table.ROUTES], code.variable(0)
     with code.loop():
         code.goto_if(turn >= routes[LENGTH], fallback)
-        owner = routes[LIST_ITEMS][turn]
+        owner = code.call("PySequence_GetItem", routes, turn)
+        with code.if_(owner.equals(0)):  # without a GIL, the list may have shrunk even since its length was read
+            code.call("PyErr_Clear")
+            code.goto(fallback)
         route = owner[TUPLE_ITEMS].at(BYTES_DATA)
-        code.call("Py_IncRef", owner)
         result = code.variable(code.call("sdfg_follow", route, arguments, count, positional))
         with code.if_(result.differs(_REJECTED) & result.differs(0) & route[Header.FINISH].differs(0)):
             finish = code.call("PyMethod_New", route[Header.FINISH], result)

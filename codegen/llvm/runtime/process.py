@@ -17,7 +17,7 @@ from sdfg.arrays import capsule_pointer
 from sdfg.codegen import cache, machine
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import Cpu, host_cpu
-from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, threads
+from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, objects, threads
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES, Module
 
 _EXPORTS = ("sdfg_allocate", "sdfg_release", "sdfg_parallel", "sdfg_poll", "sdfg_clock")
@@ -65,6 +65,8 @@ class Runtime:
     """The loaded runtime. There is one, `RUNTIME`."""
 
     def __init__(self) -> None:
+        self.numpy_functions = capsule_pointer(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
+        objects.check_layouts(self.numpy_functions)
         self.library = engine.Library(_object_code())
         for name in _EXPORTS:
             engine.export(name, self.library.address(name))
@@ -81,7 +83,6 @@ class Runtime:
         self.team[threads.Team.THREADS] = min(machine.thread_count(), threads.MAX_THREADS)
         self._signals[interrupts.Signals.MAIN_THREAD] = threading.main_thread().ident or 0
 
-        self.numpy_functions = capsule_pointer(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
         self._memory_handler = self._new_memory_handler()
         python = self._words("sdfg_python", len(launch.Python))
         python[:] = [self.numpy_functions, id(np.ndarray), id(self._memory_handler), id(None)]
@@ -116,7 +117,7 @@ class Runtime:
         def realloc(_: int, old: int, size: int) -> int:
             block = self.allocate(size)
             if block and old:
-                ctypes.memmove(block, old, min(size, _WORD.from_address(old + memory.Header.BYTES * WORD_BYTES).value))
+                ctypes.memmove(block, old, min(size, objects.word(old, memory.Header.BYTES)))
                 self.release(old)
             return block
 

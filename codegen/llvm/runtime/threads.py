@@ -19,6 +19,8 @@ _PIECES_PER_THREAD = 32  # more pieces balance better, and cost an atomic operat
 _WAKE_FANOUT = 4  # a wake is a system call, so the threads share that work as a tree
 _SPINS_PER_YIELD = 256  # yielding lets another process that wants this core have it
 _SPIN_NANOSECONDS = 300_000  # longer than the Python between two calls, and than a wake
+_NAPS_PER_WAIT = 32
+_SHORTEST_NAP_NANOSECONDS, _LONGEST_NAP_NANOSECONDS = 100_000, 20_000_000
 _HALF = 32
 _MASK_WORDS = 16  # of a `cpu_set_t`
 
@@ -118,14 +120,21 @@ def _deal(code: Code, count: Word, grain: Word, threads: Word) -> None:
     code.fence()
     # If a thread fails to start, the others steal its share.
     with code.range(team[Team.WORKERS] + 1, shares) as thread:
-        code.call("PyThread_start_new_thread", code.function("sdfg_worker", 1), thread)
+        code.call("pthread_create", _member(code, thread).at(Member.HANDLE), 0, code.function("sdfg_worker", 1), thread)
         team[Team.WORKERS] = thread
 
 
 def _wait(code: Code) -> None:
+    """Spin at first. In a long wait take naps, each too short beside that wait to matter, and leave the core free."""
+    since = code.variable(0)
     with code.loop() as finished:
         code.goto_if(code.call("sdfg_spin", 0), finished)
         code.call("sdfg_check_signals")
+        now = code.call("sdfg_clock")
+        since.set(since.choose(since, now))
+        nap = ((now - since) // _NAPS_PER_WAIT).at_most(_LONGEST_NAP_NANOSECONDS)
+        with code.if_(nap > _SHORTEST_NAP_NANOSECONDS):
+            code.call("usleep", nap // 1000)
 
 
 def _wake_children(code: Code, thread: Word, cpu: Cpu) -> None:
@@ -172,8 +181,9 @@ def _work(code: Code, thread: Word) -> None:
 def _worker(code: Code, thread: Word) -> None:
     member = _member(code, thread)
     alarm = code.call("PyThread_allocate_lock")
+    with code.if_(alarm.equals(0)):
+        code.return_()
     member[Member.ALARM] = alarm
-    member[Member.HANDLE] = code.call("pthread_self")
     code.call("PyThread_acquire_lock", alarm, 1)
     with code.loop():
         code.call("sdfg_work", thread)

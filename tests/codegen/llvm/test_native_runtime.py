@@ -9,7 +9,7 @@ import pytest
 
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
-from sdfg.codegen.llvm.runtime import process
+from sdfg.codegen.llvm.runtime import objects, process
 from sdfg.codegen.llvm.runtime.memory import Pool
 from sdfg.codegen.llvm.runtime.process import RUNTIME, get_num_threads, set_num_threads, set_pool_bytes
 from sdfg.codegen.llvm.runtime.words import Module
@@ -125,6 +125,13 @@ def test_the_pool_keeps_to_its_limit(pool):
 def test_a_bad_number_of_threads_is_refused(count, error):
     with pytest.raises(error):
         set_num_threads(count)
+
+
+@pytest.mark.parametrize("field", ["TYPE", "TYPE_FLAGS", "TUPLE_ITEMS", "BYTES_DATA", "DTYPE_IDENTITY", "_NUMPY_ABI"])
+def test_an_unknown_layout_of_objects_is_refused(monkeypatch, field):
+    monkeypatch.setattr(objects, field, getattr(objects, field) - 1)
+    with pytest.raises(ImportError, match="lie in memory"):
+        objects.check_layouts(RUNTIME.numpy_functions)
 
 
 def test_the_runtime_compiles_for_aarch64():
