@@ -23,9 +23,13 @@ def setting(name: str, default: int, least: int) -> int:
 
 
 def thread_count() -> int:
-    """SDFG_NUM_THREADS, or else the CPUs that the process's affinity and quota leave it."""
+    return setting("SDFG_NUM_THREADS", usable_cpus(), 1)
+
+
+def usable_cpus() -> int:
+    """Those that the process's affinity and quota leave it."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return setting("SDFG_NUM_THREADS", min([cpus, *cpu_quotas()]), 1)
+    return min([cpus, *cpu_quotas()])
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from sdfg.codegen.machine import usable_cpus
+
 _V1 = frozenset({"cmov", "cx8", "fxsr", "sse", "sse2"})
 _V2 = _V1 | {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
 _V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
@@ -110,7 +112,7 @@ def _describe(triple: str, name: str, features: str, has: Set[str]) -> Cpu:
         l1=caches[1],
         l2=caches[2],
         l3=caches[3],
-        cores=os.cpu_count() or 1,
+        cores=usable_cpus(),
     )
 
 

@@ -109,9 +109,7 @@ def conv2d(
     same_size(image.view.shape[1], groups * inputs, "the channels of x and those of weight times groups")
     demand(-(outputs % groups), f"the {outputs} output channels must be a multiple of the {groups} groups")
 
-    # With channels last, a window's rows are long runs. A channel that is convolved alone gains nothing from that.
-    depthwise = outputs == groups
-    padded = _padded(widened(image), padding, 0, layout if depthwise else "NHWC")
+    padded = _padded(widened(image), padding, 0, layout)
     windows = _windows(padded, tuple(size), stride, dilation)
     batch, _, height, width, _, _ = windows.view.shape
     result = primitives.empty(x.builder, (batch, outputs, height, width), working_dtype(x.dtype), _order(layout))

@@ -6,12 +6,12 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser
 from sdfg.codegen.llvm.schedule.columns import in_strips, walks_columns
 from sdfg.codegen.llvm.schedule.context import Context
-from sdfg.codegen.llvm.schedule.fused_products import in_row_tiles
 from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
-from sdfg.codegen.llvm.schedule.matmul import multiply
-from sdfg.codegen.llvm.schedule.product import Product
+from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
+from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
+from sdfg.codegen.llvm.schedule.products.stages import multiply
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
 from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
@@ -60,9 +60,8 @@ class Scheduler(Context):
         may_split = threads and not is_split
 
         contraction = as_contraction(nest)
-        if contraction and (product := Product.plan(contraction, self.cpu, facts, self.packer)):
-            stages = with_inner_loops(self, nest, None, facts) if may_split and product.is_small else None
-            return stages or multiply(product, threads, self.declarations, self.body)
+        if contraction and gains_from_tiles(contraction, self.cpu, facts):
+            return multiply(self, contraction, facts, threads)
         if not contraction and any(contractions(nest)):
             if tiled := in_row_tiles(self, nest, facts, threads):
                 return tiled

@@ -20,10 +20,8 @@ from sdfg.ir.types import DTYPES, FLOAT32, is_bfloat16
 def in_pairs(found: Contraction, facts: Facts) -> Contraction | None:
     *outer, last = found.depth
     match found.left, found.right:
-        case Apply(_, "cast", (left,)), Apply(_, "cast", (right,)) if is_bfloat16(left.dtype) and is_bfloat16(
-            right.dtype
-        ):
-            if found.total.dtype == FLOAT32 and facts.nonnegative(-(last.extent % 2)):
+        case Apply(_, "cast", (left,)), Apply(_, "cast", (right,)) if left.dtype == right.dtype:
+            if is_bfloat16(left.dtype) and found.total.dtype == FLOAT32 and facts.nonnegative(-(last.extent % 2)):
                 depth = (*outer, Axis(last.name, last.extent // 2))
                 return replace(
                     found, depth=depth, left=_pair(left, last), right=_pair(right, last), product=PAIR_PRODUCTS

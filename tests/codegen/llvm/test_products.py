@@ -1,0 +1,85 @@
+"""The schedules of matrix products. Values are small whole numbers, so every order of a sum gives the same bits."""
+
+import numpy as np
+import pytest
+from fuzzing.buffers import guarded
+from fuzzing.machines import machine
+
+import sdfg
+from sdfg import ops
+from sdfg.ops.vision import _conv_reference
+
+
+def whole(*shape, dtype="float32"):
+    return guarded(np.random.default_rng(shape).integers(-3, 4, shape).astype(dtype))
+
+
+def check(function, *shapes, dynamic=False, small=True, dtype="float32"):
+    arrays = [whole(*shape, dtype=dtype) for shape in shapes]
+    with machine(small=small):
+        np.testing.assert_array_equal(sdfg.jit(function, dynamic=dynamic)(*arrays), function(*arrays), strict=True)
+
+
+SYMMETRIC = {
+    "rows": lambda x: x @ x.mT,
+    "columns": lambda x: x.mT @ x,
+    "with an epilogue that is not": lambda x: x @ x.mT * 2 + x[..., :1],
+    "shifted, so not symmetric": lambda x: x[..., 1:, :] @ x[..., :-1, :].mT,
+}
+
+
+@pytest.mark.parametrize("form", SYMMETRIC)
+@pytest.mark.parametrize(("shape", "dynamic"), [((131, 139), False), ((3, 70, 150), True)])
+def test_a_matrix_times_its_transpose(form, shape, dynamic):
+    check(SYMMETRIC[form], shape, dynamic=dynamic, small=not dynamic)
+
+
+def test_one_variant_of_a_symmetric_product_serves_many_sizes():
+    with machine(small=True):
+        gram = sdfg.jit(SYMMETRIC["rows"], dynamic=True)
+        for rows in range(65, 160, 3):
+            x = whole(rows, 67, dtype="float64")
+            np.testing.assert_array_equal(gram(x), x @ x.T)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_threads_share_a_long_depth(dynamic):
+    check(lambda a, b: a.T @ b + a[0, :, None], (9001, 11), (9001, 23), dynamic=dynamic, small=False)
+    check(lambda x: x.T @ x, (4099, 70), dynamic=dynamic, small=False, dtype="float64")
+
+
+def test_a_product_that_adds_to_its_output():
+    def update(c, x):
+        c += x @ x.T
+
+    c, x = whole(90, 90), whole(90, 200)
+    expected = c + x @ x.T
+    sdfg.jit(update)(c, x)
+    np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "left", "right"),
+    [("abkc,kcd->dba", (5, 9, 4, 41), (4, 41, 19)), ("kac,cdk->ad", (3, 21, 200), (200, 19, 3))],
+)
+def test_sides_and_depths_of_several_axes(subscripts, left, right):
+    check(lambda a, b: np.einsum(subscripts, a[..., 1:], b[:, 1:] if len(left) == 4 else b[1:]), left, right)
+
+
+CONVOLUTIONS = [
+    ((2, 21, 9, 7), (40, 21, 3, 3), {"padding": 1}),
+    ((1, 3, 30, 70), (17, 3, 5, 5), {"stride": 2, "padding": (2, 0)}),
+    ((2, 9, 8, 12), (34, 6, 3, 2), {"padding": (0, 1), "groups": 2, "dilation": 2, "layout": "NHWC"}),
+    ((2, 6, 37, 45), (6, 1, 5, 5), {"padding": 2, "groups": 6}),
+    ((2, 6, 37, 45), (6, 1, 3, 3), {"padding": 1, "groups": 6, "stride": 2}),
+]
+
+
+@pytest.mark.parametrize(("image", "filters", "options"), CONVOLUTIONS)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_convolutions(image, filters, options, dynamic):
+    x, weight = whole(*image), whole(*filters)
+    usual = {"bias": None, "stride": 1, "padding": 0, "dilation": 1, "groups": 1, "layout": "NCHW"}
+    with machine(small=dynamic):
+        result = sdfg.jit(lambda x, weight: ops.conv2d(x, weight, **options), dynamic=dynamic)(x, weight)
+    np.testing.assert_array_equal(result, _conv_reference(x, weight, **usual | options))
