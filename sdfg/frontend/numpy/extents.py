@@ -100,7 +100,7 @@ def is_one(size: Index) -> bool:
 
 def stretches(size: Index, other: Index) -> bool:
     """Is it a size of 1 beside another size? Equal sizes are asked for first, since that takes fewer guards."""
-    return size == 1 or (not equal(size, other) and is_one(size))
+    return size in (1, algebra.minimum(1, other)) or (not equal(size, other) and is_one(size))
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:

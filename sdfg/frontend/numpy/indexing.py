@@ -158,9 +158,9 @@ def _write_through_mask(selected: Selected, value: Tensor) -> None:
     else:
         message = f"expected as many True elements in the mask as values to assign, {count}"
         check(chosen.sum().expression.eq(index_value(count)), ValueError, message)
-        if equal(count, 0):
-            return
-        spread = value[(*before, np.maximum(chosen.cumsum() - 1, 0).reshape(chosen.shape))]
+        # Elements before the first True read the padding, which is there even if there are no values.
+        padded: Any = np.pad(value, [(int(axis == place), 0) for axis in range(value.ndim)])
+        spread = padded[(*before, chosen.cumsum().reshape(chosen.shape))]
     write(target, formulas.select(chosen[(..., *(None,) * (len(others) - place))], spread, target))
 
 
