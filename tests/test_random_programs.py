@@ -11,7 +11,7 @@ PROGRAMS = 24  # in each part
 
 @pytest.mark.parametrize("part", range(4))
 def test_random_programs_are_right(part):
-    command = [sys.executable, "-m", "tests.fuzzing", f"--start={part * PROGRAMS}", f"--count={PROGRAMS}"]
+    command = [sys.executable, "-m", "tests.fuzzing", f"--start={part * PROGRAMS}", f"--count={PROGRAMS}", "--jobs=1"]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(done.stdout.split()[0]) > PROGRAMS // 2
+    assert int(done.stdout.splitlines()[-1].split()[0]) > PROGRAMS // 2

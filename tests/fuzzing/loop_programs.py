@@ -25,7 +25,7 @@ class LoopProgram:
     whole: Graph
     lengths: dict  # of the pointers
 
-    front, is_jitted, overlapping = "loops", False, False
+    front, overlapping, takes_any_sizes = "loops", False, True
 
     def __str__(self):
         return str(self.whole)
@@ -34,18 +34,18 @@ class LoopProgram:
     def has_shifted_views(self):
         return any(isinstance(part, Memlet) and part.view.offset for part in self.whole.walk())
 
-    def graph(self, sizes):
-        return self.whole
+    def compiled(self, sizes):
+        return sdfg.compile(self.whole)
 
-    def arguments(self, sizes, seed):
+    def arguments(self, sizes, seed, place=guarded):
         random, values = np.random.default_rng(seed), {}
         for name in self.whole.arguments:
             container = self.whole.containers[name]
             shape = [substitute(size, sizes) for size in self.lengths.get(name, container.view.shape)]
-            values[name] = guarded(small_values(random, shape, container.dtype), random.random() < 0.7)
+            values[name] = place(small_values(random, shape, container.dtype), random.random() < 0.7)
         return values | {name: sizes[name] for name in self.whole.symbol_names}
 
-    def expected(self, arguments):
+    def expected(self, arguments, sizes):
         return interpret(self.whole, arguments)
 
     def smaller(self):

@@ -9,6 +9,7 @@ from unittest import mock
 from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
+from sdfg.codegen.llvm.emit import storage
 from sdfg.codegen.llvm.schedule import choice, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
 from sdfg.passes import moments
@@ -24,6 +25,7 @@ if host_cpu().x86:
             host_cpu(), vector_bytes=64, vector_registers=32, masked_bytes=1, gather=True
         )
 FOREIGN = ("x86-64-v4", "neoverse-n1")  # code for these is emitted, and not run
+STORAGE = {name: getattr(storage, name) for name in ("STACK_BYTES", "LARGEST")}
 
 SMALL_TUNING = {
     "GRAIN": 64,
@@ -44,16 +46,18 @@ SMALL_TUNING = {
 
 
 @contextlib.contextmanager
-def machine(name="host", small=False, whim=0):
+def machine(name="host", small=False, whim=0, fenced=False):
     """Programs are compiled for this CPU, past the disk cache, which knows nothing of changed constants.
 
     A `whim` other than 0 seeds errors in the estimates by which lanes are chosen, so that every choice gets made.
+    If `fenced`, every array comes from the pool, where `guard_the_pool` can give it guard pages.
     """
     cpu = CPUS.get(name) or named_cpu(name)
     cpu = dataclasses.replace(cpu, l2=4096, l3=512, cores=6) if small else cpu
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.object(program, "current_cpu", lambda: cpu))
         patches.enter_context(mock.patch.multiple(cache, load=lambda key: None, store=lambda key, data: None))
+        patches.enter_context(mock.patch.multiple(storage, **dict.fromkeys(STORAGE, -1) if fenced else STORAGE))
         if small:
             patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
             patches.enter_context(mock.patch.object(reductions, "SUM_BLOCK", 4))

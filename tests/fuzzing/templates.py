@@ -1,11 +1,24 @@
 """The lines of which random NumPy programs are made. `array_programs.Blanks` says what the blanks stand for."""
 
-
-def _lines(text):
-    return [line.strip().replace("; ", "\n") for line in text.strip().splitlines()]
+from typing import NamedTuple
 
 
-VIEWS = _lines("""
+class Table(NamedTuple):
+    text: str
+    weight: int
+    takes_rounded: bool = False  # its lines keep a rounding error small, so they may follow one that rounds
+    rounds: bool = False
+    writes: bool = False  # they are statements that change x
+    selects: bool = False  # their shapes depend on data, so they are results and feed no other line
+    needs_jit: bool = False
+
+    @property
+    def lines(self):
+        return [line.strip().replace("; ", "\n") for line in self.text.strip().splitlines()]
+
+
+VIEWS = Table(
+    """
     {x}.T
     np.swapaxes({x}, {axis}, -1)
     np.moveaxis({x}, {axis}, 0)
@@ -14,10 +27,14 @@ VIEWS = _lines("""
     np.flip({x}, {axis})
     np.expand_dims({x}, {axis})
     np.diagonal({x}, 0, -2, -1)
-""")
-
-# These keep a rounding error small, so they may follow a line that rounds.
-POINTWISE = _lines("""
+    {x}.real
+    {x}[None, ..., ::-1]
+    """,
+    weight=3,
+    takes_rounded=True,
+)
+POINTWISE = Table(
+    """
     {x} + {y}
     {x} - {y}
     {x} * {y}
@@ -32,8 +49,16 @@ POINTWISE = _lines("""
     {x}[..., 2:] - {x}[..., 1:-1] + {x}[..., :-2]
     {x} + {x}.T
     {x} + np.arange({x}.shape[-1], like={x}).astype({x}.dtype)
-""")
-MOVES = _lines("""
+    {x} * -0.0 - {y}
+    np.conj({x}) * {y}
+    np.clip({x}, -1, 2)
+    ops.relu({f})
+    """,
+    weight=8,
+    takes_rounded=True,
+)
+MOVES = Table(
+    """
     {x}.copy()
     {x}.reshape(-1).copy()
     {x}.reshape({x}.shape[::-1]).copy()
@@ -48,8 +73,17 @@ MOVES = _lines("""
     np.tril({x}, {small})
     np.take({x}, {index}, {axis})
     np.take_along_axis({x}, {indices}, {axis})
-""")
-REDUCTIONS = _lines("""
+    np.pad({x}, (1, 2), 'wrap')
+    np.diff({x}, axis={axis})
+    np.triu({x}, {small})
+    {x}[{first_index}]
+    ops.gather({x}, {indices}, {axis})
+    """,
+    weight=4,
+    takes_rounded=True,
+)
+REDUCTIONS = Table(
+    """
     {x}.sum({axes})
     {x}.sum({axis}, keepdims=True)
     {x}.max({axes})
@@ -59,8 +93,16 @@ REDUCTIONS = _lines("""
     np.cumsum({x}, {axis})
     np.maximum.accumulate({x}, {axis})
     np.lib.stride_tricks.sliding_window_view({x}, 3, {axis}).sum(-1)
-""")
-PRODUCTS = _lines("""
+    np.cumsum({x} * {y}, {axis})
+    np.flip(np.cumsum(np.flip({x}, {axis}), {axis}), {axis})
+    np.cumsum({x})
+    np.minimum.accumulate({x}, {axis})
+    """,
+    weight=7,
+    takes_rounded=True,
+)
+PRODUCTS = Table(
+    """
     {x} @ {right}
     {x} @ {right}
     {x} @ {right_t}.mT
@@ -76,16 +118,38 @@ PRODUCTS = _lines("""
     np.einsum('i...j,jk->k...i', {x}, {right})
     np.einsum('...ijw,w->...ij', np.lib.stride_tricks.sliding_window_view({x}, 2, -1), {x}.reshape(-1)[:2])
     np.tensordot(np.lib.stride_tricks.sliding_window_view({x}, 3, -2), {filters}, 2)
-""")
-
-# These need operands that are exactly NumPy's.
-DISCRETE = _lines("""
+    {x}.mT @ {x}
+    np.tril({x} @ {x}.mT) @ {same}
+    np.outer({x}.reshape(-1)[:9], {vector})
+    np.convolve({x}.reshape(-1), {taps}, 'same')
+    ops.dense({f}, {right_t})
+    ops.dense({f}, {right_t}.astype('bfloat16'))
+    """,
+    weight=8,
+    takes_rounded=True,
+)
+IMAGES = Table(
+    """
+    ops.conv2d({image}, {channels_first}, {geometry})
+    ops.conv2d({image}, {channels_last}, {geometry}, layout='NHWC')
+    ops.relu(ops.conv2d({image}, {channels_first}, {channels_first}[:, 0, 0, 0], padding=1))
+    ops.conv2d({image}, {channels_first}) + ops.conv2d({image}, {channels_first} * 2 - 1)
+    ops.conv2d({image}, {depthwise}, {geometry}, groups={channels})
+    ops.max_pool2d({image}, 2, {positive}, layout='{layout}')
+    ops.max_pool2d({image}, 3, {positive}, 1, layout='{layout}')
+    ops.avg_pool2d({image}, 2, {positive}, 1, layout='{layout}')
+    """,
+    weight=4,
+    takes_rounded=True,
+)
+DISCRETE = Table(
+    """
     {x} > {y}
     np.where({x} > 0, {x}, {y})
     np.where({x} == {y}, 1, 2)
     {x}.astype('{dtype}')
     {x}.astype('{dtype}')
-    {x} // {y}
+    {x} // np.where({y} == 0, 2, {y})
     {x} % 3
     {x} ^ {y}
     ~{x}
@@ -96,11 +160,39 @@ DISCRETE = _lines("""
     ({x} < 0).sum({axes})
     np.where({x} < 0, -1, 1).prod({axes})
     np.bitwise_xor.reduce({x}, {axes})
+    np.isnan({x}) | ({x} >= {y})
+    np.fmax({x}, {y})
+    np.nan_to_num({f}, nan=1, posinf=2, neginf=-2)
+    np.nansum({x}, {axes})
+    np.sum({x}, {axes}, where={same} > 0)
+    np.sign({x})
+    {x} << ({y} & 3)
+    np.count_nonzero({x}, {axes})
+    np.cumprod(np.where({x} < 0, -1, 1), {axis})
+    np.logical_or.accumulate({x} > 2, {axis})
+    np.where({x} > 0, {x}, 0) @ {right}
+    ops.scatter({x}, {same} > 0, {other})
+    """,
+    weight=6,
+)
+SORTS = Table(
+    """
     np.sort({x}, {axis})
+    np.sort({x}, None)
+    np.sort({x} * {y}, {axis})[..., ::2]
     np.argsort({x}, {axis}, kind='stable')
-""")
-
-ROUNDING = _lines("""
+    np.argsort({x}, None, kind='stable')
+    np.take_along_axis({same}, np.argsort({x}, {axis}, kind='stable'), {axis})
+    np.partition({x}, 1, -1)[..., 1]
+    ops.sort({x}, {axis}, {flag})[0]
+    ops.sort({x}, {axis}, {flag})[1]
+    ops.topk({x}, {positive})[0]
+    ops.topk({x}, {positive})[1]
+    """,
+    weight=3,
+)
+ROUNDING = Table(
+    """
     np.tanh({x})
     {x} / (1 + np.abs({y}))
     np.sqrt({x} * {x} + 1)
@@ -110,9 +202,29 @@ ROUNDING = _lines("""
     (e := np.exp({x} - {x}.max({axis}, keepdims=True))) / e.sum({axis}, keepdims=True)
     (e := np.exp((s := {x} @ {same}.mT) - s.max(-1, keepdims=True))) / e.sum(-1, keepdims=True) @ {same}
     (e := np.exp((s := {x} @ {right}) - s.max(-1, keepdims=True))) / e.sum(-1, keepdims=True) @ {right}.mT
-""")
-
-WRITES = _lines("""
+    ops.softmax({f}, {axis})
+    ops.rmsnorm({f}, {vector}, 1.0)
+    ops.layernorm({f}, {vector}, {vector}, 1.0)
+    ops.gelu({f}) * ops.silu({same})
+    np.median({x}, {axis})
+    """,
+    weight=4,
+    takes_rounded=True,
+    rounds=True,
+)
+ATTENTION = Table(
+    """
+    ops.attention({image}, {keys}, {keys} * 2 - 1, scale=0.25)
+    ops.attention({image}, {keys}, {keys} * 2 - 1, causal=True, scale=0.5)
+    ops.attention({image}, {image} - 1, {image} * 2, causal=True, scale=0.25)
+    ops.attention(np.sign({image}), np.sign({keys}), {keys}, causal={flag})
+    ops.attention({image}, {image} + 1, -{image}, mask={image}[..., None, :, 0] > -2, scale=0.25)
+    """,
+    weight=3,
+    rounds=True,
+)
+WRITES = Table(
+    """
     {x}[...] += {same}
     {x}[...] = {same} * {x}
     {x}[{slices}] = 1
@@ -131,10 +243,38 @@ WRITES = _lines("""
     {x}[{first_index}] = {same}[{first_index}] * 2
     {x}[{first_index}[0]] = {same}[-1]
     np.put_along_axis({x}, {indices}, 3, {axis})
-""")
-
-# Only `sdfg.jit` takes these.
-CONTROL = _lines("""
+    np.add.at({x}, {first_index}, {same}[{first_index}])
+    np.maximum.at({x}, {first_index}, {same}[-1])
+    np.copyto({x}, {other}, where={same} < 0)
+    {x}[...] = np.sort({x}, {axis})
+    """,
+    weight=16,
+    writes=True,
+)
+SELECTIONS = Table(
+    """
+    {x}[{same} > 0]
+    {x}[{x} != {y}] * 2
+    np.flatnonzero({x} > {y})
+    np.nonzero({x})[-1]
+    np.argwhere({x} > 1)
+    {x}[{same}.reshape(len({x}), -1)[:, 0] > 0]
+    {x}[{same} > 0].sum()
+    np.cumsum({x}[{same} < 1])
+    np.sort({x}[{same} > -2])
+    {x}[{same} > 0] + {other}[{same} > 0]
+    np.bincount(({x} > 0).reshape(-1) + ({same} > 1).reshape(-1) * 2, minlength=3)[:4]
+    np.histogram({f}, np.arange(-3, 5))[0]
+    np.searchsorted(np.sort({x}, None), {same})
+    {x}[: {first_index}[0]]
+    np.repeat({x}.reshape(-1), ({same} > 0).reshape(-1) * 2)
+    """,
+    weight=4,
+    selects=True,
+    needs_jit=True,
+)
+CONTROL = Table(
+    """
     for t in range(1, {x}.shape[0]):;     {x}[t] += {x}[t - 1]
     for t in range({x}.shape[-1] - 1, 0, -2):;     {x}[..., t] = {x}[..., t - 1] + {same}[..., t]
     for t in range({x}.shape[0]):;     {x}[t] = ({same}[:t] * 2).sum(0)
@@ -158,4 +298,12 @@ CONTROL = _lines("""
     n = 0; for t in range({x}.shape[0]):;     if {same}[t].max() > 1:;         {x}[n] = {same}[t];         n += 1
     for t in range(3):;     {x}[1:-1] = {x}[2:] - {x}[:-2]
     if {same}.sum() > 0:;     {x}[...] += {same}; else:;     {x}[...] = {same}
-""")
+    {x}[{same} > 0] += {other}[{same} > 0]
+    {x}[{x} < 0] *= {x}[{x} < 0]
+    """,
+    weight=20,
+    writes=True,
+    needs_jit=True,
+)
+
+TABLES = [table for table in dict(globals()).values() if isinstance(table, Table)]

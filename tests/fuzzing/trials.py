@@ -1,47 +1,74 @@
-"""One trial: a random program, compiled in several ways for one machine and called with several sizes."""
+"""One trial: a random program, compiled in several ways and called with several sizes."""
 
 import contextlib
 import dataclasses
-import functools
 import math
 import random as randomness
+import re
+from collections import Counter
+from typing import NamedTuple
 from unittest import mock
 
 import sdfg
 from sdfg.codegen.llvm import engine
+from sdfg.codegen.llvm.cpu import named_cpu
+from sdfg.codegen.targets import TARGETS
 from sdfg.codegen.variants import Variants
 
 from .array_programs import array_program
+from .buffers import unguarded
 from .devices import on_opencl
 from .loop_programs import loop_program
 from .machines import CPUS, FOREIGN, machine
-from .outcomes import SYMBOLS, Discard, assert_same
+from .outcomes import ERRORS, SYMBOLS, Discard, Outcome, assert_same
+from .python_programs import python_program
 
-MOST_COMPILATIONS = 3  # for one trial: new programs find more than new variants do
+KINDS = (loop_program, array_program, python_program, array_program, python_program)  # by the seed's remainder
 TINY = (0, 1, 1, 2, 2, 3, 4, 5)
 USUAL = (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 18, 23, 24, 31, 32, 33, 40, 48, 63, 64, 65, 67, 96, 130)
-LARGE = (1, 2, 3, 8, 17, 33, 64, 100, 128, 129, 257, 384, 513, 700, 1024, 1100, 4099)
-WAYS = {
-    "optimised": sdfg.compile,
-    "plain": functools.partial(sdfg.compile, optimize=False),
-    "saved": lambda graph: sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.optimize(graph)))),
+LARGE = (1, 2, 3, 8, 17, 33, 64, 100, 128, 129, 257, 384, 513, 700, 1024, 1100, 4099, 9001, 70_001)
+NUDGES = (-8, -3, -1, -1, 0, 0, 1, 1, 2, 5, 16)
+NEIGHBOURS = 4  # calls with nearly the sizes of the first, which try the edges of its guards
+SHRINKINGS = 8  # of sizes that are too much for the reference
+
+# What becomes of a graph that is compiled, and whether the target optimises it.
+FORMS = {
+    "optimised": lambda graph: (graph, True),
+    "plain": lambda graph: (graph, False),
+    "fused beforehand": lambda graph: (through_json(sdfg.optimize(graph)), True),
 }
+
+
+class Way(NamedTuple):
+    form: str
+    machine: str  # one of `CPUS` or `FOREIGN`, or "opencl"
+    compilations: int = 1  # new programs find more than new variants do
+
+    def __str__(self):
+        return f"{self.form} on {self.machine}"
+
+
+class Case(NamedTuple):
+    """A call, and what it should do."""
+
+    sizes: dict
+    seed: int
+    written: dict  # the arguments afterwards
+    outcome: Outcome
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
     program: object
-    cpu: str
-    small: bool  # with `machines.SMALL_TUNING`
-    whim: int
     ways: tuple
     calls: tuple  # sizes, and the seed of the data
-    foreign: str | None
-    target: str = "cpu"
+    small: bool  # with `machines.SMALL_TUNING`
+    whim: int
+    fenced: bool  # no array lies on the stack or in scratch, so that each has guard pages
 
     def __str__(self):
-        head = f"# {self.cpu}, small tuning: {self.small}, whim: {self.whim}, {', '.join(self.ways)}, with the sizes"
-        return "\n".join((head, *(f"#   {sizes}" for sizes, _ in self.calls), str(self.program)))
+        ways = ", ".join(map(str, self.ways))
+        return f"# {ways}; small tuning: {self.small}, whim: {self.whim}, fenced: {self.fenced}\n{self.program}"
 
     def smaller(self):
         parts = (("ways", self.ways), ("calls", self.calls))
@@ -49,62 +76,103 @@ class Trial:
         yield from (dataclasses.replace(self, program=program) for program in self.program.smaller())
 
     def run(self):
-        """Gives the number of calls that were compared."""
-        compared, compiled = 0, {}
-        target = on_opencl(self.small) if self.target == "opencl" else contextlib.nullcontext()
-        with machine(self.cpu, self.small, self.whim), target, _rationed(MOST_COMPILATIONS):
-            for sizes, seed in self.calls:
-                try:
-                    arguments = self.program.arguments(sizes, seed)
-                    expected = self.program.expected(arguments)
-                except (Discard, MemoryError):
-                    continue
-                for way in self.ways:
-                    if way == "saved" and self.program.overlapping:
-                        continue  # a graph that was fused beforehand may refuse them
-                    key = (way, *(sizes.values() if self.program.front == "fixed" else ()))
+        """Gives the number of calls that were compared, for each way."""
+        cases, compared = list(self.cases()), Counter()
+        for way in self.ways:
+            with self.taking(way):
+                compiled = None
+                for case in cases:
+                    try:
+                        if compiled is None or not self.program.takes_any_sizes:
+                            compiled = self.compile(case)
+                        if compiled is not None:
+                            compared[str(way)] += self.compare(compiled, case, way)
+                    except Exception as error:
+                        error.add_note(f"{way}, with {case.sizes} and the data of seed {case.seed}")
+                        raise
+        return +compared
 
-                    def call(given, key=key, sizes=sizes):
-                        compiled[key] = compiled.get(key) or self.compile(key[0], sizes)
-                        return compiled[key](**given)
+    def cases(self):
+        for number, (sizes, seed) in enumerate(self.calls):
+            for _ in range(SHRINKINGS):
+                if case := self.case(sizes, seed):
+                    yield case
+                    break
+                sizes = {name: min(size, max(sizes.values()) // 3 + 2) for name, size in sizes.items()}
+            random = randomness.Random(seed)
+            if case and not number and self.program.takes_any_sizes and self.program.front != "jit":
+                for _ in range(NEIGHBOURS):
+                    nearby = {name: max(size + random.choice(NUDGES), 0) for name, size in sizes.items()}
+                    yield from filter(None, [self.case(nearby, seed)])
 
-                    compared += self.compare(call, self.program.arguments(sizes, seed), arguments, expected, way)
-                if self.foreign and not expected.error and sizes is self.calls[0][0]:
-                    self.emit_foreign(sizes, arguments)
-        return compared
+    def case(self, sizes, seed):
+        with contextlib.suppress(Discard):
+            arguments = self.program.arguments(sizes, seed, unguarded)
+            return Case(sizes, seed, arguments, self.program.expected(arguments, sizes))
+        return None
 
-    def compile(self, way, sizes):
-        return self.program.jitted() if self.program.is_jitted else WAYS[way](self.program.graph(sizes))
+    @contextlib.contextmanager
+    def taking(self, way):
+        """Whatever is compiled takes this way, after a trip through JSON."""
+        on_device = way.machine == "opencl"
+        with contextlib.ExitStack() as patches:
+            patches.enter_context(machine("host" if on_device else way.machine, self.small, self.whim, self.fenced))
+            patches.enter_context(on_opencl(self.small) if on_device else contextlib.nullcontext())
+            patches.enter_context(_rationed(way.compilations))
+            target, form = TARGETS["cpu"], FORMS[way.form]
+            patches.enter_context(mock.patch.dict(TARGETS, cpu=lambda graph, _: target(*form(through_json(graph)))))
+            yield
 
-    def compare(self, call, given, written, expected, way):
+    def compile(self, case):
         try:
-            results = call(given)
+            return self.program.compiled(case.sizes)
+        except ERRORS as error:  # a Builder with fixed sizes finds some at once
+            if isinstance(error, sdfg.Error) or not case.outcome.error:
+                raise
+            return None
+
+    def compare(self, compiled, case, way):
+        given, expected = self.program.arguments(case.sizes, case.seed), case.outcome
+        try:
+            if way.machine in FOREIGN:
+                return not expected.error and _emitted(compiled, given, way.machine)
+            results = compiled(**given)
         except Discard:
             return False
-        except (IndexError, ValueError) as error:
+        except ERRORS as error:
             if isinstance(error, sdfg.Error) or not (expected.error or self.may_refuse(error)):
                 raise
             return bool(expected.error)
         if expected.error:
             # `sdfg.optimize` may drop a read whose value nothing uses, before any index is checked.
-            assert way == "saved", f"expected {expected.error.__name__}"
+            assert way.form not in ("optimised", "plain"), f"expected {expected.error.__name__}"
             return False
         results = results if isinstance(results, tuple) else () if results is None else (results,)
         for number, parts in enumerate(zip(results, expected.results, expected.tolerances, strict=True)):
-            assert_same(*parts, f"result {number}")
+            assert_same(*parts, f"result {number}", expected.signed_zeros)
         for name in given:
-            assert_same(given[name], written[name], 0, name)
+            assert_same(given[name], case.written[name], 0, name, expected.signed_zeros)
         return True
 
     def may_refuse(self, error):
         """A view must fit as a whole, and a Builder does not broadcast a symbolic size that turns out to be 1."""
         if self.program.front == "loops":
             return "too short" in str(error) and self.program.has_shifted_views
-        return self.program.front == "symbolic" and "must be equal" in str(error)
+        return self.program.front == "symbolic" and bool(
+            re.search("must be equal|not be broadcast|not broadcast", str(error))
+        )
 
-    def emit_foreign(self, sizes, arguments):
-        with machine(self.foreign, self.small) as cpu, contextlib.suppress(ValueError, Discard):
-            assert engine.object_code(self.compile("optimised", sizes).source(**arguments), cpu)
+
+def through_json(graph):
+    loaded = sdfg.loads(sdfg.dumps(graph))
+    assert loaded == graph, f"this graph changed on its way through JSON:\n{graph}"
+    return loaded
+
+
+def _emitted(compiled, arguments, name):
+    with contextlib.suppress(ValueError):
+        return bool(engine.object_code(compiled.source(**arguments), named_cpu(name)))
+    return False
 
 
 @contextlib.contextmanager
@@ -128,18 +196,23 @@ def _sizes(random, choices, most):
             return sizes
 
 
-def trial(seed, target="cpu"):
-    """A third of the seeds give loops, and the others NumPy code."""
+def _ways(random, program, every):
+    forms = [form for form in FORMS if form != "fused beforehand" or not program.overlapping]  # it may refuse them
+    first = Way("optimised", random.choice(("host", *CPUS)), random.choice((1, 1, 2)))
+    others = [Way(form, first.machine) for form in forms[1:]]
+    if every:
+        return [first, *others, *(Way("optimised", name) for name in CPUS if name != first.machine)]
+    return [first, *(way for way in others if random.random() < 0.12)]
+
+
+def trial(seed, every_way=False, opencl=False):
+    """Each program runs optimised on one CPU, and now and then in a second way. `opencl` adds the device."""
     random = randomness.Random(seed)
-    made = array_program(random) if seed % 3 else loop_program(random)
-    small = not seed % 3 or random.random() < 0.7
-    largest = (USUAL, 40_000 if seed % 3 else 8_000) if small else (LARGE, 3_000_000)
-    sizes = [_sizes(random, *kind) for kind in (largest, random.choice((largest, (TINY, 125))), (TINY, 125))]
-    if made.front in ("symbolic", "dynamic", "loops"):
-        for old in random.choices(sizes, (3, 2, 1), k=8):
-            steps = (-8, -3, -1, -1, 0, 0, 1, 1, 2, 5, 16)
-            sizes.append({name: max(size + random.choice(steps), 0) for name, size in old.items()})
-    ways = ("optimised",) if made.is_jitted else ("optimised", *random.choice(((), (), ("plain",), ("saved",))))
-    calls = tuple((each, random.getrandbits(32)) for each in sizes[: 2 if made.front in ("fixed", "jit") else None])
-    foreign = random.choice(FOREIGN) if random.random() < 0.04 and target == "cpu" else None
-    return Trial(made, random.choice(("host", *CPUS)), small, random.choice((0, seed)), ways, calls, foreign, target)
+    program = KINDS[seed % len(KINDS)](random)
+    small = program.front == "loops" or random.random() < 0.75
+    largest = (USUAL, 8_000 if program.front == "loops" else 60_000) if small else (LARGE, 3_000_000)
+    sizes = [_sizes(random, *kind) for kind in (largest, random.choice((largest, (TINY, 125))))]
+    calls = [(each, random.getrandbits(32)) for each in sizes[:: -1 if random.random() < 0.1 else 1]]
+    whim, fenced, foreign = random.choice((0, seed)), small and random.random() < 0.4, random.random() < 0.02
+    ways = _ways(random, program, every_way) + [Way("optimised", random.choice(FOREIGN))] * foreign
+    return Trial(program, (*ways, *[Way("optimised", "opencl")] * opencl), tuple(calls), small, whim, fenced)

@@ -17,11 +17,11 @@ def run_trial(seed):
         chance.choice((sdfg.expand, sdfg.optimize)),
         chance.choice((after_random_steps, with_random_schedules)),
     )
-    trial = dataclasses.replace(trials.trial(seed), ways=("saved",), foreign=None)
-    if trial.program.is_jitted:
+    trial = dataclasses.replace(trials.trial(seed), ways=(trials.Way("steered", "host"),))
+    if trial.program.overlapping:  # a graph that was fused beforehand may refuse them
         return 0
-    with mock.patch.dict(trials.WAYS, saved=lambda graph: sdfg.compile(change(form(graph), chance))):
-        return trial.run()
+    with mock.patch.dict(trials.FORMS, steered=lambda graph: (change(form(graph), chance), True)):
+        return trial.run().total()
 
 
 @pytest.mark.parametrize("first", range(0, 16, 8))
