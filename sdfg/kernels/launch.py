@@ -11,7 +11,7 @@ from sdfg.frontend.numpy.extents import is_sequence, to_shape
 from sdfg.ir.index import Index, ceildiv, product
 from sdfg.ir.nodes import Axis, Source
 from sdfg.ir.rewrite import Names
-from sdfg.ir.types import Array, Scalar, Shape
+from sdfg.ir.types import Array, Scalar, Shape, View
 from sdfg.library.errors import OperatorTypeError, OperatorValueError
 
 FIELD = ("layer", "row", "column")
@@ -68,10 +68,12 @@ def output_types(definition: Definition, found: Any) -> tuple[Array, ...]:
 
 def plan(definition: Definition, overall: Any, local: Any, shapes: Sequence[Shape], names: Names) -> Launch:
     """`shapes` are those of the outputs, and then of the inputs."""
-    extents = _extents(definition, overall, shapes)
+    shape = _shape(definition, overall, shapes)
     if local is None:
-        axes = {name: Axis(names.fresh(name), extent) for name, extent in extents.items()}
-        return Launch(tuple(axes.values()), (), {name: Ids(axis.at, 0, axis.at) for name, axis in axes.items()})
+        axes = {name: tuple(Axis(names.fresh(name), size) for size in sizes) for name, sizes in shape.items()}
+        places = {name: View.dense(shape[name]).linear(tuple(axis.at for axis in axes[name])) for name in axes}
+        return Launch(sum(axes.values(), ()), (), {name: Ids(at, 0, at) for name, at in places.items()})
+    extents = {name: product(sizes) for name, sizes in shape.items()}
     sizes = _group(definition, local, len(extents))
     groups, threads, ids = [], [], {}
     for name in (name for name in (*FIELD, "element") if name in extents or name in sizes):
@@ -82,8 +84,11 @@ def plan(definition: Definition, overall: Any, local: Any, shapes: Sequence[Shap
     return Launch(tuple(groups), tuple(threads), ids)
 
 
-def _extents(definition: Definition, overall: Any, shapes: Sequence[Shape]) -> dict[str, Index]:
-    """A shape that is as long as the longest operand's ends with a tensor's axes. A shorter one is only a field's."""
+def _shape(definition: Definition, overall: Any, shapes: Sequence[Shape]) -> dict[str, Shape]:
+    """The axes that each id counts through.
+
+    A shape that is as long as the longest operand's ends with a tensor's axes. A shorter one is only a field's.
+    """
     rank, first = definition.tensor_dims, shapes[0] if shapes else ()
     field, tensor = split(first if overall is None else to_shape(overall), rank)
     if overall is not None and len(field + tensor) < max(map(len, shapes), default=0):
@@ -91,8 +96,8 @@ def _extents(definition: Definition, overall: Any, shapes: Sequence[Shape]) -> d
     if len(field) > len(FIELD):
         advice = "Raise tensor_dims, or give other global_threads"
         raise OperatorValueError(definition.fault(f"runs over at most 3 axes of points; got {list(field)}. {advice}"))
-    extents = _aligned(field or (1,))
-    return extents | {"element": product(tensor)} if definition.per_element else extents
+    points = _aligned([(size,) for size in field or (1,)])
+    return points | {"element": tensor} if definition.per_element else points
 
 
 def _group(definition: Definition, local: Any, rank: int) -> dict[str, int]:

@@ -126,6 +126,20 @@ def _all_lanes(lanes: int) -> Value:
     return Value("splat (i1 true)", BOOL, lanes)
 
 
+def _scattered(function: Function, at: Address, dtype: DType, mask: Value | None) -> tuple[str, Value]:
+    """The pointers and the mask of a gather or scatter.
+
+    Before AVX-512 a mask costs a branch for each lane, so idle lanes go to a spare place instead.
+    """
+    writer, pointers = function.writer, _pointers(function, at, dtype)
+    if mask is None or writer.cpu.avx512:
+        return pointers, mask or _all_lanes(at.lanes)
+    spare = writer.alloca(llvm_type(dtype), dtype.itemsize)
+    writer.line(f"store {llvm_type(dtype)} zeroinitializer, ptr {spare}")
+    spares = _pointers(function, Address(spare, at.lanes, 0), dtype)
+    return f"<{at.lanes} x ptr> {writer.assign(f'select {mask}, {pointers}, {spares}')}", _all_lanes(at.lanes)
+
+
 def load(function: Function, memlet: Memlet, at: Address) -> Value:
     private = function.place(memlet.container).lanes > 1 and at.stride == 1
     value = _load(function, at, stored_dtype(memlet.dtype), None if private else _mask(function))
@@ -162,7 +176,8 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
                 f"insertelement {value}, {plain_load(function, pointer, dtype, 1)}, i32 {lane}", dtype, lanes
             )
         return value
-    arguments = [_pointers(function, at, dtype), align, str(mask or _all_lanes(lanes)), f"{vector} zeroinitializer"]
+    pointers, mask = _scattered(function, at, dtype, mask)
+    arguments = [pointers, align, str(mask), f"{vector} zeroinitializer"]
     return Value(writer.call(vector, f"llvm.masked.gather.{_suffix(dtype, lanes)}.v{lanes}p0", arguments), dtype, lanes)
 
 
@@ -198,7 +213,8 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
         for lane, pointer in enumerate(lane_pointers(function, at, dtype)):
             plain_store(function, pointer, writer.shuffle(value, None, (lane,)))
     else:
-        arguments = [str(value), _pointers(function, at, dtype), align, str(mask or _all_lanes(at.lanes))]
+        pointers, mask = _scattered(function, at, dtype, mask)
+        arguments = [str(value), pointers, align, str(mask)]
         writer.call("void", f"llvm.masked.scatter.{suffix}.v{at.lanes}p0", arguments)
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
-from sdfg.codegen.restructure import reduced_scalars
+from sdfg.codegen.restructure import memlets, reduced_scalars
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
 from sdfg.ir.expr import Apply, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
 from sdfg.ir.types import BOOL, kind
 from sdfg.passes.scope import Declarations
 
@@ -108,8 +108,8 @@ class Chooser:
         cycles, repeats = 0.0, math.prod(loops.values())
         for statement in body:
             cycles += repeats * _own_cycles(statement)
-            for each, memlets in ((tuning.GATHER, statement.loads), (tuning.SCATTER, statement.stores)):
-                for memlet in memlets:
+            for each, accesses in ((tuning.GATHER, statement.loads), (tuning.SCATTER, statement.stores)):
+                for memlet in accesses:
                     if memlet.container in private:
                         size = product(self.declarations[memlet.container].view.shape)
                         cycles += 0 if likely(tuning.PRIVATE_ELEMENTS, size, facts) else repeats
@@ -124,12 +124,17 @@ class Chooser:
                 inner = {name: estimate(extent, facts) for name, extent in statement.axes}
             else:
                 inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
-            uneven = not symbols_of(*statement.indices).isdisjoint((lane, *private))
+            uneven = not symbols_of(*statement.indices).isdisjoint((lane, *private)) or _is_search(statement)
             for children, within in facts.scopes(statement):
                 cycles += (tuning.UNEVEN if uneven else 1) * self.in_lanes(
                     children, lane, width, private, within, {**loops, **inner}
                 )
         return cycles
+
+
+def _is_search(statement: Statement) -> bool:
+    """Is it a loop that follows data through memory? Lanes then fetch one by one, and all wait for the slowest."""
+    return isinstance(statement, While) and any(memlet.indirections for memlet in memlets(statement.body))
 
 
 def _recurrence(loop: For) -> float:
