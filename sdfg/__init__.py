@@ -1,7 +1,7 @@
 """A compiler for array programs: dataflow graphs and plain NumPy to fused, vectorised, threaded code."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from sdfg.codegen.llvm.runtime.process import get_num_threads, set_num_threads, set_pool_bytes
 from sdfg.codegen.opencl.transfers import device_zeros, to_device
@@ -23,9 +23,19 @@ from sdfg.library import Implementation, Operator, register
 from sdfg.library.decorator import operator
 from sdfg.passes.expand import expand
 from sdfg.passes.pipeline import optimize
-from sdfg.serializers import dumps, load, loads, save
-from sdfg.serializers.dot import draw, to_dot
-from sdfg.serializers.onnx import from_onnx
+
+if TYPE_CHECKING:
+    from sdfg.serializers import dumps, load, loads, save
+    from sdfg.serializers.dot import draw, to_dot
+    from sdfg.serializers.onnx import from_onnx
+
+# What is imported on first use, which keeps `import sdfg` quick: modules, and names with the modules that hold them.
+_MODULES = ("ops", "serializers", "testing", "transforms")
+_HOLDERS = {
+    **dict.fromkeys(("dumps", "load", "loads", "save"), "sdfg.serializers"),
+    **dict.fromkeys(("draw", "to_dot"), "sdfg.serializers.dot"),
+    "from_onnx": "sdfg.serializers.onnx",
+}
 
 __all__ = [
     "Array",
@@ -77,8 +87,13 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """These are imported on first use, which keeps `import sdfg` quick."""
-    if name in ("ops", "testing", "transforms"):
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
         return importlib.import_module(f"sdfg.{name}")
+    if name in _HOLDERS:
+        return getattr(importlib.import_module(_HOLDERS[name]), name)
     raise AttributeError(f"module 'sdfg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES, *_HOLDERS})

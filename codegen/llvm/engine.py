@@ -1,7 +1,9 @@
 """LLVM IR to object code, and object code to functions in this process."""
 
 import contextlib
+import ctypes
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import llvmlite.binding as llvm
@@ -16,18 +18,27 @@ PASSES = ("sroa", "simplify_cfg", "instruction_combine", "new_gvn", "loop_rotate
 # is there to take them. One variable brings such a page.
 _WRITABLE_PAGE = "\n@sdfg.writable = global i8 1"
 
+# llvmlite takes one lock for every call. LLVM needs none between threads that share neither a context nor a machine, so
+# the two long calls go round it.
+_UNLOCKED = llvm.ffi.lib._lib
+_idle_machines: defaultdict[tuple[Cpu, int], list[llvm.TargetMachine]] = defaultdict(list)
+
 
 def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: int = 2) -> bytes:
     """Compile a module. `passes` are llvmlite's names, and `level` is the code generator's effort, 0 to 3."""
-    machine = _shared_machine(cpu, level)
-    with _optimized(source, machine, passes) as module:
-        return bytes(machine.emit_object(module))
+    with _machine(cpu, level) as machine, _optimized(source, machine, passes) as module:
+        with llvm.ffi.OutputString() as error:
+            buffer = _UNLOCKED.LLVMPY_TargetMachineEmitToMemory(machine, module, True, error)
+            if not buffer:
+                raise RuntimeError(str(error))
+        code = ctypes.string_at(_UNLOCKED.LLVMPY_GetBufferStart(buffer), _UNLOCKED.LLVMPY_GetBufferSize(buffer))
+        _UNLOCKED.LLVMPY_DisposeMemoryBuffer(buffer)
+        return code
 
 
 def assembly(source: str, cpu: Cpu) -> str:
     """The instructions of `object_code(source, cpu)`, as text."""
-    machine = _shared_machine(cpu, 2)
-    with _optimized(source, machine, PASSES) as module:
+    with _machine(cpu, 2) as machine, _optimized(source, machine, PASSES) as module:
         return str(machine.emit_assembly(module))
 
 
@@ -37,10 +48,14 @@ class Library:
     What the code leaves undefined is looked up among the names given to `export`, then in the process (libm, CPython).
     """
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, *objects: bytes) -> None:
+        # An engine must be made with a module and a machine, though it will compile nothing.
+        module, machine = llvm.parse_assembly(""), _target(host_cpu().triple).create_target_machine(jit=True)
         # llvmlite's memory manager keeps the sections side by side, as the small code model needs.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(host_cpu(), 0), use_lmm=True)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine = llvm.create_mcjit_compiler(module, machine, use_lmm=True)
+        self._engine.remove_module(module)
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
@@ -66,26 +81,32 @@ def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) 
         manager = llvm.create_new_module_pass_manager()
         for name in passes:
             getattr(manager, f"add_{name}_pass")()
-        manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+        _UNLOCKED.LLVMPY_RunNewModulePassManager(manager, module, builder)
         llvm.NewPassManager._dispose(manager)  # llvmlite's own `close` would leak it
         manager.detach()
         yield module
 
 
-def _new_machine(cpu: Cpu, level: int) -> llvm.TargetMachine:
-    _initialize(native=cpu.triple == host_cpu().triple)
-    target = llvm.Target.from_triple(cpu.triple)
-    return target.create_target_machine(cpu.name, cpu.features, opt=level, reloc="pic", codemodel="small", jit=True)
-
-
-_shared_machine = functools.cache(_new_machine)
+@contextlib.contextmanager
+def _machine(cpu: Cpu, level: int) -> Iterator[llvm.TargetMachine]:
+    """One that no other thread is using."""
+    idle = _idle_machines[cpu, level]
+    try:
+        machine = idle.pop()
+    except IndexError:
+        options = {"opt": level, "reloc": "pic", "codemodel": "small", "jit": True}
+        machine = _target(cpu.triple).create_target_machine(cpu.name, cpu.features, **options)
+    yield machine
+    idle.append(machine)
 
 
 @functools.cache
-def _initialize(native: bool) -> None:
-    if native:
+def _target(triple: str) -> llvm.Target:
+    if triple == host_cpu().triple:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple)

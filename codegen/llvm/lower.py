@@ -30,7 +30,7 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
 
     started = time.perf_counter()
     scheduler = Scheduler(declarations, cpu)
-    repeats = find_repeats(graph)
+    graph, repeats = find_repeats(graph, declarations)
     kernels: list[Body] = []
     for position, statement in enumerate(graph.body):
         if position in repeats:

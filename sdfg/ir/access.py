@@ -12,7 +12,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, long_division, stride_of, symbol, symbols_of, terms_of, total
 from sdfg.ir.interning import remembered
-from sdfg.ir.nodes import Block, Break, For, Let, Map, Statement
+from sdfg.ir.nodes import Block, Break, For, Let, Loop, Map, Statement
 from sdfg.ir.types import Shape, View
 
 Coordinates = tuple[Index | None, ...]  # None where the index comes from data
@@ -27,8 +27,7 @@ class Access(NamedTuple):
 
 def exits(statement: Statement) -> bool:
     """May it leave a loop around it?"""
-    inside = () if hasattr(statement, "locals") else statement.children
-    return isinstance(statement, Break) or any(map(exits, inside))
+    return not isinstance(statement, Loop) and (isinstance(statement, Break) or any(map(exits, statement.children)))
 
 
 def accesses(

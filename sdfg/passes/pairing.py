@@ -30,13 +30,23 @@ def make_way(first: Statement, between: Iterable[Statement], second: Statement) 
     """The statements between two others, as those that may go before both and those after. None if one must stay."""
     before: list[Statement] = []
     after: list[Statement] = []
+    reads, writes, is_fenced = set(first.reads), set(first.writes), _is_fence(first)
     for statement in between:
-        (after if any(_depends(earlier, statement) for earlier in (first, *after)) else before).append(statement)
-    return None if any(_depends(statement, second) for statement in after) else (tuple(before), tuple(after))
+        is_free = not is_fenced and not _is_fence(statement)
+        if is_free and writes.isdisjoint(statement.touches) and reads.isdisjoint(statement.writes):
+            before.append(statement)
+        elif conflicts(statement, second) or _is_fence(statement) or _is_fence(second):
+            return None
+        else:
+            after.append(statement)
+            reads |= statement.reads
+            writes |= statement.writes
+    return tuple(before), tuple(after)
 
 
-def _depends(first: Statement, second: Statement) -> bool:
-    return bool(conflicts(first, second)) or any(isinstance(s, Check) or exits(s) for s in (first, second))
+def _is_fence(statement: Statement) -> bool:
+    """Nothing moves across it."""
+    return isinstance(statement, Check) or exits(statement)
 
 
 def paired_axes(

@@ -30,19 +30,32 @@ def define_task(task: Function, loop: Threads) -> Task:
     pointers = [f"ptr noalias {name}" for name in task.pointers.values()]
     scratch = [f"ptr noalias align {ALIGNMENT} %scratch{number}" for number in range(len(task.scratch))]
     parameters = ["ptr %frame", *pointers, *map(str, task.symbols.values()), *scratch]
-    text = writer.define(f"internal void @{NAME}.body({', '.join(parameters)}, i64 %begin, i64 %end) nounwind")
+    if loop.stop == 1:
+        writer.lines[:0] = ("  %begin = add i64 0, 0", "  %end = add i64 0, 1")  # so that LLVM sees no loop
+    bounds = "" if loop.stop == 1 else ", i64 %begin, i64 %end"
+    text = writer.define(f"void @{NAME}.body({', '.join(parameters)}{bounds}) nounwind")
+    if not _is_called_directly(task, loop):
+        text += _entry(Writer(module.cpu, module.declarations), parameters, scratch, bounds)
+    return Task(module.tasks.setdefault(text, f"task{len(module.tasks)}"), task, loop)
 
-    entry, arguments = Writer(module.cpu, module.declarations), []
+
+def _is_called_directly(task: Function, loop: Threads) -> bool:
+    """Has the runtime neither threads nor scratch to give it?"""
+    return loop.stop == 1 and not task.scratch
+
+
+def _entry(entry: Writer, parameters: list[str], scratch: list[str], bounds: str) -> str:
+    """The function that the runtime calls, which takes the parameters out of their array."""
+    arguments = []
     for position, parameter in enumerate(parameters):
         kind = "i64" if parameter in scratch else parameter.split()[0]
         word = entry.assign(f"load {kind}, ptr {_word(entry, '%context', position)}")
         if parameter in scratch:
             kind, word = "ptr", entry.assign(f"getelementptr i8, ptr %scratch, i64 {word}")
         arguments.append(f"{kind} {word}")
-    entry.line(f"call void @{NAME}.body({', '.join(arguments)}, i64 %begin, i64 %end)")
+    entry.line(f"call void @{NAME}.body({', '.join(arguments)}{bounds})")
     entry.line("ret void")
-    text += entry.define(f"internal void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) nounwind")
-    return Task(module.tasks.setdefault(text, f"task{len(module.tasks)}"), task, loop)
+    return entry.define(f"void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) nounwind")
 
 
 def launch(caller: Function, called: Task, containers: Mapping[str, str] | None = None) -> None:
@@ -56,19 +69,27 @@ def launch(caller: Function, called: Task, containers: Mapping[str, str] | None 
         *(f"ptr {caller.place(containers[own] if containers else own).pointer}" for own in task.pointers),
         *(str(caller.index(index)) for index in (*map(symbol, task.symbols), *offsets[:-1])),
     ]
+    if _is_called_directly(task, loop):
+        writer.line(f"call void @{name}.body({', '.join(words)})")
+    else:
+        _call_runtime(caller, called, words, offsets[-1])
+    if task.can_fail:
+        status = writer.assign("load atomic i64, ptr %frame monotonic, align 8")
+        caller.fail_if(writer.assign(f"icmp ne i64 {status}, 0"))
+
+
+def _call_runtime(caller: Function, called: Task, words: list[str], scratch: Index) -> None:
+    writer = caller.writer
     # Calls share one array, or a long program's stack would grow with its length.
     if len(words) > caller.context[1]:
         caller.context = writer.alloca(f"[{2 * len(words)} x i64]", ALIGNMENT), 2 * len(words)
     context = caller.context[0]
     for position, word in enumerate(words):
         writer.line(f"store {word}, ptr {_word(writer, context, position)}")
-    counts = (str(caller.index(index)) for index in (loop.stop, loop.grain, offsets[-1]))
-    failed = writer.call("i32", "sdfg_parallel", [f"ptr @{name}", f"ptr {context}", *counts])
-    if offsets[-1] != 0:
+    counts = (str(caller.index(index)) for index in (called.loop.stop, called.loop.grain, scratch))
+    failed = writer.call("i32", "sdfg_parallel", [f"ptr @{called.name}", f"ptr {context}", *counts])
+    if scratch != 0:
         caller.fail_if(writer.assign(f"icmp ne i32 {failed}, 0"), OUT_OF_MEMORY)
-    if task.can_fail:
-        status = writer.assign("load atomic i64, ptr %frame monotonic, align 8")
-        caller.fail_if(writer.assign(f"icmp ne i64 {status}, 0"))
 
 
 def _word(writer: Writer, array: str, position: int) -> str:

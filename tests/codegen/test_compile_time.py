@@ -1,0 +1,43 @@
+"""What keeps compilations short, counted and never timed."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+import sdfg
+from sdfg.codegen.llvm import parts
+from sdfg.codegen.llvm.cpu import host_cpu
+
+RANDOM = np.random.default_rng(0)
+
+
+def layers(x, w, biases):
+    for bias in biases:
+        y = np.where(x > bias, x @ w * 0.5, bias - x) + bias
+        x = y / (np.abs(y).sum(axis=-1, keepdims=True) + 1)
+    return x
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_kernels_that_differ_only_in_literals_are_compiled_once(dtype):
+    x, w = RANDOM.standard_normal((2, 40, 40)).astype(dtype)
+    functions = []
+    for biases in ([0.1, 0.5, 0.3, 0.2, 0.4], [0.1, 0.5, 0.3, 0.2, 0.4, -0.6, 0.5, 0.25, 0.7, 2.0, 0.0, 0.1]):
+        jitted = sdfg.jit(lambda x, w, biases=biases: layers(x, w, biases))
+        np.testing.assert_allclose(jitted(x, w), layers(x, w, biases), atol=1e-5)
+        functions.append(jitted.source(x, w).count("\ndefine "))
+    assert functions[0] == functions[1]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_functions_reach_one_another_across_the_parts_of_a_module(threads, monkeypatch):
+    source = "define i64 @f0() {\n  ret i64 0\n}\n"
+    for n in range(1, 9):
+        source += f"define i64 @f{n}() {{\n  %a = call i64 @f{n - 1}()\n  %b = add i64 %a, {n}\n  ret i64 %b\n}}\n"
+    assert len(parts.split(source, threads)) == threads
+    monkeypatch.setattr(parts, "get_num_threads", lambda: threads)
+    library = parts.load_parts(parts.compile_parts(source, host_cpu()))
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(library.address("f8"))() == 36
+    with pytest.raises(RuntimeError, match="parsing error"):
+        parts.compile_parts(source.replace("add i64 %a, 4", "nonsense"), host_cpu())
