@@ -70,10 +70,10 @@ def _verdict(make):
 
 
 def shortened(case, failure, seconds):
-    deadline = time.monotonic() + seconds
+    deadline = os.times().children_user + seconds
     while True:
         for smaller in case.smaller():
-            if time.monotonic() > deadline:
+            if os.times().children_user > deadline:
                 return case, failure
             (verdict,) = isolated([lambda smaller=smaller: smaller])
             if isinstance(verdict, Failure) and verdict.kind == failure.kind:
@@ -114,7 +114,7 @@ def _options():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--step", type=int, default=1, help="with 5, the start decides the kind of program")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no program after this time")
-    parser.add_argument("--shorten", type=float, default=20, help="seconds to spend on shortening each failure")
+    parser.add_argument("--shorten", type=float, default=20, help="CPU seconds to spend on shortening each failure")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="programs that run at once")
     parser.add_argument("--every-way", action="store_true", help="compare each program in every form and on every CPU")
     parser.add_argument("--opencl", action="store_true", help="compare each program on the OpenCL device too")

@@ -30,6 +30,10 @@ class LoopProgram:
     def __str__(self):
         return str(self.whole)
 
+    def may_refuse(self, message):
+        """A view must fit as a whole."""
+        return "too short" in message and self.has_shifted_views
+
     @property
     def has_shifted_views(self):
         return any(isinstance(part, Memlet) and part.view.offset for part in self.whole.walk())

@@ -26,6 +26,12 @@ _CHOICES = re.compile(r"max|min|sort|clip|partition|%|//")  # these may keep eit
 _FINITE_ONLY = re.compile(r"astype\('u?int|exp\(.*@|softmax|attention|conv|complex|\dj\b|hist|interp")
 _HALVES = re.compile(r"b?float16")
 
+# The documented limits of a Builder with symbolic sizes, and of arrays whose identity depends on data.
+_REFUSALS = {
+    "symbolic": "must be equal|not (be )?broadcast|must be the longer",
+    "jit": "which array .* is depends on a loop or a branch",
+}
+
 
 class Input(NamedTuple):
     """Its role is one of data, constant, index, offsets (ascending indices) and steps (a Python integer)."""
@@ -78,6 +84,10 @@ class SourceProgram:
     @property
     def is_jitted(self):
         return self.front in ("jit", "dynamic")
+
+    def may_refuse(self, message):
+        pattern = _REFUSALS.get("jit" if self.is_jitted else self.front)
+        return bool(pattern and re.search(pattern, message))
 
     def constants(self, sizes):
         random, given = np.random.default_rng(0), self.inputs.items()

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 import random as randomness
-import re
 from collections import Counter
 from typing import NamedTuple
 from unittest import mock
@@ -139,10 +138,12 @@ class Trial:
             results = compiled(**given)
         except Discard:
             return False
-        except ERRORS as error:
-            if isinstance(error, sdfg.Error) or not (expected.error or self.may_refuse(error)):
+        except (*ERRORS, sdfg.UnsupportedError) as error:
+            if expected.error and not isinstance(error, sdfg.Error):
+                return True
+            if not self.program.may_refuse(str(error)):
                 raise
-            return bool(expected.error)
+            return False
         if expected.error:
             # `sdfg.optimize` may drop a read whose value nothing uses, before any index is checked.
             assert way.form not in ("optimised", "plain"), f"expected {expected.error.__name__}"
@@ -153,14 +154,6 @@ class Trial:
         for name in given:
             assert_same(given[name], case.written[name], 0, name, expected.signed_zeros)
         return True
-
-    def may_refuse(self, error):
-        """A view must fit as a whole, and a Builder does not broadcast a symbolic size that turns out to be 1."""
-        if self.program.front == "loops":
-            return "too short" in str(error) and self.program.has_shifted_views
-        return self.program.front == "symbolic" and bool(
-            re.search("must be equal|not be broadcast|not broadcast", str(error))
-        )
 
 
 def through_json(graph):
