@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--opencl", action="store_true", help="run all tests that suit any target on OpenCL instead")
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run only every Nth test")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
             return suits_opencl and chosen != "cpu"
         return suits_opencl or chosen != "opencl"
 
-    items[:] = filter(is_wanted, items)
+    items[:] = [item for item in items if is_wanted(item)][:: config.getoption("--one-in")]
 
 
 @pytest.fixture(params=["cpu", "opencl"])
