@@ -54,9 +54,10 @@ def block_shape(product: Product, depth: Depth, nesting: Nesting, threads: bool,
     """The rows and the columns of a block. A thread takes the blocks of as many `sides` together."""
     cpu, size, facts = product.cpu, nesting.size, product.facts
     share = tuning.STREAM_BLOCK_SHARE if product.streams and product.left_in_place else tuning.PACKED_SHARE
-    fitting = min(int(cpu.l2 * share) // (depth.deepest * product.itemsize), tuning.BLOCK_COLUMNS)
+    longer = tuning.WHOLE_DEPTH_GROWTH if depth.is_whole else 1
+    fitting = min(int(cpu.l2 * share) // (depth.deepest * product.itemsize), tuning.BLOCK_COLUMNS * longer)
     most_panels = max(fitting // product.tile_columns, 1)
-    most_tiles = (tuning.WHOLE_BLOCK_ROWS if depth.is_whole else tuning.BLOCK_ROWS) // product.tile_rows + 1
+    most_tiles = tuning.BLOCK_ROWS * longer // product.tile_rows + 1
     panels = ceildiv(product.column.extent, product.tile_columns * sides)
     tiles = ceildiv(volume(product.of.rows), product.tile_rows)
     across = 1 if facts.nonnegative(most_panels - panels) else ceildiv(panels, most_panels)

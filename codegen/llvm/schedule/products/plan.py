@@ -23,7 +23,7 @@ from sdfg.ir.nodes import Axis, Map, Tasklet
 
 SHALLOW = 4  # products with no more depth than this are elementwise work
 SMALL_SIDE = 32  # stands in for a symbolic side of an image that is below twice this
-FMA_LATENCY = 4.5  # cycles; a tile with fewer sums than twice this waits for them
+FMA_LATENCY = 4.25  # cycles; a tile with fewer sums than twice this waits for them
 DIVISION = 8  # cycles, by a symbolic size
 LOOP_END = 2  # cycles
 
@@ -154,8 +154,8 @@ class Product:
             return length / size + (0.4 if size & (size - 1) else 0.25)
 
         rows, columns, (depth, _) = self._sides
-        sums, loads = tile_rows * vectors, tile_rows + vectors
-        step = max(sums / 2, FMA_LATENCY) + loads / 16
+        sums = tile_rows * vectors
+        step = max(sums / 2, FMA_LATENCY) + (tile_rows + 2 * vectors) / 16  # the panel comes from further away
         return tiles(*rows, tile_rows) * tiles(*columns, vectors * self.lanes) * (depth * step + sums + 8)
 
     def cycles(self) -> float:
