@@ -12,6 +12,9 @@ from sdfg.ir.types import Shape
 # A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
 PAIR_PRODUCTS = "pair_products"
 
+SHORT_STRIDE = 4  # up to this, lanes are picked out of whole vectors
+SHUFFLE_BYTES = 16  # shuffles within this many bytes are the cheap ones
+
 
 @dataclass(frozen=True)
 class Threads(For):

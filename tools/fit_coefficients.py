@@ -83,7 +83,6 @@ def fits(double):
 PIECES = {
     "ln2": (mp.ln2, (15, 24), (41, 53)),
     "third": (1 / mp.mpf(3), (24, 24), (53, 53)),
-    "log10(e)": (1 / mp.ln10, (24, 24), (53, 53)),
     "quarter turn": (mp.pi / 2, (24, 24, 24), (53, 53, 53)),
     "short quarter turn": (mp.pi / 2, (), (33, 33, 33, 53)),
 }

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.math.definitions import lower
 from sdfg.codegen.math.primitives import Variable
+from sdfg.codegen.math.vectors import ONE_BY_ONE, for_vectors
 from sdfg.ir.expr import Apply, Constant, Expr
 from sdfg.ir.types import BOOL, FLOAT32, DType, kind
 
@@ -80,7 +81,10 @@ class _Printer:
             return self._iterate(*node.operands)
         operands = [self.emit(operand) for operand in node.operands]
         lanes = max(operand.lanes for operand in operands)
-        return _primitive(self.writer, node.function, node.dtype, [self.writer.splat(x, lanes) for x in operands])
+        if lanes > 1 and (vectorised := for_vectors(node, self.writer.cpu)) is not None:
+            return self.emit(lower(vectorised, self.writer.cpu))
+        function = node.function.removeprefix(ONE_BY_ONE)
+        return _primitive(self.writer, function, node.dtype, [self.writer.splat(x, lanes) for x in operands])
 
     def _wide(self, node: Expr) -> Value:
         return self.writer.splat(self.emit(node), self.lanes)
@@ -104,7 +108,7 @@ class _Printer:
         variables, initial, steps = (parts[start : start + count] for start in (0, count, 2 * count))
         firsts = [self._wide(value) for value in initial]
         nexts = [writer.register() for _ in variables]
-        before, (head, latch, after) = writer.block, map(writer.label, ("iterate", "again", "after"))
+        before, (head, body, latch, after) = writer.block, map(writer.label, ("iterate", "step", "again", "after"))
         writer.line(f"br label %{head}")
         writer.start(head)
         state = [
@@ -115,10 +119,12 @@ class _Printer:
         ]
         inner = _Printer(writer, self.lanes, dict(zip(variables, state, strict=True)))
         active = inner._wide(condition)
-        writer.line(f"br i1 {writer.any(active)}, label %{latch}, label %{after}")
-        writer.start(latch)
+        writer.line(f"br i1 {writer.any(active)}, label %{body}, label %{after}")
+        writer.start(body)
         for following, step, old in zip(nexts, steps, state, strict=True):
             writer.line(f"{following} = select {active}, {inner._wide(step)}, {old}")
+        writer.line(f"br label %{latch}")
+        writer.start(latch)
         writer.line(f"br label %{head}")
         writer.start(after)
         return state[0]

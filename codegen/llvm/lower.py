@@ -12,6 +12,7 @@ from sdfg.codegen.llvm.emit.tasks import NAME
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
+from sdfg.codegen.llvm.schedule.searches import shorten_searches
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import find_repeats
@@ -25,7 +26,7 @@ from sdfg.passes.scope import Declarations
 
 
 def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False) -> Lowered:
-    graph = run_passes(graph, (*PLAIN, specialize, *FUSION) if optimize else PLAIN, sizes)
+    graph = run_passes(graph, (*PLAIN, specialize, *FUSION, shorten_searches) if optimize else PLAIN, sizes)
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
     started = time.perf_counter()

@@ -119,6 +119,9 @@ class Writer:
         """An i1 that says whether any lane of a bool value is set."""
         if mask.lanes == 1:
             return mask.text
+        while mask.lanes > 8:  # or LLVM packs the lanes of all the registers, which takes longer
+            low, high = (self.shuffle(mask, None, range(at, at + mask.lanes // 2)) for at in (0, mask.lanes // 2))
+            mask = self.value(f"or {low}, {high.text}", BOOL, low.lanes)
         return self.call("i1", f"llvm.vector.reduce.or.v{mask.lanes}i1", [str(mask)])
 
     def define(self, header: str) -> str:

@@ -6,6 +6,7 @@ With f = m - 1 and s = f / (2 + f), log(m) is 2*artanh(s), a short odd series.
 import functools
 import math
 from collections.abc import Callable
+from decimal import Decimal
 
 from sdfg.codegen.math.exponentials import LN2, exp_of_sum, widest_exponent
 from sdfg.codegen.math.floats import exact_product, exact_sum, flip_sign, format_of, polynomial, smallest_normal, table
@@ -88,11 +89,12 @@ def log2(x: Expr) -> Expr:
     return _with_edges("log2", x, muladd(_log_near_one(m), 1 / LN2, n))
 
 
-def log10(x: Expr, cpu: Processor) -> Expr:
-    """Carried further than 3.5 ULP need, so that powers of ten give integers."""
-    (high, low), (factor, factor_low) = _long_log(x, cpu), table("log10(e)", x)
-    product, lost = exact_product(high, factor, cpu)
-    return _with_edges("log10", x, 2 * (product + muladd(high, factor_low, muladd(low, factor, lost))))
+def log10(x: Expr) -> Expr:
+    """log10(2) comes in two pieces, so that powers of ten give integers."""
+    n, m = _split(x)
+    high = float(constant(math.log10(2), x.dtype).value)
+    low = float(Decimal(2).log10() - Decimal(high))
+    return _with_edges("log10", x, muladd(n, high, muladd(_log_near_one(m), math.log10(math.e), n * low)))
 
 
 def log1p(x: Expr) -> Expr:

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.writer import Value, Writer
+from sdfg.codegen.loops import SHORT_STRIDE, SHUFFLE_BYTES
 from sdfg.ir.expr import Memlet
 from sdfg.ir.index import Index, constant_term
-
-SHUFFLE_BYTES = 16  # shuffles within this many bytes are the cheap ones
 
 Block = list[list[Memlet]]  # for each of the neighbouring elements, the memlets that address it
 
@@ -33,7 +32,7 @@ def find_blocks(function: Function, memlets: Iterable[Memlet]) -> Iterator[Block
             first = min(run)
             most = min(SHUFFLE_BYTES // run[first][0].dtype.itemsize, vector.width)
             counts = [most >> halvings for halvings in range(most.bit_length())]
-            if isinstance(stride, int) and 0 < stride <= memory.SHORT_STRIDE:
+            if isinstance(stride, int) and 0 < stride <= SHORT_STRIDE:
                 counts = [stride, 1]
             count = next(count for count in counts if all(first + step in run for step in range(count)))
             block = [run.pop(first + step) for step in range(count)]
@@ -41,10 +40,16 @@ def find_blocks(function: Function, memlets: Iterable[Memlet]) -> Iterator[Block
                 yield block
 
 
+def _is_dealt_out(function: Function, at: memory.Address, first: Memlet, count: int) -> bool:
+    """Without AVX-512, a shuffle across the halves of a register costs more than a load or store of each half."""
+    fills_half = count * first.dtype.itemsize == SHUFFLE_BYTES and count <= at.lanes
+    return at.stride == count and (function.writer.cpu.avx512 or not fills_half)
+
+
 def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
     first, count, writer = block[0][0], len(block), function.writer
     at, dtype = memory.address(function, first, (), None), memory.stored_dtype(first.dtype)
-    if at.stride == count:
+    if _is_dealt_out(function, at, first, count):
         whole = memory.plain_load(function, at.pointer, dtype, count * at.lanes)
         vectors = [writer.shuffle(whole, None, range(step, whole.lanes, count)) for step in range(count)]
     else:
@@ -58,7 +63,7 @@ def store_block(function: Function, block: Block, values: Sequence[Value]) -> No
     first, count, writer = block[0][0], len(block), function.writer
     at = memory.address(function, first, (), None)
     vectors = [memory.to_memory(function, writer.splat(value, at.lanes)) for value in values]
-    if at.stride == count:
+    if _is_dealt_out(function, at, first, count):
         picks = (step * at.lanes + lane for lane in range(at.lanes) for step in range(count))
         memory.plain_store(function, at.pointer, writer.shuffle(memory.joined(writer, vectors), None, picks))
         return

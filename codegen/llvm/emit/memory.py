@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, integer, steps
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
+from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
 from sdfg.ir.index import Index, maximum
 from sdfg.ir.nodes import Source
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType
 
 BYTE = DTYPES["uint8"]
-SHORT_STRIDE = 4  # up to this, lanes are picked out of whole vectors
 
 
 class Address(NamedTuple):

@@ -1,11 +1,12 @@
 """Chooses the axis whose iterations become vector lanes, by a rough count of cycles."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, reduced_scalars
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
 from sdfg.ir.expr import Apply, Expr, Memlet, Read
@@ -20,6 +21,12 @@ from sdfg.passes.scope import Declarations
 class Choice(NamedTuple):
     cycles: float
     axis: Axis | None  # None leaves the lanes to the loops inside
+
+
+class _Lanes(NamedTuple):
+    name: str
+    width: int
+    private: frozenset[str]  # see `per_lane`
 
 
 def _usual(body: Body, depth: int = 0) -> Iterator[tuple[int, Statement]]:
@@ -82,7 +89,9 @@ class Chooser:
             if sizes.isdisjoint((axis.name, *own)):  # the locals of all lanes are equally long
                 count = counts[axis]
                 width = min(native, 1 << (count - 1).bit_length()) if isinstance(axis.extent, int) else native
-                vector = self.in_lanes(nest.body, axis.name, width, own, within, {})
+                others = {other.name: n for other, n in counts.items() if other != axis and n > SHORT}
+                lanes, along = _Lanes(axis.name, width, own), () if nest.has_loops else nest.bound
+                vector = self.in_lanes(nest.body, lanes, within, others, along) / math.prod(others.values())
                 ragged = count % width if isinstance(axis.extent, int) else count <= SHORT
                 row = math.ceil(count / width) * vector + across + (tuning.MASKED_TAIL if ragged else 0)
                 options.append(Choice(total / count * (row + 1), axis))
@@ -102,33 +111,44 @@ class Chooser:
         return cycles
 
     def in_lanes(
-        self, body: Body, lane: str, width: int, private: frozenset[str], facts: Facts, loops: Mapping[str, int]
+        self, body: Body, lanes: _Lanes, facts: Facts, loops: Mapping[str, int], along: Collection[str]
     ) -> float:
-        """Cycles for one vector of a body. `loops` has the lengths of the loops between the lanes and it."""
+        """Cycles for one vector of a body, in all iterations of the `loops`. It may be unrolled `along` some."""
         cycles, repeats = 0.0, math.prod(loops.values())
+        varying = {lanes.name, *lanes.private}
+        places = {(m.container, m.linear) for statement in body for m in statement.loads + statement.stores}
+
+        def one_by_one(memlet: Memlet) -> float:
+            """How many elements it takes singly. One that is read again and again is fetched only once."""
+            stride = lane_stride(memlet, lanes.name, lanes.private)
+            if memlet.container in lanes.private:
+                return lanes.width * repeats * (bool(memlet.indirections) or not memlet.symbols.isdisjoint(varying))
+            if stride in (-1, 0, 1):
+                return 0
+            if memlet.indirections or not symbols_of(memlet.linear).isdisjoint(lanes.private):
+                return lanes.width * repeats
+            count = lanes.width * math.prod(n for name, n in loops.items() if name in symbols_of(memlet.linear))
+            has_neighbours = any(stride_of(memlet.linear, name) == 1 for name in along) or any(
+                (memlet.container, memlet.linear + step) in places for step in (-1, 1)
+            )
+            is_near = stride is not None and 0 < stride <= SHORT_STRIDE
+            return count * (tuning.SHUFFLED if has_neighbours else 1) / (2 if is_near else 1)
+
         for statement in body:
             cycles += repeats * _own_cycles(statement)
-            for each, accesses in ((tuning.GATHER, statement.loads), (tuning.SCATTER, statement.stores)):
-                for memlet in accesses:
-                    if memlet.container in private:
-                        size = product(self.declarations[memlet.container].view.shape)
-                        cycles += 0 if likely(tuning.PRIVATE_ELEMENTS, size, facts) else repeats
-                        strided = bool(memlet.indirections) or not memlet.symbols.isdisjoint((lane, *private))
-                    else:
-                        strided = lane_stride(memlet, lane, private) not in (-1, 0, 1)
-                    if strided:  # an element that is read again and again is fetched only once
-                        fixed = not memlet.indirections and symbols_of(memlet.linear).isdisjoint(private)
-                        moving = (n for name, n in loops.items() if not fixed or name in symbols_of(memlet.linear))
-                        cycles += each * width * math.prod(moving)
+            cycles += tuning.GATHER * sum(map(one_by_one, statement.loads))
+            cycles += tuning.SCATTER * sum(map(one_by_one, statement.stores))
+            for name in (m.container for m in statement.loads + statement.stores if m.container in lanes.private):
+                size = product(self.declarations[name].view.shape)
+                cycles += 0 if likely(tuning.PRIVATE_ELEMENTS, size, facts) else repeats
             if isinstance(statement, Map):
                 inner = {name: estimate(extent, facts) for name, extent in statement.axes}
             else:
                 inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
-            uneven = not symbols_of(*statement.indices).isdisjoint((lane, *private)) or _is_search(statement)
+            factor = 1 if symbols_of(*statement.indices).isdisjoint(varying) and not _is_search(statement) else tuning.UNEVEN
+            unrolled = () if statement.has_loops or not isinstance(statement, Map) else inner
             for children, within in facts.scopes(statement):
-                cycles += (tuning.UNEVEN if uneven else 1) * self.in_lanes(
-                    children, lane, width, private, within, {**loops, **inner}
-                )
+                cycles += factor * self.in_lanes(children, lanes, within, {**loops, **inner}, unrolled)
         return cycles
 
 

@@ -3,7 +3,7 @@
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes, per_lane
 from sdfg.codegen.llvm.schedule.context import Context
-from sdfg.codegen.llvm.schedule.staging import stage_gathers
+from sdfg.codegen.llvm.schedule.staging import in_runs, stage_gathers
 from sdfg.codegen.loops import Lanes, scope
 from sdfg.codegen.reductions import pairwise
 from sdfg.codegen.restructure import arrange, memlets, reduced_scalars, unroll
@@ -20,7 +20,7 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
     """The loop for a map with one axis."""
     ((name, extent),) = row.axes
     row = stage_gathers(context, row, facts)
-    body = _inner_loops(context, row.body, facts.within(row))
+    body = _inner_loops(context, row, row.body, facts.within(row))
     stages = widths(context, row, facts, widest)
     streamed = _streamed(context, row, facts) if stages[0] > 1 else None
     return Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, streamed=streamed, source=row.source)
@@ -73,12 +73,14 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
         vectors = min(vectors, 2)
     elif not strides <= {-1, 1, 2}:  # lanes that are fetched one by one make a long body by themselves
         vectors = 1
+    elif 2 in strides:
+        vectors = min(vectors, 2)
     while vectors > 1 and vectors * len(reduced_scalars(row, context.declarations)) > tuning.ACCUMULATORS:
         vectors //= 2
     return vectors if likely(row.axes[0].extent, SHORT + 1, facts) else 1
 
 
-def _inner_loops(context: Context, body: Body, facts: Facts) -> Body:
+def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:
     """Loops that each lane runs by itself: short ones are written out, and long sums go in blocks."""
     result: list[Statement] = []
     for statement in body:
@@ -89,7 +91,10 @@ def _inner_loops(context: Context, body: Body, facts: Facts) -> Body:
                 result += scope(unroll(statement), statement.locals)
                 continue
             statement = pairwise(statement, context.declarations, facts)
-        result.append(facts.descend(statement, lambda inner, within: _inner_loops(context, inner, within)))
+            if runs := in_runs(context, statement, row, facts):
+                result += runs
+                continue
+        result.append(facts.descend(statement, lambda inner, within: _inner_loops(context, row, inner, within)))
     return tuple(result)
 
 

@@ -9,10 +9,12 @@ from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
+from sdfg.codegen.llvm.schedule.periodic import in_long_rows
 from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
 from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
 from sdfg.codegen.llvm.schedule.products.stages import multiply
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
+from sdfg.codegen.llvm.schedule.staging import stage_transposes
 from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
 from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, is_float_sum, until_decided
@@ -56,6 +58,8 @@ class Scheduler(Context):
         nest = arrange(nest, facts, self.in_memory)
         if not nest.axes:
             return self.inside(nest, facts, threads)
+        if joined := in_long_rows(self, nest, facts):
+            return self.body(joined, facts, threads)
         threads = threads and likely(work((nest,), facts), 2 * tuning.GRAIN, facts)
         may_split = threads and not is_split
 
@@ -68,6 +72,8 @@ class Scheduler(Context):
             lane = None
         else:
             lane = Chooser(self.declarations, self.cpu).choose(nest, facts).axis
+            if lane and (staged := stage_transposes(self, nest, lane, facts)):
+                return self.body(staged, facts, threads)
             nest = nest if lane else jam(nest, self.declarations, facts) or nest
         stages = with_inner_loops(self, nest, lane, facts) if may_split else None
         return stages or (on_threads(self, nest, lane, facts) if threads else self.on_one_thread(nest, lane, facts))

@@ -14,20 +14,24 @@ CHUNKS = 64  # into which a reduction is split for the threads
 LEAST_CHUNK = 32  # iterations
 
 # Lanes.
-UNROLL = ((24, 4), (120, 2))  # a body with at most this much arithmetic takes this many vectors at once
+UNROLL = ((120, 4), (400, 2))  # a body with at most this much arithmetic takes this many vectors at once
 ACCUMULATORS = 8  # vectors, over all the reductions of one loop
 MAX_LANES = 128
 UNROLLED_ARITHMETIC = 64  # in all the rows that a transposing loop takes at once
 UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this
+LONGEST_RUN = 8  # neighbours that a longer one takes at once, where the lanes would gather them
 PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
 GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
+SHUFFLED = 0.4  # of those, where the lanes take neighbouring elements together
+SHORT_ROW, JOINED_ROWS, MANY_ROWS = 40, 64, 1024  # rows up to this long are joined by so many, if there are enough
 UNEVEN = 4  # how much dearer a loop is whose length differs between the lanes
 LATENCY = 3  # how much longer an operation on floats takes when the next must wait for it
 MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 
 # Reductions.
 SEARCH_BLOCK = 1024  # elements between two looks at whether `any` or `all` is decided
+LONG_SEARCH, SEARCH_CHUNK = 768, 256  # from this length on, argmax looks only into one chunk of at least that
 JAMMED_ROWS = 4  # of a matrix-vector product
 STRIP_BYTES = 4096  # of the columns that are reduced together
 NARROW_ROW_VECTORS = 8  # rows up to this wide need no strips

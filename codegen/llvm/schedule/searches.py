@@ -1,0 +1,143 @@
+"""The search for the first place of an extreme, as argmin and argmax make it after they have found its value.
+
+map k: top max= x[k]                               map c: tops[c] = max(x in chunk c)
+map k: if x[k] == top: first min= k      =>        top = max(tops);  c = the first with tops[c] == top
+                                                   map k in chunk c: first min= select(x[k] == top, k, none)
+
+So a long row is read only once. A short one skips the chunks, but also does without branches and 64-bit lanes.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.reductions import in_chunks
+from sdfg.codegen.restructure import arrange, reduced_scalars
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, apply, cast, clamp, identity, index_value, read, select
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbol, symbols_of
+from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.rewrite import Substitute
+from sdfg.ir.types import DTYPES, INT64, Scalar, kind
+from sdfg.passes.dead_code import may_raise
+from sdfg.passes.scope import Declarations
+
+POSITION = DTYPES["uint32"]
+
+
+class _Search(NamedTuple):
+    """A map that leaves in `first` the least position where a condition holds."""
+
+    axes: tuple[Axis, ...]
+    is_hit: Expr
+    first: Memlet
+    position: Index
+
+
+def _as_search(statement: Statement) -> _Search | None:
+    match statement:
+        case Map(axes, (IfElse(is_hit, (Tasklet(Memlet(combine="min") as first, IndexValue(index=at)),), ()),)):
+            plain = not (statement.steered or statement.locals or may_raise(statement) or first.view.shape)
+            if plain and first.linear == 0 and first.container not in (m.container for m in is_hit.memlets):
+                return _Search(axes, is_hit, first, at)
+    return None
+
+
+def shorten_searches(graph: Graph, facts: Facts) -> Graph:
+    if not any(map(_as_search, walk(graph.body))):
+        return graph
+    declarations = Declarations(graph)
+
+    def visit(body: Body, facts: Facts) -> Body:
+        done: list[Statement] = []
+        for statement in body:
+            if search := _as_search(statement):
+                found = _in_one_chunk(done, statement, declarations, facts) or _by_selects(search, declarations, facts)
+                done += (replace(new, source=statement.source) for new in found or (statement,))
+            else:
+                done.append(
+                    inside(statement, facts) if statement.has_loops and not statement.has_effects else statement
+                )
+        return tuple(done)
+
+    def inside(statement: Statement, facts: Facts) -> Statement:
+        changed = facts.descend(statement, visit)
+        added = sorted(changed.touches - changed.private - graph.containers.keys())
+        return replace(changed, locals=(*changed.locals, *added)) if added and isinstance(changed, Loop) else changed
+
+    return declarations.finish(visit(graph.body, facts))
+
+
+def _by_selects(search: _Search, declarations: Declarations, facts: Facts) -> Body | None:
+    axes, is_hit, first, position = search
+    nowhere = identity("min", POSITION)
+    if not facts.within(axes).below(position, nowhere.bits):
+        return None
+    near = declarations.add("near", Scalar(POSITION))
+    step = Tasklet(near.at(combine="min"), select(is_hit, cast(index_value(position), POSITION), nowhere))
+    found = select(read(near.at()).eq(nowhere), identity("min", INT64), cast(read(near.at()), INT64))
+    return Tasklet(near.at(), nowhere), Map(axes, (step,)), Tasklet(first, found)
+
+
+def _in_one_chunk(done: list[Statement], statement: Statement, declarations: Declarations, facts: Facts) -> Body | None:
+    """The search of a long row. The reduction among the statements `done` before it is split to serve it."""
+    assert isinstance(statement, Map)
+    search = _as_search(arrange(statement, facts))
+    match search:
+        case _Search((row,), Apply(_, "or", (Apply(_, "eq", (value, Read(memlet=top))), is_nan))):
+            if kind(value.dtype) != "f" or is_nan is not apply("isnan", value):
+                return None
+        case _Search((row,), Apply(_, "eq", (value, Read(memlet=top)))) if kind(value.dtype) != "f":
+            pass
+        case _:
+            return None
+    sources = {memlet.container for memlet in (*value.memlets, top)}
+    at = next((at for at in reversed(range(len(done))) if not done[at].writes.isdisjoint(sources)), None)
+    if at is None or not isinstance(reduction := done[at], Map) or search.position != row.at:
+        return None
+    reduction = arrange(reduction, facts)
+    if (
+        not _finds_extreme(reduction, row, value, top, declarations)
+        or not symbols_of(row.extent).isdisjoint(facts.ranges)
+        or not any(stride_of(memlet.linear, row.name) in (-1, 1) for memlet in value.memlets)
+        or not facts.below(row.extent - tuning.LONG_SEARCH, 2**31)
+    ):
+        return None
+
+    size = ceildiv(row.extent, tuning.CHUNKS * tuning.SEARCH_CHUNK) * tuning.SEARCH_CHUNK
+    by_chunk, over_chunks, _ = in_chunks(reduction, reduction.axes[0], size, declarations)
+    (chunk,), best = over_chunks.axes, declarations.add("chunk", Scalar(INT64))
+    tops = next(each.expressions[0] for each in over_chunks.body if top.container in each.writes)
+    holds_top = search.is_hit.transform(lambda node: tops if node is value else node)
+    choice = _by_selects(_Search((chunk,), holds_top, best.at(combine="min"), chunk.at), declarations, facts)
+
+    start = Let(declarations.names.fresh("start"), clamp(read(best.at()) * index_value(size), 0, row.extent), ())
+    offset = symbol(start.name)
+    is_hit = Substitute({row.name: offset + row.at}).expression(search.is_hit)
+    stretch = Axis(row.name, minimum(size, row.extent - offset))
+    last = _by_selects(_Search((stretch,), is_hit, search.first, offset + row.at), declarations, facts.within(start))
+    if choice is None or last is None:
+        return None
+    done[at : at + 1] = by_chunk, over_chunks
+    return Tasklet(best.at(), index_value(chunk.extent)), *choice, replace(start, body=last)
+
+
+def _finds_extreme(reduction: Map, row: Axis, value: Expr, top: Memlet, declarations: Declarations) -> bool:
+    """Does it take the minimum or maximum of the value over the row into `top`, after its last write to the value?"""
+    if reduction.steered or reduction.indices != (row.extent,):
+        return False
+    term = Substitute({row.name: reduction.axes[0].at}).expression(value)
+    sources = {memlet.container for memlet in value.memlets}
+    steps = [step for step in reduction.body if top.container in step.touches]
+    match steps:
+        case [Tasklet(Memlet(combine="min" | "max") as output, found) as step] if found is term:
+            later = reduction.body[reduction.body.index(step) :]
+            reduced = reduced_scalars(reduction, declarations)
+            return (
+                replace(output, combine=None) == top
+                and output in reduced
+                and sources.isdisjoint(memlet.container for memlet in reduced)
+                and all(each.writes.isdisjoint(sources) for each in later)
+            )
+    return False

@@ -1,0 +1,86 @@
+"""Programs that are large enough, or so shaped, that one of the CPU's special schedules takes them."""
+
+import numpy as np
+import pytest
+
+import sdfg
+
+either_sizes = pytest.mark.parametrize("dynamic", [False, True])
+
+
+def sample(shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).integers(-50, 50, shape).astype(dtype)
+
+
+@either_sizes
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.int64])
+def test_the_first_extreme_is_found_in_any_chunk(dtype, dynamic):
+    search = sdfg.jit(lambda x: (x.argmax(), (-x).argmin(axis=1), x.argmax(axis=0)), dynamic=dynamic)
+    for places in ([0], [255, 256], [256, 900], [2999], [1500, 2999], []):
+        for peak in (100, np.nan) if np.dtype(dtype).kind == "f" else (100,):
+            x = sample((40, 3000), dtype)
+            x[7:, places] = peak
+            for found, expected in zip(search(x), (x.argmax(), (-x).argmin(axis=1), x.argmax(axis=0)), strict=True):
+                np.testing.assert_array_equal(found, expected)
+
+
+def test_a_nan_comes_before_an_earlier_infinity():
+    x = np.full((3, 5000), -np.inf)
+    x[0, [10, 4000]] = np.inf, np.nan
+    x[1, 4999] = -1e300
+    assert sdfg.jit(lambda x: x.argmax(axis=1))(x).tolist() == [4000, 4999, 0]
+
+
+def test_a_search_reads_its_row_as_it_is_after_a_write():
+    def search(x):
+        top = x.max()
+        x[3000] = top
+        x[100] = top
+        return x.argmax(), top
+
+    x = sample(5000)
+    x[4000] = 99
+    assert sdfg.jit(search)(x) == (100, 99)
+
+
+@either_sizes
+@pytest.mark.parametrize(("shape", "other"), [((5001, 3), (3,)), ((1100, 37), (37,)), ((2049, 3, 5), (3, 1))])
+def test_short_rows_with_a_broadcast_operand(shape, other, dynamic):
+    def shift(x, b):
+        x += b
+        return x * b, (x - b).sum()
+
+    x, b = sample(shape, np.int32), sample(other, np.int32, 1)
+    for found, expected in zip(sdfg.jit(shift, dynamic=dynamic)(x.copy(), b), shift(x, b), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@either_sizes
+@pytest.mark.parametrize("length", [3, 17, 21, 50])
+def test_operands_that_are_strided_across_the_lanes(length, dynamic):
+    def distances(a, b):
+        return abs(a[:, None] - b).sum(axis=-1), a[:, :1] * b[:, 1], a.max(axis=1)
+
+    a, b = sample((70, length)), sample((101, length), seed=1)
+    for found, expected in zip(sdfg.jit(distances, dynamic=dynamic)(a, b), distances(a, b), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_integer_division_through_floats_is_exact(dtype):
+    limits = np.iinfo(dtype)
+    near = {
+        sign * 2**power + step
+        for power in (0, 3, 7, 15, 24, 31, 50, 51, 52, 53, 63)
+        for sign in (-1, 1)
+        for step in (-1, 0, 1)
+    }
+    values = np.array(sorted(value for value in near | {limits.max} if limits.min <= value <= limits.max), dtype)
+    a, b = np.repeat(values, len(values) * 16), np.tile(np.repeat(values, 16), len(values))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(sdfg.jit(np.divmod)(a, b), np.divmod(a, b))
+
+
+def test_floats_become_int64_on_both_sides_of_the_quick_range():
+    x = np.repeat([0.9, -0.9, -2.5, 2.0**51 - 0.5, 2.0**51, -(2.0**51) - 1, 2.0**62, -(2.0**63)], 16)
+    np.testing.assert_array_equal(sdfg.jit(lambda x: x.astype(np.int64))(x), x.astype(np.int64))
