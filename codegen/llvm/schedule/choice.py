@@ -145,7 +145,9 @@ class Chooser:
                 inner = {name: estimate(extent, facts) for name, extent in statement.axes}
             else:
                 inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
-            factor = 1 if symbols_of(*statement.indices).isdisjoint(varying) and not _is_search(statement) else tuning.UNEVEN
+            factor = (
+                1 if symbols_of(*statement.indices).isdisjoint(varying) and not _is_search(statement) else tuning.UNEVEN
+            )
             unrolled = () if statement.has_loops or not isinstance(statement, Map) else inner
             for children, within in facts.scopes(statement):
                 cycles += factor * self.in_lanes(children, lanes, within, {**loops, **inner}, unrolled)
