@@ -53,8 +53,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return pkgutil.resolve_name, ("sdfg.frontend.dispatch:active_builder",)
         if isinstance(value, CodeType):  # cloudpickle would drop the name of its file
             self.sources[value.co_filename] = "".join(linecache.getlines(value.co_filename))
-            return marshal.loads, (marshal.dumps(value, _STEADY_MARSHAL),)
+            bare = value.replace(co_consts=(None,) * len(value.co_consts))  # that version cannot hold a slice
+            return _code, (marshal.dumps(bare, _STEADY_MARSHAL), value.co_consts)
         return super().reducer_override(value)
+
+
+def _code(bare: bytes, constants: tuple[Any, ...]) -> Any:
+    return marshal.loads(bare).replace(co_consts=constants)
 
 
 def _rebuilt(cls: type[Jitted], function: Callable[..., Any], target: str | None, dynamic: bool) -> Jitted:

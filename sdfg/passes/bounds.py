@@ -72,6 +72,21 @@ class _Checker(Rewriter):
 
     def memlet(self, memlet: Memlet) -> Memlet:
         container = self.graph.containers[memlet.container]
+        inside = self._inside(memlet, container)
+        if container.view.shape or not inside.indirections:
+            return inside
+        # A scalar may come to live in a register, where nothing can be looked up.
+        for at, size in zip(inside.index or (), inside.view.shape, strict=True):
+            if isinstance(at, Expr):
+                self._check(at, -size, size, container)
+        return container.at(combine=memlet.combine)
+
+    def _check(self, at: Expr, start: Index, stop: Index, container: Container) -> None:
+        within = (at >= index_value(start)) & (at < index_value(stop))
+        message = f"an index into {container.name!r} is out of bounds"
+        self.checks.append(Check(within, "IndexError", message, source=self.source))
+
+    def _inside(self, memlet: Memlet, container: Container) -> Memlet:
         if memlet.index is None:  # a node that the target keeps, which `expand` has given whole containers
             return memlet
         index = zip(memlet.index or (), memlet.view.shape, strict=True)
@@ -118,10 +133,7 @@ class _Checker(Rewriter):
         position = index_value(memlet.view.offset - first)
         for at, size, stride in zip(index, memlet.view.shape, memlet.view.strides, strict=True):
             if isinstance(at, Expr):
-                message = f"an index into {container.name!r} is out of bounds"
-                self.checks.append(
-                    Check((at >= 0) & (at < index_value(size)), "IndexError", message, source=self.source)
-                )
+                self._check(at, 0, size, container)
                 position += at * index_value(stride)
             else:
                 position += index_value(at * stride)

@@ -56,6 +56,8 @@ def _ending(load, path, random):
         graph = load(path)
     except sdfg.Error:
         return "refused when loaded"
+    except MemoryError:
+        return "out of memory when loaded"
     arguments = _arguments(graph, random)
     try:
         program = sdfg.compile(graph, optimize=random.random() < 0.8)

@@ -1,6 +1,7 @@
 """Programs on which a pass that looked less closely would change the result."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from graph_shorthand import assign, traced
 from jit_checks import agrees, floats
 
 import sdfg
+from sdfg.ir.expr import constant
 from sdfg.ir.index import name_of
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.types import View
 from sdfg.passes.pipeline import FUSION, PLAIN, run_passes
 from sdfg.validation import validate
 
@@ -195,6 +198,17 @@ def test_a_size_that_overflows_cannot_pass_for_a_small_one(size):
     assign(builder, ("y",), lambda v: v, ("t", 2**40, 0))
     with pytest.raises(OverflowError, match="too large for 64 bits"):
         sdfg.compile(builder.finish(), optimize=False)(np.ones(4))
+
+
+def test_a_view_past_a_scalar_is_checked():
+    builder = sdfg.Builder("f")
+    past = replace(builder.add_container("y", sdfg.Scalar("float64"), "result").at(combine="max"), view=View(offset=3))
+    with builder.let(n=builder.input("k", "int64")) as n, builder.map(i=n):
+        builder.emit(sdfg.Tasklet(past, constant(1, past.dtype)))
+    program = sdfg.compile(builder.finish())
+    assert program(np.int64(0)) == -np.inf
+    with pytest.raises(IndexError, match="'y'"):
+        program(np.int64(9))
 
 
 @pytest.mark.parametrize("use", [lambda y: y[:2], lambda y: np.repeat(y[:2], 2), lambda y: y[0] * 0])
