@@ -285,6 +285,15 @@ def stride_of(index: Index, name: str) -> Index | None:
     return None if name in symbols_of(scale, rest) else scale
 
 
+def common_factor(index: Index) -> int:
+    """A number that divides every value of `index`. Zero stands for all numbers."""
+
+    def factor(atom: Atom) -> int:
+        return math.gcd(*map(common_factor, atom.operands)) if atom.function in ("min", "max", "mod") else 1
+
+    return math.gcd(*(coefficient * math.prod(map(factor, monomial)) for monomial, coefficient in terms_of(index)))
+
+
 @remembered
 def long_division(dividend: Index, divisor: Index) -> tuple[Index, Index]:
     """(q, r) with dividend = q * divisor + r as polynomials, where q takes all it can. The divisor is not zero."""

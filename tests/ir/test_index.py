@@ -1,5 +1,6 @@
 """The index algebra and the proofs about it, against Python's integers."""
 
+import math
 import operator
 import pickle
 import random
@@ -49,6 +50,7 @@ def test_the_algebra_computes_what_integers_do():
         assert substitute(index, values) == compute(values), (index, values)
         assert substitute(substitute(index, {"i": values["i"]}), values) == compute(values), (index, values)
         assert pickle.loads(pickle.dumps(index)) == index
+        assert math.gcd(compute(values), algebra.common_factor(index)) == algebra.common_factor(index), index
 
 
 def test_strides_and_long_division_are_exact():

@@ -11,7 +11,7 @@ from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes
 from sdfg.ir.expr import Constant, Expr, IndexValue, Memlet, Read, neutral
-from sdfg.ir.index import Index
+from sdfg.ir.index import Index, common_factor
 from sdfg.ir.nodes import Check, Tasklet, walk
 from sdfg.ir.types import INT32, INT64
 
@@ -65,6 +65,7 @@ class LaneLoop:
     def _stages(self, start: Value, stop: Value) -> None:
         loop, function, writer, last = self.loop, self.function, self.writer, self.loop.widths[-1]
         left: Index | None = loop.stop - loop.start
+        unit = 1 if loop.streamed else common_factor(loop.stop - loop.start)
         if loop.streamed:
             aligned = emit_apply(writer, "min", INT64, (self._first_aligned(start), stop))
             self._stage(start, aligned, last, masked=last > 1)
@@ -73,13 +74,13 @@ class LaneLoop:
             if isinstance(left, int) and left < width:
                 continue
             # One loop, masked throughout, takes what is left after wide vectors: that is half the code.
-            if width == last > 1 and width != loop.widths[0] and (not isinstance(left, int) or left % width):
+            if width == last > 1 and width != loop.widths[0] and unit % width:
                 break
             end = function.operate(
                 "add", start, function.operate("and", function.operate("sub", stop, start), integer(-width))
             )
             self._stage(start, end, width, streamed=loop.streamed if width == loop.widths[0] else None)
-            start, left = end, left % width if isinstance(left, int) else None
+            start, left = end, left % width if isinstance(left, int) else None if unit % width else 0
         if last > 1 and left != 0:
             self._stage(start, stop, last, masked=True)
 

@@ -45,7 +45,9 @@ def strip_width(context: Context, nest: Map) -> int:
 def in_strips(context: Context, row: Map, facts: Facts) -> Body:
     """The loops for a map with one axis."""
     (lane,), width = row.axes, strip_width(context, row)
-    strips, strip = tile(row, lane, width, context.declarations)
+    longest = facts.highest(lane.extent)
+    is_one_strip = isinstance(longest, int) and longest <= width  # as the tiles of threads are
+    strips, strip = tile(row, lane, lane.extent if is_one_strip else width, context.declarations)
     within = facts.within((strips,))
     long: list[Statement] = []
     strip = replace(strip, body=_in_levels(context, strip.body, within.within(strip), long))

@@ -76,6 +76,7 @@ class Liveness:
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.If, Names] = {}
         self.loops: dict[ast.For | ast.While, LoopLiveness] = {}
+        self._is_final = True  # no loop around is still looking for what is live at its head
         # Each loop around a statement asks about it again.
         self._used, self._assigned = functools.cache(used), functools.cache(self._assigned_by)
         # A closure may be called anywhere, and a handler may be reached from anywhere.
@@ -119,12 +120,15 @@ class Liveness:
 
     def _loop(self, node: ast.For | ast.While, after: Names, outer: LoopLiveness) -> Names:
         done = self._block(node.orelse, after, outer)
+        is_final, self._is_final = self._is_final, False
         first = self._block(node.body, _NONE, LoopLiveness(_NONE, done, after))
+        self._is_final = is_final
         if isinstance(node, ast.For):
             head = done | first - self.assigned([node.target]) | self._used(node.target)
         else:
             is_endless = isinstance(node.test, ast.Constant) and node.test.value
             head = first | self._used(node.test) | (_NONE if is_endless else done)
         self.loops[node] = LoopLiveness(head, done, after)
-        self._block(node.body, head, self.loops[node])
+        if is_final:  # or each loop of a nest would double the work
+            self._block(node.body, head, self.loops[node])
         return head | self._used(node.iter) if isinstance(node, ast.For) else head
