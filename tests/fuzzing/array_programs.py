@@ -182,6 +182,8 @@ class Writer:
             inherited = not self.rounded.isdisjoint(used)
             if inherited and not table.takes_rounded:
                 raise ValueError("this would magnify a rounding error")
+            if table.selects and not self.shape(x):
+                raise ValueError("a single bool is no mask")
             if any("complex" in self.dtype(each) for each in used) and REAL_ONLY.search(line):
                 raise ValueError("complex numbers lack this")
             value = self.run(line if table.writes else f"{name} = {line}", used, x if table.writes else name)

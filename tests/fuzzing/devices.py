@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 from unittest import mock
+
+import numpy as np
 
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.targets import TARGETS
@@ -29,15 +32,26 @@ SMALL_TUNING = {
 
 
 @contextlib.contextmanager
-def on_opencl(small=False):
+def on_opencl(small=False, soiled=False):
+    """If `soiled`, new buffers hold garbage, so that memory which was never written does not pass for zeros."""
     from sdfg.codegen.opencl.runtime.device import current_device
 
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.dict(TARGETS, cpu=TARGETS["opencl"]))
         calls.jitted.cache_clear()  # operators keep their programs
         patches.callback(calls.jitted.cache_clear)
+        device = current_device()
+        if soiled:
+            patches.enter_context(mock.patch.object(device, "allocate", functools.partial(_soiled, device)))
         if small:
-            device = current_device()
             patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
             patches.enter_context(mock.patch.object(device, "gpu", dataclasses.replace(device.gpu, units=4)))
         yield
+
+
+def _soiled(device, size):
+    import pyopencl
+
+    buffer = type(device).allocate(device, size)
+    pyopencl.enqueue_fill_buffer(device.queue, buffer, np.uint8(0x55), 0, size or 1)
+    return buffer

@@ -116,7 +116,7 @@ class Trial:
         on_device = way.machine == "opencl"
         with contextlib.ExitStack() as patches:
             patches.enter_context(machine("host" if on_device else way.machine, self.small, self.whim, self.fenced))
-            patches.enter_context(on_opencl(self.small) if on_device else contextlib.nullcontext())
+            patches.enter_context(on_opencl(self.small, soiled=True) if on_device else contextlib.nullcontext())
             patches.enter_context(_rationed(way.compilations))
             target, form = TARGETS["cpu"], FORMS[way.form]
             patches.enter_context(mock.patch.dict(TARGETS, cpu=lambda graph, _: target(*form(through_json(graph)))))
