@@ -5,6 +5,7 @@ In a scheduled body a `Map` is a nest of plain loops, and one without axes is on
 
 from dataclasses import dataclass, field
 
+from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Body, For, Let, Map, Statement
 from sdfg.ir.types import Shape
@@ -67,6 +68,23 @@ class Prefetch(Statement):
     @property
     def indices(self) -> Shape:
         return (self.offset,)
+
+
+@dataclass(frozen=True)
+class Call(Statement):
+    """Runs a native routine. A memlet is passed as an address, from which on the routine may read and write."""
+
+    routine: str
+    arguments: tuple[Memlet | Expr, ...]
+    result: Memlet | None = None
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return tuple(read(each) if isinstance(each, Memlet) else each for each in self.arguments)
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return tuple(each for each in (*self.arguments, self.result) if isinstance(each, Memlet))
 
 
 def scope(body: Body, locals: tuple[str, ...]) -> Body:

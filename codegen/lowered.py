@@ -46,4 +46,5 @@ class Lowered:
     work: Index | None  # rough cycles on one core; None if that depends on data
     kernels: tuple[KernelReport, ...]
     packed: tuple[tuple[Any, ...], ...] = ()  # those of `containers` that the caller packs: a name, and `Panels`
+    routines: tuple[str, ...] = ()  # the names of those that `source` calls
     host: str = ""  # on OpenCL, in place of `run`: the Python function that launches the kernels of `source`

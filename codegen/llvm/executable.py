@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sdfg.codegen.call import Call, address_of
+from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.engine import Library
 from sdfg.codegen.llvm.panels import Panels
+from sdfg.codegen.llvm.runtime import routines
 from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.codegen.lowered import FIRST_ERROR, FRAME_HEADER, OUT_OF_MEMORY
@@ -20,11 +22,13 @@ from sdfg.ir.types import Scalar
 class Executable:
     """`words` are the launch (see `runtime/launch.py`) in terms of a call's symbols."""
 
-    def __init__(self, graph: Graph, variant: Variant, profile: bool) -> None:
+    def __init__(self, graph: Graph, variant: Variant, cpu: Cpu, profile: bool) -> None:
         lowered = variant.lowered
         self.guards = variant.guards
         self._graph = graph  # owns the constants and dtypes whose addresses are in `words`
         self._kernels = lowered.kernels
+        for name in lowered.routines:
+            routines.link(name, cpu)
         self._library = Library(variant.code)
         errors: list[tuple[type[BaseException], str]] = [(KeyboardInterrupt, "")] * FIRST_ERROR
         errors[OUT_OF_MEMORY] = (MemoryError, f"there is not enough memory for the arrays that {graph.name} needs")

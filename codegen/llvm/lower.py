@@ -2,6 +2,7 @@
 
 import time
 
+from sdfg.codegen.expansion import plain_passes
 from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.emit.function import Module
@@ -13,6 +14,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.llvm.schedule.searches import shorten_searches
+from sdfg.codegen.loops import Call
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import find_repeats
@@ -21,12 +23,13 @@ from sdfg.ir.cost import likely, work
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Block, Body, While, walk
 from sdfg.ir.sizes import Sizes
-from sdfg.passes.pipeline import FUSION, PLAIN, debug, graph_facts, run_passes
+from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
 from sdfg.passes.scope import Declarations
 
 
 def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False) -> Lowered:
-    graph = run_passes(graph, (*PLAIN, specialize, *FUSION, shorten_searches) if optimize else PLAIN, sizes)
+    plain = plain_passes("cpu", optimize)
+    graph = run_passes(graph, (*plain, specialize, *FUSION, shorten_searches) if optimize else plain, sizes)
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
     started = time.perf_counter()
@@ -60,5 +63,6 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
         kernels=report_kernels(graph, kernels, facts),
+        routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sdfg.codegen.call import Call
+from sdfg.codegen.expansion import expansion
 from sdfg.codegen.layout import Placement
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import current_cpu
@@ -46,7 +47,8 @@ class CpuProgram(Program, Forwarder):
             options=(self.cpu, self.optimize, profile),
             lower=functools.partial(self._lower, profile=profile),
             assemble=functools.partial(engine.object_code, cpu=self.cpu),
-            load=functools.partial(Executable, profile=profile),
+            load=functools.partial(Executable, cpu=self.cpu, profile=profile),
+            expand=expansion("cpu", self.optimize),
         )
 
     def _call_slowly(self, /, *arguments: Any, **named: Any) -> Any:

@@ -29,7 +29,7 @@ from sdfg.frontend.numpy.primitives import as_tensor, empty, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import index_value
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import maximum, product
+from sdfg.ir.index import maximum, minimum, product
 from sdfg.ir.nodes import Check
 from sdfg.ir.threads import Discard
 from sdfg.ir.types import Array, Scalar, Shape, View
@@ -67,7 +67,7 @@ def _scalar(array: NDArray[Any]) -> Any:
 def _cut(buffer: NDArray[Any], shape: tuple[int, ...]) -> Any:
     """The start of a buffer that was made for the longest result. A short one must not keep all of that alive."""
     result = buffer[: math.prod(shape)].reshape(shape)
-    return result.copy() if isinstance(result, np.ndarray) and 2 * result.size < buffer.size else result
+    return result.copy() if isinstance(result, np.ndarray) and 4 * result.size < buffer.size else result
 
 
 def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
@@ -165,6 +165,8 @@ class Results:
         can_return = container.role == "transient" and self._is_known(container.view)
         if can_return and not (is_alone and self._is_known(view)) and not self.tracer.call.standalone:
             base = self._result(replace(container, type=Array(tensor.dtype, *_layout(container.view))))
+            if is_alone and container.view.strides == (1,) and view == View.dense(view.shape):
+                return self._start_of(base, view.shape)
             return base if view == container.view else self._view(base, tensor)
         if not all(map(self.tracer.sizes.knows, view.shape)):
             return self._sized_by_data(tensor)
@@ -187,10 +189,14 @@ class Results:
             )
             self.builder.emit(Check(index_value(size) <= index_value(capacity), "ValueError", message))
         buffer = self.builder.temporary(Array(tensor.dtype, (facts.simplify(capacity),)), "result")
-        Tensor(self.builder, buffer, View.dense(shape)).assign(tensor)
+        if len(shape) == 1:  # the same length after the check, in a form that shows the copy to be in bounds
+            tensor = tensor.viewed(replace(tensor.view, shape=(minimum(size, capacity),)))
+        Tensor(self.builder, buffer, View.dense(tensor.view.shape)).assign(tensor)
         self._partial.append(Discard(buffer.name))
-        result = self._result(buffer)
-        return Built(_cut, (result, self._recipe(tuple(integer(self.builder, extent) for extent in shape))))
+        return self._start_of(self._result(buffer), shape)
+
+    def _start_of(self, buffer: Result, shape: Shape) -> Recipe:
+        return Built(_cut, (buffer, self._recipe(tuple(integer(self.builder, extent) for extent in shape))))
 
     def _is_known(self, view: View) -> bool:
         return self.tracer.values.keys() >= view.symbols

@@ -7,6 +7,8 @@ from sdfg.library.kernel import Kernel
 from sdfg.library.operator import Implementation, Operator, check_node
 from sdfg.library.reductions import Contract, Matmul, Reduce, Scan
 from sdfg.library.registry import create, node, register
+from sdfg.library.repeating import Offsets, Repeat
+from sdfg.library.searching import Search
 from sdfg.library.sorting import Sort
 
 __all__ = [
@@ -18,10 +20,13 @@ __all__ = [
     "Iota",
     "Kernel",
     "Matmul",
+    "Offsets",
     "Operator",
     "Reduce",
+    "Repeat",
     "Scan",
     "Scatter",
+    "Search",
     "Sort",
     "check_node",
     "create",

@@ -51,6 +51,12 @@ class Buffer:
     def viewed(self, view: View) -> Buffer:
         return Buffer(self.emit, replace(self.memlet, view=view))
 
+    def part(self, start: Index, length: Index) -> Buffer:
+        """A stretch of a buffer with one axis. A scalar stays as it is, since it broadcasts."""
+        if not self.shape:
+            return self
+        return self.viewed(View((length,), self.strides, self.memlet.view.offset + start * self.strides[0]))
+
     def at(self, index: Any, combine: str | None = None) -> Memlet:
         index = index if isinstance(index, tuple) else (index,)
         if len(index) < len(self.shape):
@@ -169,10 +175,13 @@ class Emitter:
         self.add(statement)
 
     @contextmanager
-    def map(self, *extents: Any) -> Iterator[tuple[Poly, ...]]:
-        """Iterations that are independent, but for `combine`. With no extents the body runs once, as it stands."""
+    def map(self, *extents: Any, independent: bool = False) -> Iterator[tuple[Poly, ...]]:
+        """Iterations that are independent, but for `combine`. With no extents the body runs once, as it stands.
+
+        They run in order unless the compiler can prove that, or `independent` promises it.
+        """
         axes = tuple(map(Axis, self._loop_names(len(extents)), to_shape(extents)))
-        with self._inside(Map(axes, ())) if axes else nullcontext():
+        with self._inside(Map(axes, (), independent=independent)) if axes else nullcontext():
             yield tuple(axis.at for axis in axes)
 
     @contextmanager

@@ -65,7 +65,9 @@ class Gather(Primitive):
     def positions(self, indices: list[Buffer], at: Shape) -> list[Expr]:
         positions = []
         for index, bound in zip(indices, self.bounds, strict=True):
-            position = expr.cast(index[at], INT64)
+            # Leaving out the axes along which an index repeats shows the schedule that whole rows move.
+            strides = (0,) * (len(at) - len(index.strides)) + index.strides
+            position = expr.cast(index[tuple(0 if s == 0 else i for i, s in zip(at, strides, strict=True))], INT64)
             if kind(index.dtype) == "i":
                 position = expr.select(position < 0, position + expr.index_value(bound), position)
             positions.append(position)

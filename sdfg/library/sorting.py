@@ -1,8 +1,8 @@
 """A stable sort along one axis.
 
-Each element becomes an integer key that orders as it does. A short row ranks each key by counting the smaller ones,
-which is all vector work, and a long one takes a radix pass for each byte. The values are then fetched by their places.
-Many rows whose places nobody wants go through a sorting network instead.
+Targets schedule this node whole. Its expansion is for graphs that are expanded beforehand: each element becomes an
+integer key that orders as it does, a short row ranks each key by counting the smaller ones, and a long one takes a
+radix pass for each byte. The values are then fetched by their places.
 """
 
 from collections.abc import Mapping
@@ -12,9 +12,8 @@ import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index, maximum, product
+from sdfg.ir.index import Index, maximum
 from sdfg.ir.types import INT32, INT64, DType, Shape, kind
-from sdfg.library import network
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.primitive import Primitive, expect_same, inserted, normal_axis, without
 from sdfg.library.registry import built_in
@@ -23,17 +22,18 @@ DIGIT_BITS = 8
 
 # Up to this length, comparing all pairs beats the radix passes. Measured on float32 with AVX2.
 RANKED_LENGTH = 512
-NETWORK_ROWS = 8  # at least, to fill the lanes
 
 
 @built_in
 class Sort(Primitive):
     """Y0 gets the sorted values and Y1 (int64) their places in X; either may be left out. NaN is the greatest.
 
-    With `count`, they hold only that many from the start of the order, which is much less work.
+    With `count`, they hold only that many from the start of the order, which is much less work. So it is with K, a
+    list of int64 ranks: only at those must the order be right, with nothing greater before and nothing less after.
     """
 
     name = "Sort"
+    inputs = ("X", "K?")
     outputs = ("Y0?", "Y1?")
 
     shape: Shape
@@ -49,55 +49,30 @@ class Sort(Primitive):
             return self.shape
         return (*self.shape[: self.axis], self.count, *self.shape[self.axis + 1 :])
 
+    def fits(self, connector: str, shape: Shape) -> bool:
+        return len(shape) == 1 if connector == "K" else super().fits(connector, shape)
+
     def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
         return dtype, INT64
 
     def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
-        for connector, dtype in (("Y0", memlets["X"].dtype), ("Y1", INT64)):
+        for connector, dtype in (("Y0", memlets["X"].dtype), ("Y1", INT64), ("K", INT64)):
             if connector in memlets:
                 expect_same(memlets, connector, dtype)
 
-    def reference(self, x: Any) -> Any:
+    def reference(self, x: Any, wanted: Any = None) -> Any:
         ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
         order = np.argsort(-ranks if self.descending else ranks, self.axis, kind="stable")
         order = order[(slice(None),) * self.axis + (slice(self.count),)]
         return np.take_along_axis(x, order, self.axis), order
 
-    def expand(self, emit: Emitter, x: Buffer, values: Buffer | None, indices: Buffer | None) -> None:
+    def expand(
+        self, emit: Emitter, x: Buffer, wanted: Buffer | None, values: Buffer | None, indices: Buffer | None
+    ) -> None:
         length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
         emit.require(length - count, f"cannot take {count} elements from an axis of {length}")
-        if values is None or indices is not None or self.count is not None or self.descending:
-            self._by_places(emit, x, values, indices)
-            return
-        rows = emit.value(product(without(self.shape, self.axis)))
-        with emit.if_((emit.value(length) <= network.LONGEST) & (rows >= NETWORK_ROWS)):
-            self._by_network(emit, x, values)
-        with emit.else_():
-            self._by_places(emit, x, values, None)
-
-    def _by_network(self, emit: Emitter, x: Buffer, values: Buffer) -> None:
-        length = self.shape[self.axis]
         with emit.map(*without(self.shape, self.axis)) as others:
-
-            def original(at: Index) -> Expr:
-                return x[inserted(others, self.axis, at)]
-
-            def store(at: Index | Expr, value: Expr) -> None:
-                values[inserted(others, self.axis, at)] = value
-
-            keys = emit.transient(_signed(x.dtype), length, "keys")
-            with emit.map(length) as (at,):
-                keys[at] = sort_key(original(at))
-            network.sort_keys(emit, keys, length)
-            with emit.map(length) as (at,):
-                store(at, _from_key(keys[at], x.dtype))
-            if kind(x.dtype) == "f":
-                network.restore_zeros(emit, length, original, store)
-
-    def _by_places(self, emit: Emitter, x: Buffer, values: Buffer | None, indices: Buffer | None) -> None:
-        length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
-        with emit.map(*without(self.shape, self.axis)) as others:
-            row = _Row(emit, _signed(x.dtype), length)
+            row = _Row(emit, signed(x.dtype), length)
             with emit.map(length) as (at,):
                 key = sort_key(x[inserted(others, self.axis, at)])
                 row.keys[0, at] = ~key if self.descending else key
@@ -113,13 +88,13 @@ class Sort(Primitive):
                     indices[target] = place
 
 
-def _signed(dtype: DType) -> DType:
+def signed(dtype: DType) -> DType:
     return np.dtype(f"i{dtype.itemsize}")
 
 
 def sort_key(value: Expr) -> Expr:
     """A signed integer of the same order. Both zeros have one key, and so have all NaNs."""
-    dtype = _signed(value.dtype)
+    dtype = signed(value.dtype)
     limits = np.iinfo(dtype)
     if kind(value.dtype) != "f":
         return expr.cast(value, dtype) ^ limits.min if kind(value.dtype) == "u" else expr.cast(value, dtype)
@@ -127,13 +102,6 @@ def sort_key(value: Expr) -> Expr:
     magnitude = bits & limits.max
     is_nan = magnitude > expr.constant(np.inf, value.dtype).bits
     return expr.select(is_nan, limits.max, expr.select(bits < 0, -magnitude, magnitude))
-
-
-def _from_key(key: Expr, dtype: DType) -> Expr:
-    sign = np.iinfo(key.dtype).min
-    if kind(dtype) != "f":
-        return expr.cast(key ^ sign if kind(dtype) == "u" else key, dtype)
-    return expr.bitcast(expr.select(key < 0, -key | sign, key), dtype)
 
 
 class _Row:

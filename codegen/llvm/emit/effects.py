@@ -1,12 +1,15 @@
-"""The atomics and prints of work-item kernels, which always run one work-item at a time."""
+"""Atomics, prints and calls of routines, which never run in vector lanes."""
 
 import hashlib
 
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
+from sdfg.codegen.llvm.writer import Value
+from sdfg.codegen.loops import Call
 from sdfg.codegen.printing import printf_call
+from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.threads import Atomic, Print
-from sdfg.ir.types import FLOAT64, kind
+from sdfg.ir.types import FLOAT64, INT64, kind
 
 # LLVM's names, where they differ from the IR's: by the function and the kind of dtype.
 _OPERATIONS = {
@@ -29,6 +32,19 @@ def emit_atomic(tasklets: Tasklets, atomic: Atomic) -> None:
         text = f"atomicrmw {operation} ptr {pointer}, {values[0]} monotonic"
     old = writer.value(text, target.dtype, 1)
     memory.store(function, atomic.old, memory.address(function, atomic.old, (), None), old)
+
+
+def emit_call(tasklets: Tasklets, call: Call) -> None:
+    function, writer = tasklets.function, tasklets.writer
+
+    def word(argument: Memlet | Expr) -> Value:
+        if isinstance(argument, Expr):
+            return tasklets.evaluate((argument,), call.source)[0]
+        return writer.value(f"ptrtoint ptr {memory.address(function, argument, (), None).pointer} to i64", INT64, 1)
+
+    result = Value(writer.call("i64", call.routine, [str(word(argument)) for argument in call.arguments]), INT64, 1)
+    if call.result is not None:
+        memory.store(function, call.result, memory.address(function, call.result, (), None), result)
 
 
 def emit_print(tasklets: Tasklets, statement: Print) -> None:

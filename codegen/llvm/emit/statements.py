@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
-from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_print
+from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_call, emit_print
 from sdfg.codegen.llvm.emit.function import Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
 from sdfg.codegen.llvm.emit.polling import FUEL, Polling
@@ -15,7 +15,7 @@ from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
 from sdfg.codegen.llvm.writer import Value, llvm_type
-from sdfg.codegen.loops import Lanes, Opaque, Prefetch, Threads
+from sdfg.codegen.loops import Call, Lanes, Opaque, Prefetch, Threads
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
@@ -82,6 +82,8 @@ class Emitter:
                 function.fail_if(self.writer.any(failed), self.module.error(error, message + where))
             case Atomic():
                 emit_atomic(self.tasklets, statement)
+            case Call():
+                emit_call(self.tasklets, statement)
             case Print():
                 emit_print(self.tasklets, statement)
             case Prefetch(container, offset):

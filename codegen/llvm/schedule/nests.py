@@ -6,6 +6,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser
 from sdfg.codegen.llvm.schedule.columns import in_strips, walks_columns
 from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.llvm.schedule.filters import filtered
 from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
@@ -13,17 +14,20 @@ from sdfg.codegen.llvm.schedule.periodic import in_long_rows
 from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
 from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
 from sdfg.codegen.llvm.schedule.products.stages import multiply
+from sdfg.codegen.llvm.schedule.scatters import by_rows
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
+from sdfg.codegen.llvm.schedule.sorts import sort_loops
 from sdfg.codegen.llvm.schedule.staging import stage_transposes
 from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
+from sdfg.codegen.loops import Threads
 from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, is_float_sum, until_decided
 from sdfg.codegen.restructure import arrange
 from sdfg.ir.contraction import as_contraction, contractions
 from sdfg.ir.cost import likely, work
 from sdfg.ir.dependence import reads_ahead
 from sdfg.ir.facts import Facts
-from sdfg.ir.nodes import Axis, Body, For, Map, Statement
+from sdfg.ir.nodes import Axis, Body, For, LibraryNode, Map, Statement, walk
 from sdfg.ir.threads import Grid
 
 
@@ -43,6 +47,12 @@ class Scheduler(Context):
                     if statement.steered
                     else self.nest(statement, facts, threads)
                 )
+            case LibraryNode():
+                return self.body(sort_loops(statement, self.declarations, facts, threads), facts, threads)
+            case Threads():
+                return self.inside(statement, facts, threads=False)
+            case For() if loops := filtered(statement, self.declarations, facts):
+                return self.body(loops, facts, threads)
             case For() if scan := as_scan(self, statement, facts):
                 return (scan,)
             case For(name, _, stop, _, body) if reads_ahead(statement, facts):
@@ -62,6 +72,11 @@ class Scheduler(Context):
             return self.body(joined, facts, threads)
         threads = threads and likely(work((nest,), facts), 2 * tuning.GRAIN, facts)
         may_split = threads and not is_split
+        if any(isinstance(statement, LibraryNode) for statement in walk(nest.body)):  # lanes cannot sort
+            return on_threads(self, nest, None, facts) if threads else self.on_one_thread(nest, None, facts)
+
+        if scatter := by_rows(self, nest, facts, threads):
+            return self.body(scatter, facts)
 
         contraction = as_contraction(nest)
         if contraction and gains_from_tiles(contraction, self.cpu, facts):

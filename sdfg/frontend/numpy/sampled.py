@@ -5,33 +5,28 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.extents import demand, demand_equal
-from sdfg.frontend.numpy.primitives import array, cast, deliver, demand_shape
+from sdfg.frontend.numpy.primitives import array, cast, deliver, demand_shape, emit, result_type
+from sdfg.frontend.numpy.selection import unwritten
 from sdfg.ir.types import FLOAT64, INT64, kind
 
 
 @implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    """A binary search, one bit of the answer at a time. NaN is the greatest value, as it is for a sort."""
-    table: Any = array(a)
-    values: Any = array(v)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    table, values = array(a), array(v)
     demand_equal(table.ndim, 1, f"expected a sorted array of one dimension; got the shape {table.view.shape}")
     if side not in ("left", "right"):
         raise ValueError(at_user_line(f"the side must be 'left' or 'right'; got {side!r}"))
-    count, found = table.shape[0], np.zeros_like(values, INT64)
-    bits = 0
-    while count >= 1 << bits:  # a symbolic length needs a version for each power of two, and not for each value
-        bits += 1
-    for bit in reversed(range(bits)):
-        further = np.minimum(found + (1 << bit), count)
-        probe = table[further - 1]
-        found = np.where(_precedes(probe, values) if side == "left" else ~_precedes(values, probe), further, found)
-    return deliver(found)
-
-
-def _precedes(a: Any, b: Any) -> Any:
-    return (a < b) | (np.isnan(b) & ~np.isnan(a))
+    if sorter is not None:
+        demand_shape(array(sorter), table.view.shape, "the sorter")
+        table = table[sorter]
+    dtype, flat = result_type(table, values), values.reshape(values.size)
+    found = unwritten(table.builder, flat.view.shape[0], INT64)
+    search = library.Search(*table.view.shape, *flat.view.shape, side)
+    emit(search, {"T": cast(table, dtype), "X": cast(flat, dtype)}, {"Y": found})
+    return deliver(found.reshape(values.shape))
 
 
 @implements(np.interp)

@@ -1,42 +1,45 @@
-"""Selecting by a mask. The length of the result is a symbol that is bound from data."""
+"""Selecting by a mask or by counts. The length of the result is a symbol that is bound from data."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from sdfg import library
+from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import at_user_line, implements
-from sdfg.frontend.numpy.primitives import array, cast, empty, from_expression
+from sdfg.frontend.numpy.primitives import array, cast, emit, empty, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
-from sdfg.ir.index import product, symbol
-from sdfg.ir.nodes import For, Tasklet
-from sdfg.ir.types import BOOL, INT64, Shape, View
+from sdfg.ir.index import Index, product
+from sdfg.ir.threads import Discard
+from sdfg.ir.types import BOOL, INT64, DType, View
 
 
-def _at(tensor: Tensor, index: Shape | tuple[expr.Expr]) -> expr.Memlet:
-    return expr.Memlet(tensor.container.name, tensor.dtype, tensor.view, index)
+def repeated(counts: Tensor, source: Tensor | None = None) -> Tensor:
+    """In row-major order, each element as often as its count (bool or int64) says. With no source, each position."""
+    builder, length = counts.builder, product(counts.view.shape)
+    counter, flat = library.Offsets(length), counts.reshape(operand(length))
+    offsets = empty(builder, counter.shape_of("Y"), INT64)
+    emit(counter, {"C": flat}, {"Y": offsets})
+    last, dtype = offsets[-1].expression, INT64 if source is None else source.dtype
+    # A result that is made before its length is known can be handed to the caller as it is.
+    if counts.dtype == BOOL:
+        room = unwritten(builder, length, dtype)
+        total = builder.bind(expr.clamp(last, 0, length))
+    else:
+        total = builder.bind(expr.apply("max", last, 0))
+        room = unwritten(builder, total, dtype)
+    result = room.viewed(View.dense((total,)))
+    elements = {} if source is None else {"X": source.reshape(operand(length))}
+    emit(library.Repeat(length, total), {"C": flat, "S": offsets, **elements}, {"Y": result})
+    return result
 
 
-def compressed(mask: Tensor, sources: Sequence[Tensor | int]) -> list[Tensor]:
-    """In row-major order where the mask holds: the elements of each tensor of its shape, or the index on each axis."""
-    builder, shape = mask.builder, mask.view.shape
-    count = builder.bind(expr.clamp(mask.sum().expression, 0, product(shape)))
-    # Every element is stored, and only the selected ones move the place on. So no branch can mispredict.
-    results = [empty(builder, (count + 1,), INT64 if isinstance(each, int) else each.dtype) for each in sources]
-    for result in results:
-        result.assign(0)
-    place, names = from_expression(builder, expr.constant(0, INT64)), [builder.names.fresh("i") for _ in shape]
-    index = tuple(map(symbol, names))
-    with ExitStack() as loops:
-        for name, size in zip(names, shape, strict=True):
-            loops.enter_context(builder.scope(For(name, 0, size, 1, ())))
-        for result, source in zip(results, sources, strict=True):
-            value = expr.index_value(index[source]) if isinstance(source, int) else expr.read(_at(source, index))
-            builder.emit(Tasklet(_at(result, (place.expression,)), value))
-        builder.emit(Tasklet(place.element, place.expression + expr.cast(expr.read(_at(mask, index)), INT64)))
-    return [result.viewed(View((count,), (1,))) for result in results]
+def unwritten(builder: Builder, length: Index, dtype: DType) -> Tensor:
+    """An array that its writer fills, in a way that the passes cannot follow."""
+    tensor = empty(builder, (length,), dtype)
+    builder.emit(Discard(tensor.container.name))
+    return tensor
 
 
 @implements(np.nonzero, np.ndarray.nonzero)
@@ -44,8 +47,19 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
     mask = cast(array(a), BOOL)
     if not mask.ndim:
         raise ValueError(at_user_line("nonzero needs an array of at least one dimension. Use np.atleast_1d"))
-    return tuple(compressed(mask, range(mask.ndim)))
+    rest: Any = repeated(mask)
+    indices = []
+    for size in reversed(mask.shape[1:]):
+        # Positions are far below 2**52, so this is exact, and vectors cannot divide integers.
+        outer = ((rest + 0.5) / size).astype(INT64)
+        indices.append(rest - outer * size)
+        rest = outer
+    return rest, *reversed(indices)
 
 
-implements(np.flatnonzero)(lambda a: nonzero(array(a).ravel())[0])
+implements(np.flatnonzero)(lambda a: repeated(cast(array(a), BOOL)))
 implements(np.argwhere)(lambda a: np.stack(nonzero(a), axis=1))
+
+
+def compressed(mask: Tensor, sources: list[Tensor]) -> list[Tensor]:
+    return [repeated(mask, source) for source in sources]

@@ -1,0 +1,18 @@
+"""How a target expands library nodes: all but the sorts, which it schedules whole."""
+
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.library.sorting import Sort
+from sdfg.passes.pipeline import PLAIN, Pass, expand_all
+
+
+def expansion(target: str, optimize: bool) -> Pass:
+    def expand_nodes(graph: Graph, facts: Facts) -> Graph:
+        is_steered = any(statement.steered for statement in graph.body)  # it may ask for lanes, which need plain loops
+        return expand_all(graph, facts, target, (Sort,) if optimize and not is_steered else ())
+
+    return expand_nodes
+
+
+def plain_passes(target: str, optimize: bool) -> tuple[Pass, ...]:
+    return tuple(expansion(target, optimize) if step is expand_all else step for step in PLAIN)

@@ -1,0 +1,209 @@
+"""The loops of a Sort. Its elements become integer words, a routine sorts those, and the words become the results.
+
+    short rows         count the smaller keys of each element, which lets the rows be lanes
+    the first few      drop the keys above a bound, and sort the rest
+    many rows          threads share the rows
+    few long rows      a sample sort: threads deal chunks into buckets, and then gather and sort a bucket each
+
+Chunks and buckets depend on sizes alone, so a partition does not depend on the threads either.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.drafting import Draft
+from sdfg.codegen.llvm.schedule.sort_words import Place, PlaceWords, Row, ValueWords, room, sort_words, word_dtype
+from sdfg.ir.cost import likely
+from sdfg.ir.expr import apply, cast, identity, select
+from sdfg.ir.facts import Facts
+from sdfg.ir.index import Index, ceildiv, minimum, product
+from sdfg.ir.nodes import Body, LibraryNode
+from sdfg.ir.types import INT32, INT64, View
+from sdfg.library.emitter import Buffer
+from sdfg.library.primitive import without
+from sdfg.library.sorting import Sort, signed
+from sdfg.passes.scope import Declarations
+
+SORT_COST = 48
+RANKED_LENGTH = 16
+SHARED_LENGTH = 1 << 15  # from which the threads work on one row together
+PLACE_BITS = {1: (24, 31), 2: (16, 31), 4: (10, 31), 8: (None, 31)}  # by the key's bytes: in words of 32 and 64 bits
+FILTERED = 16  # a row is filtered if it is this many times as long as the piles are many
+MOST_RANKS = 32  # with more, the whole row is sorted
+PILES = 32  # at least
+SAMPLES = 16  # for each bucket
+SCATTERING = 40503  # 2**16 over the golden ratio, whose multiples fall into step with no pattern in the data
+
+
+class Dealing(NamedTuple):
+    least_length: int
+    chunk: int
+    buckets: int
+    buckets_to_select: int  # where only a few places are wanted, most buckets need no sorting
+
+
+DEALINGS = (Dealing(1 << 22, 1 << 15, 128, 32), Dealing(1 << 19, 1 << 14, 128, 8), Dealing(0, 1 << 12, 32, 8))
+
+Words = ValueWords | PlaceWords
+
+
+def sort_loops(node: LibraryNode, declarations: Declarations, facts: Facts, threads: bool) -> Body:
+    """They are yet to be scheduled."""
+    draft = Draft(declarations, facts, node.source)
+    _Sorter(draft, node, facts).write(threads)
+    return draft.finish()
+
+
+class _Sorter:
+    def __init__(self, draft: Draft, node: LibraryNode, facts: Facts) -> None:
+        assert isinstance(node.operator, Sort)
+        self.draft, self.facts, self.sort = draft, facts, node.operator
+        buffers = {name: Buffer(draft, memlet) for name, memlet in node.memlets.items()}
+        self.x, self.ranks, self.values, self.indices = buffers["X"], *map(buffers.get, ("K", "Y0", "Y1"))
+        # Passes keep views up to date, and not attributes.
+        self.others, self.length = without(self.x.shape, self.sort.axis), self.x.shape[self.sort.axis]
+        self.kept = node.stores[0].view.shape[self.sort.axis] if node.stores else 0
+        if self.ranks is not None and not facts.nonnegative(MOST_RANKS - self.ranks.shape[0]):
+            self.ranks = None
+        self.has_places = self.indices is not None or self.sort.descending or self.sort.count is not None
+
+    def write(self, threads: bool) -> None:
+        draft, facts, length = self.draft, self.facts, self.length
+        if self.has_places and not facts.nonnegative(2 ** PLACE_BITS[8][1] - length):
+            sort = replace(self.sort, shape=self.x.shape, count=None if self.sort.count is None else self.kept)
+            sort.expand(draft, self.x, self.ranks, self.values, self.indices)
+            return
+        if facts.nonnegative(RANKED_LENGTH - length):
+            with draft.map(*self.others) as others:
+                self._by_ranks(self._row(others))
+            return
+        piles = ceildiv(2 * self.kept + 1, PILES) * PILES
+        is_filtered = (
+            self.sort.count is not None and self.ranks is None and facts.nonnegative(length - FILTERED * piles)
+        )
+        is_long = threads and facts.nonnegative(length - SHARED_LENGTH) and not is_filtered
+        together = is_long and not likely(product(self.others), tuning.FEW_PIECES, facts)
+        with draft.each(*self.others, work=length * SORT_COST if threads and not together else None) as others:
+            row = self._row(others)
+            if is_filtered:
+                self._first_few(row, piles)
+                return
+            words = self._words(row, length, lambda at: at)
+            self._in_buckets(words) if together else self._at_once(words, length)
+            if isinstance(words, ValueWords):
+                words.restore_ties(length)
+
+    def _row(self, others: tuple[Index, ...]) -> Row:
+        return Row(self.sort, self.x, self.values, self.indices, others)
+
+    def _words(self, row: Row, count: Index, place: Place) -> Words:
+        if not self.has_places:
+            return ValueWords(self.draft, row, is_stable=self.ranks is None)
+        narrow, wide = PLACE_BITS[self.x.dtype.itemsize]
+        if narrow and self.facts.nonnegative(2**narrow - self.length):
+            return PlaceWords(self.draft, row, INT32, narrow, count, place)
+        bits = next(bits for bits in (16, 20, 24, wide) if self.facts.nonnegative(2**bits - self.length))
+        return PlaceWords(self.draft, row, INT64, bits if self.x.dtype.itemsize == 8 else wide, count, place)
+
+    def _by_ranks(self, row: Row) -> None:
+        draft, length = self.draft, self.length
+        keys = draft.transient(word_dtype(self.x.dtype), length, "keys")
+        with draft.map(length) as (at,):
+            keys[at] = cast(row.key(at), keys.dtype)
+        with draft.map(length) as (at,):
+            rank = draft.transient(keys.dtype, name="rank")
+            rank[()] = 0
+            with draft.map(length) as (other,):
+                precedes = select(draft.value(other) < draft.value(at), keys[other] <= keys[at], keys[other] < keys[at])
+                rank.combine((), "add", cast(precedes, rank.dtype))
+            with draft.if_(cast(rank[()], INT64) < draft.value(self.kept) if self.kept != length else draft.value(1)):
+                row.put(rank[()], row.element(at), draft.value(at))
+
+    def _sort(self, words: Words, array: Buffer, count: Index, start: Index, kept: Index) -> None:
+        """Sort the words that belong at `start` and on, and give the results of the first of them."""
+        spare = room(self.draft, words.dtype, count, "spare")
+        wanted: tuple[Buffer | Index, ...] = (self.kept, 0, 0)
+        if self.ranks is not None:
+            ranks = self.draft.transient(INT64, MOST_RANKS, "ranks")  # the operand may have a stride
+            self.draft.copy(self.ranks, ranks.viewed(View.dense(self.ranks.shape)))
+            wanted = (0, ranks, self.ranks.shape[0])
+        sort_words(self.draft, array.at(0), spare, count, words.unit, start, *wanted)
+        words.deliver(array, spare, count, start, kept)
+
+    def _at_once(self, words: Words, count: Index) -> None:
+        array = room(self.draft, words.dtype, count, "words")
+        words.fill(array, 0, count)
+        self._sort(words, array, count, 0, self.kept)
+
+    def _first_few(self, row: Row, piles: Index) -> None:
+        """Deal the keys into piles. No wanted key is above the `count` least of the piles' least keys."""
+        draft, dtype = self.draft, signed(self.x.dtype)
+        lows, spare = (room(draft, word_dtype(dtype), piles, name) for name in ("lows", "spare"))
+        with draft.map(piles) as (pile,):
+            least = draft.transient(dtype, name="least")
+            least[()] = identity("min", dtype)
+            with draft.map(self.length // piles) as (card,):
+                least.combine((), "min", row.key(card * piles + pile))
+            lows[pile] = cast(least[()], lows.dtype)
+        sort_words(draft, lows.at(0), spare, piles)
+        bound, found = draft.transient(dtype, name="bound"), draft.transient(INT64, name="found")
+        bound[()], found[()] = cast(lows[self.kept], dtype), 0
+        places = draft.transient(INT64, self.length, "places")
+        with draft.loop(0, self.length) as at, draft.if_(row.key(at) <= bound[()]):
+            places[found[()]] = at
+            found[()] = found[()] + 1
+        with draft.let(found[()]) as count:
+            self._at_once(self._words(row, count, lambda at: places[at]), count)
+
+    def _in_buckets(self, words: Words) -> None:
+        draft, length = self.draft, self.length
+        dealing = next(each for each in DEALINGS if likely(length, each.least_length, self.facts))
+        chunk, buckets = dealing.chunk, dealing.buckets if self.ranks is None else dealing.buckets_to_select
+        chunks, splitters = ceildiv(length, chunk), self._splitters(words, buckets)
+        dealt = draft.transient(words.dtype, length, "dealt")
+        starts = draft.transient(INT64, (chunks, buckets + 1), "starts")
+        with draft.each(chunks, work=chunk * SORT_COST) as (piece,):
+            array, count = draft.transient(words.dtype, chunk, "words"), minimum(chunk, length - piece * chunk)
+            words.fill(array, piece * chunk, count)
+            routine = f"sdfg_deal{8 * words.dtype.itemsize}"
+            draft.call(routine, array, dealt.at(piece * chunk), count, splitters, buckets, starts.at((piece, 0)))
+        with draft.each(buckets, work=tuning.GRAIN) as (bucket,):
+            ends = [draft.transient(INT64, name=name) for name in ("start", "stop")]
+            ends[0][()] = ends[1][()] = 0
+            with draft.loop(0, chunks) as piece:
+                for side, end in enumerate(ends):
+                    end[()] = end[()] + starts[piece, bucket + side]
+            with draft.let(ends[0][()]) as start, draft.let(ends[1][()] - ends[0][()]) as count:
+                array = self._gathered(dealt, chunk, starts, bucket, count)
+                self._sort(
+                    words, array, count, start, count if self.kept == length else minimum(count, self.kept - start)
+                )
+
+    def _splitters(self, words: Words, buckets: int) -> Buffer:
+        draft, count = self.draft, buckets * SAMPLES
+        sample, spare = (room(draft, words.dtype, count, name) for name in ("sample", "spare"))
+        step = self.length // count
+        with draft.loop(1, count + 1) as at:
+            sample[at - 1] = words.word((at - 1) * step + at * SCATTERING % 2**16 * step // 2**16)
+        sort_words(draft, sample.at(0), spare, count)
+        with draft.loop(1, buckets) as bucket:
+            sample[bucket] = sample[bucket * SAMPLES] & -draft.value(words.unit, words.dtype)
+        return sample
+
+    def _gathered(self, dealt: Buffer, chunk: int, starts: Buffer, bucket: Index, count: Index) -> Buffer:
+        draft = self.draft
+        array, filled = room(draft, dealt.dtype, count, "bucket"), draft.transient(INT64, name="filled")
+        filled[()] = 0
+        # Pieces that are backwards go from the last to the first, so that the whole bucket is.
+        is_backwards, last = (apply("popcount", draft.value(bucket)) & 1).eq(1), starts.shape[0] - 1
+        with (
+            draft.loop(0, last + 1) as turn,
+            draft.let(select(is_backwards, draft.value(last - turn), draft.value(turn))) as piece,
+            draft.let(filled[()]) as end,
+        ):
+            size = starts[piece, bucket + 1] - starts[piece, bucket]
+            with draft.let(starts[piece, bucket]) as start:
+                draft.call("memcpy", array.at(end), dealt.at(piece * chunk + start), size * dealt.dtype.itemsize)
+            filled[()] = draft.value(end) + size
+        return array

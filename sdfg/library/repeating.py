@@ -1,0 +1,114 @@
+"""Takes each element as often as its count says. With bools for counts, that selects by a mask.
+
+The length of the result comes from data, so there are two steps: `Offsets` counts, and `Repeat` fills. Both work on
+chunks, which are independent once each knows where its part of the result starts.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sdfg.ir import expr
+from sdfg.ir.expr import Memlet
+from sdfg.ir.index import Index, ceildiv, minimum
+from sdfg.ir.types import BOOL, DTYPES, INT64, DType, Shape
+from sdfg.library.emitter import Buffer, Emitter
+from sdfg.library.operator import expect_dtype
+from sdfg.library.primitive import Primitive, expect_same
+from sdfg.library.reductions import accumulate
+from sdfg.library.registry import built_in
+
+CHUNK = 2048  # so that 16 bits can count its bools
+
+
+class _InChunks(Primitive):
+    length: Index
+
+    @property
+    def chunks(self) -> Index:
+        return ceildiv(self.length, CHUNK)
+
+    def span(self, chunk: Index) -> tuple[Index, Index]:
+        """Its start and its length."""
+        return chunk * CHUNK, minimum(CHUNK, self.length - chunk * CHUNK)
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        expect_dtype("C", memlets["C"], memlets["C"].dtype in (BOOL, INT64), "bool or int64")
+
+
+@built_in
+class Offsets(_InChunks):
+    """Y holds the sum of the counts C before each chunk, and then that of all."""
+
+    name = "Offsets"
+    inputs = ("C",)
+
+    length: Index
+
+    def shape_of(self, connector: str) -> Shape:
+        return (self.length if connector == "C" else self.chunks + 1,)
+
+    def natural_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        return (INT64,)
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        super().check_dtypes(memlets)
+        expect_same(memlets, "Y", INT64)
+
+    def reference(self, counts: Any) -> Any:
+        sums = np.cumsum(np.append(0, counts))
+        return np.append(sums[:-1:CHUNK], sums[-1])
+
+    def expand(self, emit: Emitter, counts: Buffer, y: Buffer) -> None:
+        sums, total = emit.transient(INT64, self.chunks, "sums"), emit.transient(INT64, name="total")
+        with emit.map(self.chunks) as (chunk,):
+            (start, length), dtype = self.span(chunk), DTYPES["int16"] if counts.dtype == BOOL else INT64
+            part = counts.part(start, length)
+            sums[chunk] = expr.cast(accumulate(emit, "add", dtype, (length,), lambda at: part[at]), INT64)
+        y[0] = total[()] = 0
+        with emit.loop(0, self.chunks) as chunk:
+            total.combine((), "add", sums[chunk])
+            y[chunk + 1] = total[()]
+
+
+@built_in
+class Repeat(_InChunks):
+    """Y holds each element of X, or without X each position, C times. S are C's `Offsets`, which end in `total`."""
+
+    name = "Repeat"
+    inputs = ("C", "S", "X?")
+
+    length: Index
+    total: Index
+
+    def shape_of(self, connector: str) -> Shape:
+        return ({"S": self.chunks + 1, "Y": self.total}.get(connector, self.length),)
+
+    def check_dtypes(self, memlets: Mapping[str, Memlet]) -> None:
+        super().check_dtypes(memlets)
+        expect_same(memlets, "S", INT64)
+        expect_same(memlets, "Y", memlets["X"].dtype if "X" in memlets else INT64)
+
+    def reference(self, counts: Any, offsets: Any, x: Any = None) -> Any:
+        return np.repeat(np.arange(len(counts)) if x is None else x, counts)
+
+    def expand(self, emit: Emitter, counts: Buffer, offsets: Buffer, x: Buffer | None, y: Buffer) -> None:
+        with emit.map(self.chunks, independent=True) as (chunk,):
+            (start, length), place = self.span(chunk), emit.transient(INT64, name="place")
+            place[()] = offsets[chunk]
+            with emit.loop(0, length) as at:
+                count = counts.part(start, length)[at]
+                value = emit.value(start + at) if x is None else x.part(start, length)[at]
+                if counts.dtype == BOOL:
+                    with emit.if_(count):
+                        y[place[()]] = value
+                        place[()] = place[()] + 1
+                else:
+                    with (
+                        emit.let(expr.clamp(place[()], 0, self.total)) as first,
+                        emit.let(expr.clamp(count, 0, self.total - first)) as copies,
+                        emit.map(copies) as (copy,),
+                    ):
+                        y.part(first, copies)[copy] = value
+                    place[()] = place[()] + count

@@ -1,0 +1,78 @@
+"""Masks, repeats, searches, sets and scatters of rows against NumPy, around the lengths of their chunks and blocks."""
+
+import numpy as np
+import pytest
+
+import sdfg
+
+RANDOM = np.random.default_rng(0)
+LENGTHS = (0, 1, 31, 32, 33, 255, 257, 1023, 1025, 2048, 2049, 70_001)
+SPECIAL = np.float32([0.0, -0.0, np.nan, np.inf, -np.inf, 1, -2, 0.5])
+
+
+def check(function, cases):
+    jitted = sdfg.jit(function, dynamic=True)
+    for arguments in cases:
+        for found, expected in zip(jitted(*arguments), function(*arguments), strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_masks():
+    cases = ((RANDOM.random(n), RANDOM.random(n) < share) for n in LENGTHS for share in (0, 0.02, 0.5, 1))
+    check(lambda x, mask: (x[mask], np.flatnonzero(mask), x[::-1][x > 0.9] * 2), cases)
+
+
+def test_masks_of_several_axes(target):
+    cases = ([RANDOM.integers(-1, 2, shape, np.int8)] for shape in ((3, 49, 47), (3, 0, 2)))
+    check(lambda x: (*np.nonzero(x), x.T[x.T > 0]), cases)
+
+
+def test_repeats(target):
+    cases = ((RANDOM.random(n), RANDOM.integers(0, most, n)) for n, most in ((1, 3), (2049, 3), (9000, 70)))
+    check(lambda x, counts: (np.repeat(x, counts), np.repeat(x[None], counts, 1)), cases)
+
+
+def later_counts_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="too large"):
+        sdfg.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))
+
+
+def test_searches():
+    def cases():
+        for length, count in zip(LENGTHS, reversed(LENGTHS), strict=True):
+            for draw in (lambda n: RANDOM.choice(SPECIAL, n), lambda n: RANDOM.random(n, np.float32)):
+                yield np.sort(draw(length)), draw(count)
+                yield np.sort(draw(length)), np.sort(draw(count))
+
+    check(lambda table, x: (np.searchsorted(table, x), np.searchsorted(table, x, "right")), cases())
+
+
+def test_a_sorter(target):
+    cases = [(RANDOM.permutation(10), RANDOM.integers(-2, 12, (4, 9)))]
+    check(lambda table, x: (np.searchsorted(table, x, sorter=np.argsort(table)),), cases)
+
+
+def test_rows_are_scattered_in_order():
+    def scatters(table, index, rows):
+        last, summed = table.copy(), table.copy()
+        last[index] = rows
+        np.add.at(summed, index, rows)
+        return last, summed
+
+    sizes = ((1, 3000, 64), (301, 3000, 70), (50, 20, 5))
+    check(scatters, ((RANDOM.random((n, d)), RANDOM.integers(-n, n, m), RANDOM.random((m, d))) for n, m, d in sizes))
+    for bad in (-302, 301):
+        with pytest.raises(IndexError):
+            sdfg.jit(scatters, dynamic=True)(np.ones((301, 70)), np.full(3000, bad), np.ones((3000, 70)))
+
+
+def test_a_loop_that_is_one_branch():
+    def keep(x):
+        kept, count, last = np.zeros_like(x), 0, -1
+        for i in range(3, len(x)):
+            if x[i] > x[i - 1]:
+                kept[count] = x[i] + last
+                count, last = count + 1, i
+        return kept, np.int64(count)
+
+    check(keep, ([RANDOM.random(n)] for n in LENGTHS))
