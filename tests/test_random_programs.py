@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-PROGRAMS = 24  # in each part
+PROGRAMS = 25  # in each part
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -28,24 +28,35 @@ FOREIGN = ("x86-64-v4", "neoverse-n1")  # code for these is emitted, and not run
 STORAGE = {name: getattr(storage, name) for name in ("STACK_BYTES", "LARGEST")}
 
 SMALL_TUNING = {
-    "GRAIN": 64,
-    "ENOUGH_PIECES": 8,
-    "FEW_PIECES": 4,
-    "CHUNKS": 4,
-    "LEAST_CHUNK": 4,
-    "SEARCH_BLOCK": 16,
-    "LONG_SEARCH": 8,
-    "SEARCH_CHUNK": 4,
-    "JOINED_ROWS": 4,
-    "MANY_ROWS": 4,
-    "STRIP_BYTES": 256,
-    "STREAM_ROW_BYTES": 16,
-    "DEPTH_BYTES": 64,
-    "BLOCK_COLUMNS": 32,
-    "BLOCK_ROWS": 16,
-    "STAGED_TILES": 2,
-    "NEAR_STRIDE_BYTES": 64,
-    "FUSED_ROWS": (16, 8),
+    tuning: {
+        "GRAIN": 64,
+        "WORTH_A_PASS": 512,
+        "ENOUGH_PIECES": 8,
+        "FEW_PIECES": 4,
+        "CHUNKS": 4,
+        "LEAST_CHUNK": 4,
+        "SEARCH_BLOCK": 16,
+        "LONG_SEARCH": 8,
+        "SEARCH_CHUNK": 4,
+        "JOINED_ROWS": 4,
+        "MANY_ROWS": 4,
+        "STRIP_BYTES": 256,
+        "STREAM_ROW_BYTES": 16,
+        "DEPTH_BYTES": 64,
+        "BLOCK_COLUMNS": 32,
+        "BLOCK_ROWS": 16,
+        "WHOLE_DEPTH_BYTES": 192,
+        "LEAST_DEPTH": 8,
+        "HALVED_DEPTH_BYTES": 32,
+        "HALVED_ROWS": 8,
+        "FAR_BYTES": 1024,
+        "STAGED_TILES": 2,
+        "NEAR_STRIDE_BYTES": 64,
+        "FUSED_ROWS": (16, 8),
+    },
+    reductions: {"SUM_BLOCK": 4},
+    moments: {"CACHED_BYTES": 256, "CHUNKS": 4, "LEAST_ROWS": 3},
+    specialize: {"LARGE": 2048},
 }
 
 
@@ -62,11 +73,8 @@ def machine(name="host", small=False, whim=0, fenced=False):
         patches.enter_context(mock.patch.object(program, "current_cpu", lambda: cpu))
         patches.enter_context(mock.patch.multiple(cache, load=lambda key: None, store=lambda key, data: None))
         patches.enter_context(mock.patch.multiple(storage, **dict.fromkeys(STORAGE, -1) if fenced else STORAGE))
-        if small:
-            patches.enter_context(mock.patch.multiple(tuning, **SMALL_TUNING))
-            patches.enter_context(mock.patch.object(reductions, "SUM_BLOCK", 4))
-            patches.enter_context(mock.patch.multiple(moments, CACHED_BYTES=256, CHUNKS=4, LEAST_ROWS=3))
-            patches.enter_context(mock.patch.object(specialize, "LARGE", 2048))
+        for module, constants in SMALL_TUNING.items() if small else ():
+            patches.enter_context(mock.patch.multiple(module, **constants))
         if whim:
             patches.enter_context(mock.patch.object(choice, "Choice", functools.partial(_misjudged, whim)))
         yield cpu

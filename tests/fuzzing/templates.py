@@ -51,7 +51,7 @@ POINTWISE = Table(
     {x} + np.arange({x}.shape[-1], like={x}).astype({x}.dtype)
     {x} * -0.0 - {y}
     np.conj({x}) * {y}
-    np.clip({x}, -1, 2)
+    np.minimum(np.maximum({x}, 0), 2)
     ops.relu({f})
     """,
     weight=8,

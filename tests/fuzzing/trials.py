@@ -21,6 +21,7 @@ from .loop_programs import loop_program
 from .machines import CPUS, FOREIGN, machine
 from .outcomes import ERRORS, SYMBOLS, Discard, Outcome, assert_same
 from .python_programs import python_program
+from .random_steps import steered_at_random
 
 KINDS = (loop_program, array_program, python_program, array_program, python_program)  # by the seed's remainder
 TINY = (0, 1, 1, 2, 2, 3, 4, 5)
@@ -35,7 +36,9 @@ FORMS = {
     "optimised": lambda graph: (graph, True),
     "plain": lambda graph: (graph, False),
     "fused beforehand": lambda graph: (through_json(sdfg.optimize(graph)), True),
+    "steered": lambda graph: (steered_at_random(graph), True),
 }
+AS_WRITTEN = ("optimised", "plain")  # the others change the graph first, and may then refuse overlapping arguments
 
 
 class Way(NamedTuple):
@@ -146,7 +149,7 @@ class Trial:
             return False
         if expected.error:
             # `sdfg.optimize` may drop a read whose value nothing uses, before any index is checked.
-            assert way.form not in ("optimised", "plain"), f"expected {expected.error.__name__}"
+            assert way.form not in AS_WRITTEN, f"expected {expected.error.__name__}"
             return False
         results = results if isinstance(results, tuple) else () if results is None else (results,)
         for number, parts in enumerate(zip(results, expected.results, expected.tolerances, strict=True)):
@@ -190,12 +193,12 @@ def _sizes(random, choices, most):
 
 
 def _ways(random, program, every):
-    forms = [form for form in FORMS if form != "fused beforehand" or not program.overlapping]  # it may refuse them
+    forms = [form for form in FORMS if form in AS_WRITTEN or not program.overlapping]
     first = Way("optimised", random.choice(("host", *CPUS)), random.choice((1, 1, 2)))
     others = [Way(form, first.machine) for form in forms[1:]]
     if every:
         return [first, *others, *(Way("optimised", name) for name in CPUS if name != first.machine)]
-    return [first, *(way for way in others if random.random() < 0.12)]
+    return [first, *(way for way in others if random.random() < 0.1)]
 
 
 def trial(seed, every_way=False, opencl=False):

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from random_steps import after_random_steps
+from fuzzing.random_steps import after_random_steps
 from sample_graphs import SAMPLES, M, N, declare, tasklet
 
 import sdfg

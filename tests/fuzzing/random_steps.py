@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from random import Random
 
 import sdfg
 from sdfg.ir.nodes import Schedule
@@ -40,3 +41,9 @@ def with_random_schedules(graph, random):
         return (replace(statement, schedule=Schedule(tiles, *random.choices((None, *statement.bound), k=2))),)
 
     return replace(graph, body=splice(graph.body, steer))
+
+
+def steered_at_random(graph):
+    random = Random(len(str(graph)))
+    form = random.choice((sdfg.expand, sdfg.optimize))
+    return random.choice((after_random_steps, with_random_schedules))(form(graph), random)
