@@ -11,8 +11,7 @@ from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, Tasklet
 from sdfg.ir.types import BOOL, Array, Scalar, kind
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 
 SUM_BLOCK = 32  # no accumulator takes more than twice this many terms in a row, which is as accurate as a pairwise sum
 

@@ -16,7 +16,7 @@ from sdfg.ir.nodes import Body, Statement, Tasklet
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import FLOAT32, FLOAT64, Scalar
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.redundancy import Rename
+from sdfg.passes.scope import Rename
 from sdfg.passes.scope import Declarations
 
 # On floats these gain nothing from knowing an operand.

@@ -6,7 +6,7 @@ from sdfg.ir.access import Access, varying
 from sdfg.ir.expr import Apply, Expr, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
-from sdfg.ir.index import Index, product, substitute, symbols_of, total
+from sdfg.ir.index import Index, ceildiv, product, substitute, symbols_of, total
 from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import For, Map, Statement, While, walk
 from sdfg.ir.threads import Grid
@@ -33,13 +33,19 @@ def arithmetic_of(body: Iterable[Statement]) -> int:
     return sum(arithmetic(value) for statement in walk(body) for value in statement.expressions)
 
 
+def iterations(loop: For) -> Index:
+    """How often it runs if nothing breaks out of it. For an empty range this may be negative."""
+    distance = loop.stop - loop.start
+    return ceildiv(distance, loop.step) if loop.step > 0 else ceildiv(-distance, -loop.step)
+
+
 def trips(statement: Statement) -> Index:
     """How often its body runs."""
     match statement:
         case Map() | Grid():
             return product(statement.indices)
-        case For(_, start, stop, step):
-            return (stop - start) // step
+        case For():
+            return iterations(statement)
         case While():
             return TYPICAL_SIZE
     return 1

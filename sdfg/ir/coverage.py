@@ -6,7 +6,7 @@ from sdfg.ir.access import Access, absolute, accesses, locate, loop_view, memory
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, product, symbols_of
-from sdfg.ir.nodes import Let, Statement
+from sdfg.ir.nodes import IfElse, Let, Statement
 from sdfg.ir.types import View
 
 Box = tuple[tuple[Index, Index], ...]  # start and stop on each axis of the container
@@ -30,6 +30,10 @@ def written(statement: Statement, container: Container, facts: Facts) -> list[Bo
     if isinstance(statement, Let):
         inner = (box for child in statement.body for box in written(child, container, facts.within(statement)))
         return [box for box in inner if statement.name not in symbols_of(*(end for ends in box for end in ends))]
+    if isinstance(statement, IfElse):
+        sides = facts.scopes(statement)
+        one, other = ([box for child in body for box in written(child, container, within)] for body, within in sides)
+        return [box for box in one if box in other]
     found = accesses((statement,), facts, (container.name,))
     boxes = (_box(use, container, facts) for use in found if use.writes and use.certain and not use.memlet.combine)
     return [box for box in boxes if box is not None]

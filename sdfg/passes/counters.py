@@ -17,31 +17,18 @@ from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, as_index, cons
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, floordiv, maximum, minimum, modulo
 from sdfg.ir.nodes import Body, Break, For, IfElse, Let, Loop, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import Substitute, with_bodies
 from sdfg.ir.threads import Grid
 from sdfg.ir.types import BOOL, INT64, View
 from sdfg.ir.uniformity import has_barriers
-from sdfg.passes.overflow import fits
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 from sdfg.passes.simplify import Simplifier
 
 MOST_STAGES = 16  # iterations of a loop that is written out
 MOST_STATEMENTS = 400  # that they may come to
 
 Known = dict[str, Expr]  # the values of scalars, in terms of indices alone
-
-_ON_INDICES = {
-    "add": lambda left, right: left + right,
-    "sub": lambda left, right: left - right,
-    "mul": lambda left, right: left * right,
-    "floordiv": lambda left, right: floordiv(left, right) if isinstance(right, int) else None,
-    "mod": lambda left, right: modulo(left, right) if isinstance(right, int) and right else None,
-    "min": minimum,
-    "max": maximum,
-}
 
 
 def follow_counters(graph: Graph, facts: Facts) -> Graph:
@@ -72,10 +59,6 @@ class _Values(Simplifier):
                 return self.known.get(memlet.container, node) if memlet.view == View() else node
             case Apply(dtype, "shift_left" | "shift_right" as function, (Constant() as left, Constant() as right)):
                 return constant(FUNCTIONS[function].reference(left.value, right.value), dtype)
-            case Apply(_, function, (left, right)) if function in _ON_INDICES:
-                sides = as_index(left), as_index(right)
-                index: Index | None = None if None in sides else _ON_INDICES[function](*sides)  # type: ignore[operator]
-                return index_value(index) if index is not None and fits(index, self.facts) else node
         return node
 
 

@@ -16,45 +16,28 @@ from sdfg.ir.expr import Expr, Memlet, Read, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, stride_of, symbols_of
-from sdfg.ir.nodes import Body, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, Map, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import Array, Scalar
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import LoopPass
 
 SMALL_PART = 8  # a read is copied if it reaches at most one in this many of the elements that are written
 
 
 def update_in_place(graph: Graph, facts: Facts) -> Graph:
-    updater = _Updater(graph)
-    body = updater.body(graph.body, facts)
-    return updater.declarations.finish(body) if updater.changed else graph
+    return _Updater(graph).run(facts)
 
 
-class _Updater:
+class _Updater(LoopPass):
     def __init__(self, graph: Graph) -> None:
-        self.declarations = Declarations(graph)
+        super().__init__(graph)
         self.uses = Counter(m.container for statement in walk(graph.body) for m in statement.loads + statement.stores)
-        self.homeless: list[str] = []  # new transients, until the innermost loop around them takes them
-        self.changed = False
 
-    def body(self, body: Body, facts: Facts) -> Body:
-        result: list[Statement] = []
-        for statement in body:
-            if result and (joined := self.joined(result[-1], statement, facts)):
-                result[-1:], self.changed = joined, True
-            else:
-                result.append(self.inside(statement, facts))
-        return tuple(result)
-
-    def inside(self, statement: Statement, facts: Facts) -> Statement:
-        if not statement.has_loops or statement.steered or statement.has_effects:
-            return statement
-        known = len(self.homeless)
-        statement = facts.descend(statement, self.body)
-        if isinstance(statement, Loop) and (new := self.homeless[known:]):
-            del self.homeless[known:]
-            return replace(statement, locals=(*statement.locals, *new))
-        return statement
+    def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
+        if before and (joined := self.joined(before[-1], statement, facts)):
+            before.pop()
+            return joined
+        return (self.inside(statement, facts),)
 
     def joined(self, producer: Statement, copy: Statement, facts: Facts) -> Body:
         """What stands for the two, or nothing."""
@@ -112,8 +95,7 @@ class _Updater:
         """A copy of all that a read reaches, and the same read of that."""
         axes = tuple(axis for axis in nest.axes if axis.name in symbols_of(memlet.linear))
         shape = [self.capacity(axis.extent, facts) for axis in axes]
-        container = self.declarations.add("held", Array(memlet.dtype, shape) if axes else Scalar(memlet.dtype))
-        self.homeless.append(container.name)
+        container = self.local("held", Array(memlet.dtype, shape) if axes else Scalar(memlet.dtype))
         held = container.at(*(axis.at for axis in axes))
         source = Substitute({axis.name: 0 for axis in nest.axes if axis not in axes}).memlet(memlet)
         tasklet = Tasklet(held, read(source), source=nest.source)

@@ -111,12 +111,13 @@ class _Inliner:
         self.moved: set[int] = set()  # the ids of producers that now stand in their only reader
 
     def body(self, body: Body, available: _Available, facts: Facts, loops: tuple[Statement, ...]) -> Body:
-        result = []
-        for statement in body:
+        result, snapshots = [], _snapshots(body)
+        for position, statement in enumerate(body):
             statement = self.statement(statement, available, facts, loops)
             result.append(statement)
+            stays = _is_array_copy(statement) and (position in snapshots or _writes_back(statement, available))
             available.overwrite(statement.writes)
-            if self.volatile.isdisjoint(statement.touches) and (definition := _define(statement, facts)):
+            if not stays and self.volatile.isdisjoint(statement.touches) and (definition := _define(statement, facts)):
                 available.add(definition)
                 self.depths[definition] = len(loops)
         ids = [id(statement) for statement in result]
@@ -173,6 +174,33 @@ class _Inliner:
         else:
             self.reads.update(read.container for read in tasklet.loads)
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
+
+
+def _is_array_copy(statement: Statement) -> bool:
+    match statement:
+        case Map(_, (Tasklet(_, Read(memlet=memlet)),)):
+            return not memlet.symbols.isdisjoint(statement.bound)
+    return False
+
+
+def _snapshots(body: Body) -> set[int]:
+    """The places of copies that are still read after their source changes. Reading the source would only hold it up."""
+    last_read: dict[str, int] = {}
+    next_write: dict[str, int] = {}
+    found = set()
+    for position, statement in reversed(list(enumerate(body))):
+        if _is_array_copy(statement):
+            changed = min((next_write.get(name, len(body)) for name in statement.reads), default=len(body))
+            found |= {position for name in statement.writes if last_read.get(name, 0) > changed}
+        last_read.update(dict.fromkeys(statement.reads - last_read.keys(), position))
+        next_write.update(dict.fromkeys(statement.writes, position))
+    return found
+
+
+def _writes_back(copy: Statement, available: _Available) -> bool:
+    """As in `t = f(a); a = t`. If nothing else reads `t`, the update may happen in place."""
+    definitions = map(available.get, copy.reads)
+    return any(each and not each.tasklet.reads.isdisjoint(copy.writes) for each in definitions)
 
 
 def _is_read_anyway(memlet: Memlet, statement: Statement, available: _Available, facts: Facts) -> bool:

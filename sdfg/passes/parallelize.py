@@ -9,18 +9,18 @@ are steered by hand are the exception: they stay as they are, and their schedule
 from dataclasses import replace
 
 from sdfg.ir.access import accesses, exits
-from sdfg.ir.cost import arithmetic
+from sdfg.ir.cost import arithmetic, iterations
 from sdfg.ir.dependence import Carried, carried, in_scalars
 from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import ceildiv, symbol, symbols_of
+from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Source, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Rewriter, Substitute, splice
+from sdfg.ir.rewrite import Substitute, splice
 from sdfg.ir.types import Scalar, View, kind, working_dtype
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, KnownScalars
 
 SUNK = 2  # the arithmetic of a scalar that may be repeated in an inner loop, to make a reduction of the outer one
 
@@ -55,11 +55,10 @@ def as_map(loop: Statement) -> Map | None:
             return None
         case Map(independent=True):
             return loop
-        case For(name, start, stop, step, body) if not any(map(exits, body)):
+        case For(name, start, _, step, body) if not any(map(exits, body)):
             if (start, step) != (0, 1):
                 body = Substitute({name: start + step * symbol(name)}).body(body)
-            extent = ceildiv(stop - start, step) if step > 0 else ceildiv(start - stop, -step)
-            return as_map(Map((Axis(name, extent),), body, locals=loop.locals, source=loop.source))
+            return as_map(Map((Axis(name, iterations(loop)),), body, locals=loop.locals, source=loop.source))
         case Map(axes, (inner,)) if not loop.locals and symbols_of(*inner.indices).isdisjoint(loop.bound):
             nested = as_map(inner)
             return replace(nested, axes=axes + nested.axes) if nested and not nested.independent else loop
@@ -126,16 +125,8 @@ def _sunk(loop: Statement) -> Statement:
         return loop
     values: dict[str, Expr] = {}
     for tasklet in before:
-        values[tasklet.stores[0].container] = _Scalars(values).expression(tasklet.expressions[0])
-    return replace(loop, body=(_Scalars(values).statement(inner),), locals=())
-
-
-class _Scalars(Rewriter):
-    def __init__(self, values: dict[str, Expr]) -> None:
-        self.values = values
-
-    def node(self, node: Expr) -> Expr:
-        return self.values.get(node.memlet.container, node) if isinstance(node, Read) else node
+        values[tasklet.stores[0].container] = KnownScalars(values).expression(tasklet.expressions[0])
+    return replace(loop, body=(KnownScalars(values).statement(inner),), locals=())
 
 
 class _Parallelizer:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph, Requirement, demand_graph
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Block, For, LibraryNode, While, walk
+from sdfg.ir.nodes import Block, For, IfElse, LibraryNode, While, walk
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.bounds import check_bounds
@@ -20,8 +20,10 @@ from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.expand import expand
 from sdfg.passes.fences import place_fences
 from sdfg.passes.in_place import update_in_place
+from sdfg.passes.induction import follow_inductions
 from sdfg.passes.initialize import initialize
 from sdfg.passes.inline import inline
+from sdfg.passes.invariants import hoist_invariants
 from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
 from sdfg.passes.moments import merge_moments
@@ -50,8 +52,14 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
 
 
 def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
-    eased = speculate(make_selects(graph, facts), facts)
-    return graph if eased.body == graph.body else remove_dead_code(inline(simplify(eased, facts), facts), facts)
+    """Each step may lay values bare for the next, once what it leaves is tidied. Selects nest, so they come twice."""
+    if not any(isinstance(statement, For | While | IfElse) for statement in walk(graph.body)):
+        return graph
+    graph = simplify(graph, facts)
+    for step in (make_selects, follow_inductions, make_selects, speculate):
+        if (eased := step(graph, facts)).body != graph.body:
+            graph = remove_dead_code(simplify(inline(simplify(eased, facts), facts), facts), facts)
+    return graph
 
 
 # After these a graph is safe to run as it stands.
@@ -65,6 +73,7 @@ FUSION: tuple[Pass, ...] = (
     inline,
     remove_dead_code,
     ease_control_flow,
+    hoist_invariants,
     update_in_place,
     promote_elements,
     forward_results,

@@ -21,40 +21,31 @@ from sdfg.ir.index import stride_of
 from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Scalar, kind
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, LoopPass
 
 
 def promote_elements(graph: Graph, facts: Facts) -> Graph:
-    return _innermost(graph, facts, _promoted)
+    return _Innermost(graph, _promoted).run(facts)
 
 
 def carry_elements(graph: Graph, facts: Facts) -> Graph:
-    return _innermost(graph, facts, _carrying)
+    return _Innermost(graph, _carrying).run(facts)
 
 
-def _innermost(graph: Graph, facts: Facts, change: Callable[[For, Declarations, Facts], Statement]) -> Graph:
-    declarations = Declarations(graph)
+class _Innermost(LoopPass):
+    def __init__(self, graph: Graph, change: Callable[[For, Declarations, Facts], Statement]) -> None:
+        super().__init__(graph)
+        self.change = change
 
-    def visit(body: Body, facts: Facts) -> Body:
-        return tuple(inside(statement, facts) for statement in body)
-
-    def inside(statement: Statement, facts: Facts) -> Statement:
-        if statement.steered or statement.has_effects:
-            return statement
-        if statement.has_loops:
-            return facts.descend(statement, visit)
-        if isinstance(statement, For) and statement.step == 1 and runs_whole(statement):
-            return change(statement, declarations, facts)
-        return statement
-
-    body = visit(graph.body, facts)
-    return declarations.finish(body) if len(declarations.containers) > len(graph.containers) else graph
+    def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
+        if isinstance(statement, For) and not statement.has_loops and statement.step == 1 and runs_whole(statement):
+            return (self.change(statement, self.declarations, facts),)
+        return (self.inside(statement, facts),)
 
 
 def _around(loop: For, body: Body, scalars: Iterable[Memlet], declarations: Declarations, facts: Facts) -> Statement:
     """A scope for the scalars. The elements that they stand for need not exist if the loop is empty."""
-    locals = tuple(scalar.container for scalar in scalars)
-    once = For(declarations.names.fresh("once"), 0, 1, 1, body, locals=locals, source=loop.source)
+    once = declarations.scope(body, (scalar.container for scalar in scalars), loop.source)
     count = loop.stop - loop.start
     condition = index_value(loop.stop) > index_value(loop.start)
     return once if facts.nonnegative(count - 1) else IfElse(condition, (once,), source=loop.source)

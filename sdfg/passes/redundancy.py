@@ -4,35 +4,16 @@ s = max(x); t = max(x); u = f(s, t); result = copy(u)      =>      s = max(x); r
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 
 from sdfg.ir.coverage import contiguous, whole, written
-from sdfg.ir.expr import Memlet, Read
+from sdfg.ir.expr import Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import product
-from sdfg.ir.nodes import Body, Loop, Map, Statement, Tasklet, walk
-from sdfg.ir.rewrite import MapMemlets
-from sdfg.passes.scope import without_unused
-
-
-class Rename(MapMemlets):
-    """Gives containers other names."""
-
-    def __init__(self, names: Mapping[str, str]) -> None:
-        self.names = names
-
-    def memlet(self, memlet: Memlet) -> Memlet:
-        return replace(memlet, container=self.names[memlet.container]) if memlet.container in self.names else memlet
-
-    def statement(self, statement: Statement) -> Statement:
-        if not any(name in self.names for name in statement.touches):
-            return statement
-        statement = super(MapMemlets, self).statement(statement)
-        if isinstance(statement, Loop):
-            return replace(statement, locals=tuple(self.names.get(name, name) for name in statement.locals))
-        return statement
+from sdfg.ir.nodes import Body, Map, Statement, Tasklet, walk
+from sdfg.passes.scope import Rename, without_unused
 
 
 def merge_duplicates(graph: Graph, facts: Facts) -> Graph:

@@ -1,11 +1,33 @@
-"""What the passes share: the containers of a graph while it is being rebuilt."""
+"""What the passes share: the containers of a graph while it is being rebuilt, and the walk over its loops."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import cast
 
+from sdfg.ir.expr import Expr, Memlet, Read
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Body, Loop, Statement
-from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.nodes import Body, For, Loop, Source, Statement
+from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
 from sdfg.ir.types import Type
+
+
+class Rename(MapMemlets):
+    """Gives containers other names."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self.names = names
+
+    def memlet(self, memlet: Memlet) -> Memlet:
+        return replace(memlet, container=self.names[memlet.container]) if memlet.container in self.names else memlet
+
+    def statement(self, statement: Statement) -> Statement:
+        if not any(name in self.names for name in statement.touches):
+            return statement
+        statement = super(MapMemlets, self).statement(statement)
+        if isinstance(statement, Loop):
+            return replace(statement, locals=tuple(self.names.get(name, name) for name in statement.locals))
+        return statement
 
 
 class Declarations:
@@ -24,11 +46,73 @@ class Declarations:
         self.containers[container.name] = container
         return container
 
+    def with_own_locals(self, statement: S) -> S:
+        """A copy that can stand beside the statement, since no two loops share a local."""
+        names = {name: self.add(name, self[name].type).name for name in sorted(statement.private)}
+        return cast(S, Rename(names).statement(statement))
+
+    def scope(self, body: Body, locals: Iterable[str], source: Source | None) -> For:
+        """Only loops own transients, so this one runs once."""
+        return For(self.names.fresh("once"), 0, 1, 1, body, locals=tuple(locals), source=source)
+
     def is_transient(self, name: str) -> bool:
         return self.containers[name].role == "transient"
 
     def finish(self, body: Body) -> Graph:
         return without_unused(replace(self.graph, declarations=tuple(self.containers.values()), body=body))
+
+
+class LoopPass:
+    """A pass that rebuilds loops. It leaves alone what is steered by hand, and work-item kernels."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.declarations = Declarations(graph)
+        self.homeless: list[str] = []  # transients, until the innermost loop around them takes them
+
+    def run(self, facts: Facts) -> Graph:
+        graph = self.declarations.graph
+        body = self.body(graph.body, facts)
+        return graph if body == graph.body else self.declarations.finish(body)
+
+    def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
+        """What stands for a statement that is or holds a loop. It may also change those `before` it in its body."""
+        raise NotImplementedError
+
+    def body(self, body: Body, facts: Facts) -> Body:
+        result: list[Statement] = []
+        for each in body:
+            is_open = (isinstance(each, Loop) or each.has_loops) and not each.steered and not each.has_effects
+            result += self.statement(each, result, facts) if is_open else (each,)
+        return tuple(result)
+
+    def inside(self, statement: Statement, facts: Facts) -> Statement:
+        """The statement with its bodies rebuilt."""
+        known = len(self.homeless)
+        statement = facts.descend(statement, self.body) if statement.has_loops else statement
+        if not isinstance(statement, Loop):
+            return statement
+        used = [name for name in self.homeless[known:] if name in statement.touches]
+        del self.homeless[known:]
+        return replace(statement, locals=(*statement.locals, *used)) if used else statement
+
+    def local(self, stem: str, type: Type) -> Container:
+        """A new transient, of which each iteration of the loops around has its own."""
+        container = self.declarations.add(stem, type)
+        self.homeless.append(container.name)
+        return container
+
+
+class KnownScalars(Rewriter):
+    """Puts values for the reads of some scalars."""
+
+    def __init__(self, values: Mapping[str, Expr]) -> None:
+        self.values = values
+
+    def node(self, node: Expr) -> Expr:
+        return self.values.get(node.memlet.container, node) if isinstance(node, Read) else node
+
+    def statement(self, statement: Statement) -> Statement:
+        return statement if statement.reads.isdisjoint(self.values) else super().statement(statement)
 
 
 def without_unused(graph: Graph) -> Graph:

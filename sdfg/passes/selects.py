@@ -1,4 +1,4 @@
-"""Makes a select of a branch that only chooses a cheap value for one scalar.
+"""Makes a select of a branch that only chooses a cheap value for one scalar, or one of two for an element.
 
     if x[i] > best: best = x[i]      =>      best = select(x[i] > best, x[i], best)
 
@@ -29,9 +29,9 @@ def make_selects(graph: Graph, facts: Facts) -> Graph:
             return statement
         statement = with_bodies(statement, visit)
         # A scalar that nothing reads may have no value yet, which the select would read.
-        return (
-            isinstance(statement, IfElse) and statement.writes <= read_somewhere and _as_select(statement, graph)
-        ) or statement
+        if isinstance(statement, IfElse) and (statement.writes <= read_somewhere or len(statement.children) > 1):
+            return _as_select(statement, graph) or statement
+        return statement
 
     return replace(graph, body=visit(graph.body))
 
@@ -42,13 +42,14 @@ def _as_select(branch: IfElse, graph: Graph) -> Tasklet | None:
         return None
     output = tasklets[0].output
     target = graph.containers[output.container]
-    if target.role != "transient" or target.view.shape or output != target.at():
+    is_scalar = target.role == "transient" and not target.view.shape and output == target.at()
+    if not is_scalar and (len(tasklets) < 2 or output.indirections or output.combine):
         return None
     # An array that is read under a condition on indices may be in range only there.
     is_guard = bool(margins(branch.condition, True) + margins(branch.condition, False))
     for tasklet in tasklets:
-        loads = (memlet for memlet in tasklet.loads if memlet.view != View())
-        if tasklet.output != output or target.name in tasklet.reads or arithmetic(tasklet.value) > CHEAP:
+        loads = (memlet for memlet in (*tasklet.loads, output) if memlet.view != View())
+        if tasklet.output != output or output in tasklet.loads or arithmetic(tasklet.value) > CHEAP:
             return None  # one that reads its target may be a reduction as it stands
         if any(is_guard or memlet.indirections for memlet in loads):
             return None

@@ -6,27 +6,29 @@ Only rewrites that keep every value, NaN and signed zeros included, belong here.
 """
 
 import math
+import operator
 from dataclasses import replace
 
 import numpy as np
 
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, as_index, constant, index_value
+from sdfg.ir import index as algebra
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, apply, as_index, constant, index_value
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import MapIndices, Substitute
-from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, kind
 from sdfg.passes.bounds import never_runs
+from sdfg.passes.dead_code import may_raise
 from sdfg.passes.lifetimes import house_transients
 from sdfg.passes.overflow import fits
 
 
 def simplify(graph: Graph, facts: Facts) -> Graph:
-    return house_transients(
-        replace(graph, body=simplified(graph.body, facts))
-    )  # a dropped map may have been their home
+    simpler = replace(graph, body=simplified(graph.body, facts))
+    return house_transients(simpler)  # a dropped map may have been their home
 
 
 def simplified(body: Body, facts: Facts) -> Body:
@@ -45,6 +47,8 @@ def _statement(statement: Statement, facts: Facts) -> Body:
             return simplified((replace(statement, axes=kept, body=body, schedule=schedule),) if kept else body, facts)
         case IfElse(Constant() as condition, body, otherwise):
             return simplified(body if condition.value else otherwise, facts)
+        case IfElse(_, (), ()) if not may_raise(statement):
+            return ()
         case Check(Constant() as condition) if condition.value:
             return ()
         case Tasklet(output, Read(memlet=memlet)) if output == memlet and not memlet.indirections:
@@ -113,12 +117,34 @@ def fold(node: Apply, facts: Facts) -> Expr:
             return value
         case "div", (value, Constant() as divisor) if _has_exact_inverse(divisor):
             return value * (1 / float(divisor.value))
-        case "add" | "sub" | "mul" as function, (left, right) if _small_indices(left, right):
-            first, second = as_index(left) or 0, as_index(right) or 0
-            index = {"add": first + second, "sub": first - second, "mul": first * second}[function]
-            return index_value(index) if fits(index, facts) else node
+        case "select", (condition, then, Constant(dtype, 0)) if dtype == BOOL:
+            return condition & then
+        case "not", (Apply(_, "not", (operand,)),):
+            return operand
+        case ("and" | "or", (Constant() as known, value)) | ("and" | "or", (value, Constant() as known)) if (
+            node.dtype == BOOL and known.value == (node.function == "and")
+        ):
+            return value
+        case _ if (index := as_index_arithmetic(node, facts)) is not None:
+            return index
+        case "floordiv" | "mod", (value, Constant() as divisor) if _is_power_of_two(divisor):
+            shifted = apply("shift_right", value, divisor.bits.bit_length() - 1)
+            return shifted if node.function == "floordiv" else value & (divisor.bits - 1)
     return node
 
+
+def as_index_arithmetic(node: Apply, facts: Facts) -> Expr | None:
+    """Values wrap around and indices do not, so only arithmetic that is far from overflow may become an index."""
+    if node.function not in _ON_INDICES or node.dtype != INT64:
+        return None
+    left, right = map(as_index, node.operands)
+    if left is None or right is None or (node.function in ("floordiv", "mod") and not _is_positive_number(right)):
+        return None
+    index = _ON_INDICES[node.function](left, right)
+    return index_value(index) if all(fits(each, facts) for each in (left, right, index)) else None
+
+
+_ON_INDICES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, **algebra.FUNCTIONS}
 
 # Other functions would round differently when folded than when run.
 _EXACT = frozenset(FUNCTIONS).intersection(
@@ -131,11 +157,9 @@ def _has_exact_inverse(divisor: Constant) -> bool:
     return divisor.dtype in (FLOAT32, FLOAT64) and abs(fraction) == 0.5 and abs(exponent) < 100
 
 
-def _small_indices(*operands: Expr) -> bool:
-    """Values wrap around and indices do not, so only arithmetic that is far from overflow may become an index."""
-    indices = [as_index(operand) for operand in operands]
-    if any(index is None for index in indices):
-        return False
-    polys = [index for index in indices if isinstance(index, Poly)]
-    small = all(abs(index) < 2**8 for index in indices if isinstance(index, int))
-    return small and len(polys) == 1 and all(len(term) <= 1 and abs(scale) < 2**8 for term, scale in polys[0].terms)
+def _is_power_of_two(divisor: Constant) -> bool:
+    return kind(divisor.dtype) in "iu" and divisor.value > 0 and divisor.bits.bit_count() == 1
+
+
+def _is_positive_number(index: Index) -> bool:
+    return isinstance(index, int) and index > 0

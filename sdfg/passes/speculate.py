@@ -4,14 +4,14 @@
         check -N <= k < N                     =>            for k in a:b: s += x[k]
         s += x[k + N if k < 0 else k]                   else: (the loop as it was)
 
-Only innermost loops are doubled. `simplify` then finds that the first form needs neither checks nor wrapping.
+No loop is doubled within another that is. `simplify` then finds that the first form needs neither checks nor wrapping.
 """
 
 from collections.abc import Iterator
 from functools import reduce
 from operator import and_
 
-from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, as_index, index_value
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, index_value
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly, symbol
@@ -19,40 +19,28 @@ from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import INT64
 from sdfg.passes.overflow import fits
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import LoopPass
+from sdfg.passes.simplify import as_index_arithmetic
 
 MODEST = 2**40  # integers from data up to this size are far from overflow in the conditions
 MOST_STATEMENTS = 40  # of a loop that is doubled
 
-_ON_INDICES = {"add": lambda left, right: left + right, "sub": lambda left, right: left - right}
-
 
 def speculate(graph: Graph, facts: Facts) -> Graph:
-    speculator = _Speculator(Declarations(graph))
-    body = speculator.body(graph.body, facts)
-    return speculator.declarations.finish(body) if speculator.changed else graph
+    return _Speculator(graph).run(facts)
 
 
-class _Speculator:
-    def __init__(self, declarations: Declarations) -> None:
-        self.declarations, self.changed = declarations, False
+class _Speculator(LoopPass):
+    def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
+        is_candidate = not statement.has_loops or self.offsets(statement, facts)
+        doubled = self.doubled(statement, facts) if isinstance(statement, For) and is_candidate else None
+        return (doubled or self.inside(statement, facts),)
 
-    def body(self, body: Body, facts: Facts) -> Body:
-        return tuple(new for old in body for new in self.statement(old, facts))
-
-    def statement(self, statement: Statement, facts: Facts) -> Body:
-        if statement.steered or statement.has_effects:
-            return (statement,)
-        if isinstance(statement, For) and not statement.has_loops:
-            return (self.doubled(statement, facts),)
-        return (facts.descend(statement, self.body),) if statement.has_loops else (statement,)
-
-    def doubled(self, loop: For, facts: Facts) -> Statement:
+    def doubled(self, loop: For, facts: Facts) -> Statement | None:
         names = {memlet: self.declarations.names.fresh("k") for memlet in self.offsets(loop, facts)}
         from_data = [*names.values(), *(name for name, ends in facts.ranges.items() if None in ends)]
         if not from_data or sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
-            return loop
+            return None
         modest = facts.with_ranges({name: Range(-MODEST, MODEST) for name in from_data})
         usual = _AsIndices(names, modest.within(loop)).statement(loop)
         ends = (modest.within(loop).lowest(margin, loop.bound) for margin in _wanted(usual))
@@ -60,24 +48,29 @@ class _Speculator:
         inner = {name for statement in walk((loop,)) for name in statement.bound}
         needed = [end for end in needed if end.symbols.isdisjoint(inner) and not end.symbols.isdisjoint(from_data)]
         if not needed:
-            return loop
+            return None
         limits = [MODEST + sign * symbol(name) for name in from_data for sign in (1, -1)]
         condition = reduce(and_, (index_value(margin) >= 0 for margin in (*limits, *needed)))
-        own = {name: self.declarations.add(name, self.declarations[name].type).name for name in sorted(loop.private)}
-        result: Statement = IfElse(condition, (Rename(own).statement(usual),), (loop,), source=loop.source)
+        copy = self.declarations.with_own_locals(usual)
+        result: Statement = IfElse(condition, (copy,), (loop,), source=loop.source)
         for memlet, name in names.items():
             result = Let(name, Read(INT64, memlet), (result,), source=loop.source)
-        self.changed = True
         return result
 
-    def offsets(self, loop: For, facts: Facts) -> list[Memlet]:
-        """The integers that go into its indices, stay the same throughout, and can be read before it."""
-        inner = list(walk(loop.body))
-        indices = (at for statement in inner for m in statement.loads + statement.stores for at in m.indirections)
-        bound = {loop.name, *(name for statement in inner for name in statement.bound)}
+    def offsets(self, loop: Statement, facts: Facts) -> list[Memlet]:
+        """The integers that stay the same throughout and can be read before it, in indices that are worth proving."""
+        inner = list(walk((loop,)))
+        indices = (
+            at
+            for statement in inner[1:]
+            for memlet in statement.loads + statement.stores
+            for at in memlet.indirections
+            if not at.symbols.isdisjoint(loop.bound) or (memlet.container in loop.writes and not loop.has_loops)
+        )
+        bound = {name for statement in inner for name in statement.bound}
         return [
             memlet
-            for memlet in dict.fromkeys(m for at in indices if loop.name in at.symbols for m in at.memlets)
+            for memlet in dict.fromkeys(memlet for at in indices for memlet in at.memlets)
             if memlet.dtype == INT64
             and memlet.container not in loop.writes
             and memlet.symbols.isdisjoint(bound)
@@ -97,10 +90,8 @@ class _AsIndices(Rewriter):
         match node:
             case Read(memlet=memlet) if memlet in self.names:
                 return index_value(symbol(self.names[memlet]))
-            case Apply(_, function, (left, right)) if function in _ON_INDICES:
-                sides = as_index(left), as_index(right)
-                if None not in sides and fits(index := _ON_INDICES[function](*sides), self.facts):
-                    return index_value(index)
+            case Apply() if (index := as_index_arithmetic(node, self.facts)) is not None:
+                return index
         return node
 
 

@@ -23,8 +23,7 @@ from sdfg.ir.rewrite import splice
 from sdfg.ir.threads import Atomic, Barrier, Grid
 from sdfg.ir.types import Scalar, View
 from sdfg.passes.parallelize import in_order
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 
 MOST_THREADS, MOST_LOCAL_BYTES = 4096, 4 << 20  # for a group; no GPU offers more
 

@@ -16,8 +16,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.index import ceildiv, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 
 LIGHT = 12  # arithmetic in the inner loops; more than this is not waiting for memory
 

@@ -18,8 +18,7 @@ from sdfg.ir.index import Index, symbol
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import Array, Scalar, working_dtype
-from sdfg.passes.redundancy import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 
 
 @dataclass(frozen=True)

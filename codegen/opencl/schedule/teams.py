@@ -29,7 +29,7 @@ from sdfg.ir.nodes import Axis, Body, Check, For, Loop, Map, Statement, Tasklet,
 from sdfg.ir.rewrite import MapMemlets
 from sdfg.ir.threads import Barrier
 from sdfg.ir.types import Shape, View
-from sdfg.passes.redundancy import Rename
+from sdfg.passes.scope import Rename
 
 
 class Shared(NamedTuple):
