@@ -60,8 +60,6 @@ def _call(vectors: Vectors, name: str, *arguments: Word | int) -> Word:
 
 def _sort(code: Code, vectors: Vectors, keys: Word, spare: Word, count: Word, unit: Word, *wanted: Word) -> None:
     job = code.stack(len(Job))
-    with code.if_(count > REGISTERS[-1] * vectors.lanes), code.if_(_is_monotone(code, vectors, keys, count)):
-        code.return_(_call(vectors, "settle", keys, spare, keys, count))
     for field, value in zip(Job, (keys, unit, *wanted), strict=True):
         job[field] = value
     greatest = unit * -1 & vectors.greatest
@@ -79,10 +77,10 @@ def _sort_range(code: Code, vectors: Vectors, job: Word, source: Word, other: Wo
         with code.if_(keys.differs(home)):
             code.call("memcpy", home, keys, count * vectors.bytes)
         code.return_()
-    with code.if_(low.equals(high)):
-        code.return_(_call(vectors, "settle", keys, vectors.at(other, start), home, count))
     with code.if_(count <= REGISTERS[-1] * vectors.lanes):
         code.return_(_call(vectors, "network", keys, home, count))
+    with code.if_(low.equals(high) | _is_monotone(code, vectors, keys, count)):
+        code.return_(_call(vectors, "settle", keys, vectors.at(other, start), home, count))
     unit = job[Job.UNIT]
     guess = (patience > 0).choose(_ninther(vectors, keys, count), (low >> 1) + (high >> 1) + (low & high & 1))
     pivot = (guess & unit * -1).at_least(low + unit)

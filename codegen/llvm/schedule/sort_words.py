@@ -183,9 +183,9 @@ class PlaceWords:
             with draft.while_((end[()] < draft.value(count)) & tie(first, end[()])):
                 end[()] = end[()] + 1
             with draft.let(end[()] - draft.value(first)) as run:
-                with draft.loop(first, first + run) as at:
-                    place = self._place_in(words[at])
-                    words[at] = self._packed(self._distance(place) & (1 << self.place_bits) - 1, place)
+                with draft.map(run) as (at,):
+                    place = self._place_in(words[first + at])
+                    words[first + at] = self._packed(self._distance(place) & (1 << self.place_bits) - 1, place)
                 sort_words(draft, words.at(first), spare, run, self.unit, 0, run, 0, 0)
 
     def _distance(self, place: Index | Expr) -> Expr:

@@ -26,8 +26,8 @@ from sdfg.library.sorting import Sort, signed
 from sdfg.passes.scope import Declarations
 
 SORT_COST = 48
-RANKED_LENGTH = 16
-SHARED_LENGTH = 1 << 15  # from which the threads work on one row together
+RANKED_LENGTH = {INT32: 12, INT64: 8}  # by the keys' dtype
+SHARED_BYTES, SHARED_TO_SELECT = 1 << 16, 1 << 19  # of words, from which the threads work on one row together
 PLACE_BITS = {1: (24, 31), 2: (16, 31), 4: (10, 31), 8: (None, 31)}  # by the key's bytes: in words of 32 and 64 bits
 FILTERED = 16  # a row is filtered if it is this many times as long as the piles are many
 MOST_RANKS = 32  # with more, the whole row is sorted
@@ -43,7 +43,11 @@ class Dealing(NamedTuple):
     buckets_to_select: int  # where only a few places are wanted, most buckets need no sorting
 
 
-DEALINGS = (Dealing(1 << 22, 1 << 15, 128, 32), Dealing(1 << 19, 1 << 14, 128, 8), Dealing(0, 1 << 12, 32, 8))
+DEALINGS = (
+    Dealing(1 << 21, 1 << 14, 128, 32),
+    Dealing(1 << 15, 1 << 12, 32, 8),
+    Dealing(0, 1 << 10, 8, 8),
+)
 
 Words = ValueWords | PlaceWords
 
@@ -74,7 +78,7 @@ class _Sorter:
             sort = replace(self.sort, shape=self.x.shape, count=None if self.sort.count is None else self.kept)
             sort.expand(draft, self.x, self.ranks, self.values, self.indices)
             return
-        if facts.nonnegative(RANKED_LENGTH - length):
+        if facts.nonnegative(RANKED_LENGTH[word_dtype(self.x.dtype)] - length):
             with draft.map(*self.others) as others:
                 self._by_ranks(self._row(others))
             return
@@ -82,7 +86,9 @@ class _Sorter:
         is_filtered = (
             self.sort.count is not None and self.ranks is None and facts.nonnegative(length - FILTERED * piles)
         )
-        is_long = threads and facts.nonnegative(length - SHARED_LENGTH) and not is_filtered
+        word_bytes = 8 if self.has_places else word_dtype(self.x.dtype).itemsize
+        shared = (SHARED_BYTES if self.ranks is None else SHARED_TO_SELECT) // word_bytes
+        is_long = threads and facts.nonnegative(length - shared) and not is_filtered
         together = is_long and not likely(product(self.others), tuning.FEW_PIECES, facts)
         with draft.each(*self.others, work=length * SORT_COST if threads and not together else None) as others:
             row = self._row(others)

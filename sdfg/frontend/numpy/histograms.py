@@ -32,10 +32,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         demand_shape(weights, values.view.shape, "the weights")
         weights = cast(weights, FLOAT64)
     bins = cast(values, INT64)
-    check(bins.min(initial=0).expression >= 0, ValueError, "np.bincount takes no negative numbers")
-    top = bins.max(initial=-1).expression
-    check(top < np.iinfo(INT64).max, ValueError, "np.bincount got a number that is too large")
-    return _counted(bins, values.builder.bind(expr.apply("max", top + 1, expr.index_value(least))), weights)
+    lowest, highest = (cast(end(values, initial=0), INT64).expression for end in (np.min, np.max))
+    check((lowest >= 0) & (highest >= 0), ValueError, "np.bincount takes no negative numbers")
+    check(highest < np.iinfo(INT64).max, ValueError, "np.bincount got a number that is too large")
+    needed = highest + expr.cast(expr.index_value(values.view.shape[0]) > 0, INT64)
+    return _counted(bins, values.builder.bind(expr.apply("max", needed, expr.index_value(least))), weights)
 
 
 def _integer_limits(dtype: Any) -> tuple[int, int]:

@@ -8,8 +8,8 @@ import sdfg
 from sdfg import library, ops
 
 RANDOM = np.random.default_rng(0)
-SHORT = (0, 1, 2, 16, 17, 18, 128, 129, 1024, 1025)
-LONG = (2**15 - 1, 2**15, 2**16, 2**16 + 1)
+SHORT = (0, 1, 2, 8, 9, 12, 13, 128, 129, 1024, 1025)
+LONG = (2**13 - 1, 2**14 - 1, 2**14, 2**15, 2**16 + 1)
 
 sort = sdfg.jit(lambda x: np.sort(x), dynamic=True)
 argsort = sdfg.jit(lambda x: np.argsort(x), dynamic=True)
@@ -54,14 +54,13 @@ def test_one_row(dtype):
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint32, np.int64, np.float16, ml_dtypes.bfloat16])
 def test_many_rows(dtype):
-    for length in (9, 300):
+    for length in (7, 300):
         check_sorts((301, length), dtype)
 
 
-def test_the_longer_dealings():
-    for length in (2**19 + 3, 2**22 + 3):
-        x = RANDOM.integers(0, length, length, np.int32)
-        np.testing.assert_array_equal(sort(x), np.sort(x))
+def test_the_longest_dealing():
+    x = RANDOM.integers(0, 2**21, 2**21 + 3, np.int32)
+    np.testing.assert_array_equal(sort(x), np.sort(x))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -78,7 +77,7 @@ def test_the_first_few(dtype):
 def test_partitions_do_not_depend_on_the_threads(dtype):
     both = sdfg.jit(lambda x, k: (np.partition(x, [k, -3]), np.argpartition(x, [k, -3])), dynamic=True)
     threads = sdfg.get_num_threads()
-    for length in (10, 1000, 40_000):
+    for length in (7, 1000, 140_000):
         for x in samples(length, dtype):
             k, expected = length // 3, np.sort(x)
             values, places = both(x, k)
