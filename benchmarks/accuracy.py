@@ -1,10 +1,11 @@
 """Measures the worst error of each math function, in units in the last place (ULP).
 
-    python benchmarks/accuracy.py                       # a million samples of each function, in both dtypes
-    python benchmarks/accuracy.py --exhaustive exp sin  # every float32
-    SDFG_CPU=x86-64-v2 python benchmarks/accuracy.py    # without FMA
+    python -m benchmarks.accuracy                       # a million samples of each function, in both dtypes
+    python -m benchmarks.accuracy --exhaustive          # every float32, for the functions of one operand
+    SDFG_CPU=x86-64-v2 python -m benchmarks.accuracy    # without FMA
 
-float32 is judged by NumPy's float64. float64 is judged by long double (erf by mpmath), where that is wider.
+A wider type screens all results: float64 for float32, and long double for float64. mpmath then judges the worst of
+them, which gives the figure, and an even spread of the others, which checks the screen.
 """
 
 import argparse
@@ -13,12 +14,14 @@ import mpmath
 import numpy as np
 
 import sdfg
+from benchmarks.every_float32 import worst_stretch
 from sdfg import library
 from sdfg.ir.functions import FUNCTIONS
 
 BOUND = 3.5
-CHUNK = 1 << 18
-MPMATH_SAMPLES = 50_000
+JUDGED_WORST, JUDGED_SPREAD = 200, 2000
+SCREEN_TOLERANCE = 0.01  # ULP
+ONLY_IN_MPMATH, SLOW_SAMPLES = ("erf",), 50_000  # NumPy has no long double for these, so they get fewer samples
 LONG_DOUBLE_IS_WIDER = np.finfo(np.longdouble).nmant > 52
 
 NAMES = (
@@ -27,20 +30,35 @@ NAMES = (
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
 )
 _IN_ANY_PRECISION = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "rsqrt": lambda x: 1 / np.sqrt(x)}
+_MPMATH = {
+    "sigmoid": mpmath.sigmoid,
+    "rsqrt": lambda x: 1 / mpmath.sqrt(x),
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mpmath.log(x, 2),
+    "pow": mpmath.power,
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+}
 
 
-def exact(name, operands):
-    """The function in a wider type."""
-    wide = np.float64 if operands[0].itemsize < 8 else np.longdouble
-    operands = [x.astype(wide) for x in operands]
-    if name == "erf" and wide is np.longdouble:
-        with mpmath.workprec(70):
-            return np.array([str(mpmath.erf(float(x))) for x in operands[0]], wide)
-    return _IN_ANY_PRECISION.get(name, FUNCTIONS[name].reference)(*operands)
+def _wider(operands):
+    return np.float64 if operands[0].itemsize < 8 else np.longdouble
+
+
+def by_mpmath(name, operands):
+    function = _MPMATH.get(name) or getattr(mpmath, name.replace("arc", "a"))
+    with mpmath.workprec(160):
+        values = [function(*(mpmath.mpf(float(x)) for x in point)) for point in zip(*operands, strict=True)]
+        return np.array([str(mpmath.re(value)) for value in values], _wider(operands))
+
+
+def in_wider_type(name, operands):
+    if name in ONLY_IN_MPMATH and _wider(operands) is np.longdouble:
+        return by_mpmath(name, operands)
+    return _IN_ANY_PRECISION.get(name, FUNCTIONS[name].reference)(*(x.astype(_wider(operands)) for x in operands))
 
 
 @np.errstate(all="ignore")
-def errors(name, operands, got):
+def errors(name, operands, got, exact=in_wider_type):
     """The error of each result in ULP. A wrong NaN or infinity counts as infinite."""
     want, limits = exact(name, operands), np.finfo(got.dtype)
     exponent = np.frexp(np.clip(abs(want), limits.smallest_normal, limits.max))[1]
@@ -81,11 +99,6 @@ def samples(name, dtype, count, seed=0):
     return operands
 
 
-def every_float32():
-    for start in range(0, 1 << 32, CHUNK):
-        yield [(np.arange(CHUNK, dtype=np.uint32) + start).view(np.float32)]
-
-
 def compiled(name, dtype):
     builder, size = sdfg.Builder(name), sdfg.symbols("N")
     block = builder.add_block()
@@ -107,6 +120,34 @@ def worst(name, function, batches):
     return max(found)
 
 
+def judged(name, operands, got):
+    """The largest error by mpmath, and its operands. Raises if the screen is wrong at any result that is judged."""
+    screened = errors(name, operands, got)
+    if screened.max() == np.inf:
+        return worst(name, lambda *_: got, [operands])
+    ordinary = np.flatnonzero(np.all([np.isfinite(x) & (x != 0) for x in (*operands, got)], axis=0))
+    ranked = ordinary[np.argsort(-screened[ordinary])]
+    chosen = np.concatenate([ranked[:JUDGED_WORST], ranked[:: len(ranked) // JUDGED_SPREAD + 1]])
+    operands = [x[chosen] for x in operands]
+    ulps = errors(name, operands, got[chosen], by_mpmath)
+    np.testing.assert_allclose(screened[chosen], ulps, atol=SCREEN_TOLERANCE)
+    return float(ulps.max()), [float(x[ulps.argmax()]) for x in operands]
+
+
+def sampled(name, dtype, count):
+    count = min(count, SLOW_SAMPLES) if name in ONLY_IN_MPMATH and dtype is np.float64 else count
+    operands = samples(name, dtype, count)
+    return judged(name, operands, compiled(name, dtype)(*operands))
+
+
+def exhausted(name, every=1):
+    function = compiled(name, np.float32)
+    screened, x = worst_stretch(name, function, every)
+    error, where = judged(name, [x], function(x))
+    np.testing.assert_allclose(screened, error, atol=SCREEN_TOLERANCE)
+    return error, where
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=NAMES, metavar="function")
@@ -116,12 +157,13 @@ def main():
     failed = False
     for name in options.names:
         for dtype in (np.float32, np.float64) if LONG_DOUBLE_IS_WIDER else (np.float32,):
-            count = min(options.samples, MPMATH_SAMPLES) if (name, dtype) == ("erf", np.float64) else options.samples
-            batches = (samples(name, dtype, min(CHUNK, count), seed) for seed in range(-(-count // CHUNK)))
-            if options.exhaustive and dtype is np.float32 and FUNCTIONS[name].arity == 1:
-                batches = every_float32()
-            error, where = worst(name, compiled(name, dtype), batches)
-            print(f"{name:8} {dtype.__name__}  {error:5.2f} ULP at {', '.join(map(repr, where))}", flush=True)
+            whole = options.exhaustive and dtype is np.float32 and FUNCTIONS[name].arity == 1
+            error, where = exhausted(name) if whole else sampled(name, dtype, options.samples)
+            among = "all" if whole else "samples"
+            print(
+                f"{name:8} {dtype.__name__} {error:5.2f} ULP among {among}, at {', '.join(map(repr, where))}",
+                flush=True,
+            )
             failed |= error > BOUND
     raise SystemExit(failed)
 

@@ -122,7 +122,8 @@ def parse(text: str | bytes) -> Json:
 
 
 def _ends_too_soon(fault: json.JSONDecodeError) -> bool:
-    return fault.msg.startswith("Unterminated") or fault.pos >= len(fault.doc.rstrip()) - len("false")
+    rest = fault.doc[fault.pos :].strip()
+    return fault.msg.startswith("Unterminated") or (len(rest) <= len("false") and not rest.endswith(("]", "}")))
 
 
 def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:

@@ -14,7 +14,7 @@ import warnings
 import ml_dtypes
 import numpy as np
 import onnx
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.case.node import collect_testcases
 
 import sdfg
 
@@ -26,7 +26,7 @@ DISPUTED = "small_log_probability.*expanded|count_include_pad_is_1_ceil_mode_is_
 
 def load_cases():
     with warnings.catch_warnings(action="ignore"):  # onnx computes the expected values as it loads them
-        return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+        return sorted(collect_testcases(None), key=lambda case: case.name)
 
 
 def to_array(value):

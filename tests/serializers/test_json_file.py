@@ -157,6 +157,8 @@ def test_a_truncated_file_says_where(tmp_path):
     for length in range(0, len(text), 7):
         with pytest.raises(sdfg.GraphError, match=r"line \d+, column \d+.*truncated"):
             sdfg.loads(text[:length])
+    with pytest.raises(sdfg.GraphError, match=r"not valid JSON \([^)]*\)\.$"):
+        sdfg.loads(text[:-1] + ",}")
     (tmp_path / "cut.json").write_text(text[:100])
     with pytest.raises(sdfg.GraphError, match=r"cut\.json: line"):
         sdfg.load(tmp_path / "cut.json")

@@ -7,6 +7,7 @@ import pytest
 from vector_harness import CPUS, assert_close, evaluate
 
 from benchmarks import accuracy
+from benchmarks.every_float32 import worst_stretch
 from sdfg.ir.expr import constant
 
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -22,6 +23,18 @@ def test_sampled_error_is_within_the_bound(name, dtype, cpu):
     operands = accuracy.samples(name, dtype, 1 << (12 if name == "erf" else 15))
     error, where = accuracy.worst(name, functools.partial(evaluate, name, cpu=cpu), [operands])
     assert error <= accuracy.BOUND, where
+
+
+@pytest.mark.parametrize("name", ["log", "sinh", "tan"])
+def test_the_exhaustive_search_agrees_with_mpmath(name):
+    assert 0.4 < accuracy.exhausted(name, every=257)[0] <= accuracy.BOUND
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, 1.0])
+def test_the_exhaustive_search_finds_one_wrong_result(wrong):
+    error, inputs = worst_stretch("sqrt", lambda x: np.where(x == 2, wrong, np.sqrt(x)), 1 << 12)
+    assert error > 1000 and 2 in inputs
 
 
 @cpus
