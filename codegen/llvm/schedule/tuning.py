@@ -52,7 +52,8 @@ WHOLE_DEPTH_GROWTH = 4  # of both, where the depth is not cut and so no sums wai
 UNPACKED_ROWS = 16  # up to which a right operand with near strides is read in place
 LEAST_DEPTH = 256  # of a chunk, where the threads share the depth
 HALVED_DEPTH_BYTES, HALVED_ROWS = 512, 64  # from which only half of a symmetric product is computed
-FETCH_CYCLES = 0.1  # to bring an element of an operand from the last cache
+# To bring an element of an operand to one more core. Rows cost more: they, and the results, tend to lie in some core.
+LEFT_FETCH_CYCLES, RIGHT_FETCH_CYCLES = 0.8, 0.1
 FAR_BYTES = 256 << 10  # an array this large is fetched ahead of an epilogue
 MAX_TILE_VECTORS = 5
 STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place

@@ -10,6 +10,7 @@ import numpy as np
 
 from sdfg import ops
 from sdfg.errors import UnsupportedError
+from sdfg.frontend.numpy.layout import memory_order
 from sdfg.ir.types import FLOAT32, FLOAT64, kind
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import OPERATORS, Known, Moved, Traced, Value, Wide, cast, converts, wide
@@ -36,6 +37,12 @@ BINARY: dict[str, Callable[..., Any]] = {
 FUSED: dict[str, Callable[..., Any]] = {"Relu": ops.relu, "Sigmoid": ops.sigmoid}
 
 
+def in_memory_order(function: Callable[..., Any], x: Any) -> Any:
+    """An elementwise operator of `sdfg.ops`, whose result lies in memory as x does, and not in row-major order."""
+    order = memory_order([x.view])
+    return function(x.transpose(order)).transpose(np.argsort(order).tolist())
+
+
 def _unary(function: Callable[..., Any], x: Value) -> Any:
     return function(x)
 
@@ -45,7 +52,7 @@ def _chained(function: Callable[..., Any], *operands: Value) -> Any:
 
 
 def _traced(function: Callable[..., Any], x: Traced) -> Any:
-    return function(x)
+    return in_memory_order(function, x)
 
 
 for _table, _form in ((UNARY, _unary), (BINARY, _chained), (FUSED, _traced)):
@@ -132,15 +139,15 @@ def dropout(x: Value, ratio: Any = None, training_mode: Known = None, *, seed: i
 
 @converts("Erf")
 def erf(x: Traced) -> Any:
-    return ops.erf(x if kind(x.dtype) == "f" else cast(x, FLOAT32))
+    return in_memory_order(ops.erf, x if kind(x.dtype) == "f" else cast(x, FLOAT32))
 
 
 @converts("Gelu")
 def gelu(x: Traced, *, approximate: str = "none") -> Any:
     if approximate == "none":
-        return ops.gelu(x)
+        return in_memory_order(ops.gelu, x)
     x = wide(x)
-    return x * ops.sigmoid(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
+    return x * in_memory_order(ops.sigmoid, x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
 
 
 @converts("Softplus")

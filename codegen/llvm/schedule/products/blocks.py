@@ -83,12 +83,12 @@ def _shared(
         "wanted", maximum(minimum(minimum(ceildiv(BATCHES_A_CORE * cores, batches), worthwhile), cores), 1), cores
     )
     per_cycle = 2 * product.lanes * PARTS
-    pack = round((product.packing + tuning.FETCH_CYCLES) * per_cycle / product.tile_rows)
-    fetch = round((product.staging + tuning.FETCH_CYCLES) * per_cycle / product.tile_columns)
+    pack = round((product.packing + tuning.RIGHT_FETCH_CYCLES) * per_cycle / product.tile_rows)
+    fetch = round((product.staging + tuning.LEFT_FETCH_CYCLES) * per_cycle / product.tile_columns)
 
     def blocks(ways: Index) -> tuple[Index, Index]:
         rest = size("rest", ceildiv(wanted, ways), cores)
-        wide, high = ceildiv(across, ways) * ways, ceildiv(down, rest) * rest
+        wide, high = _multiple(across, ways), _multiple(down, rest)
         return size("across", wide, across + cores), size("down", high, down + cores)
 
     def time(ways: int) -> Index:
@@ -99,3 +99,7 @@ def _shared(
     # The remainder of each number tells which way it stands for.
     ranked = [time(ways) * cores + ways - 1 for ways in range(1, cores + 1) if cores % ways == 0]
     return blocks(size("ways", reduce(minimum, ranked) % cores + 1, cores))
+
+
+def _multiple(least: Index, factor: Index) -> Index:
+    return factor if least == 1 else ceildiv(least, factor) * factor

@@ -31,7 +31,18 @@ from sdfg.ir.cost import arithmetic_of, likely
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, constant, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, ceildiv, maximum, minimum, stride_of, substitute, symbol, total
+from sdfg.ir.index import (
+    Index,
+    ceildiv,
+    constant_term,
+    maximum,
+    minimum,
+    stride_of,
+    substitute,
+    symbol,
+    terms_of,
+    total,
+)
 from sdfg.ir.index import product as product_of
 from sdfg.ir.nodes import Axis, Body, IfElse, Map, Tasklet
 from sdfg.ir.rewrite import Substitute
@@ -58,6 +69,7 @@ class Multiplication:
     to_block: dict[str, Index]
     is_later: Expr
     is_last: Expr
+    pace: Index  # the bytes of the next block that are asked for in each step
 
     def __init__(
         self, product: Product, upper: bool, declarations: Declarations, schedule: Callable[[Body, Facts], Body]
@@ -68,6 +80,7 @@ class Multiplication:
         self.dtype = self.of.total.dtype
         self.buffers: list[str] = []
         self.next_block: Memlet | None = None  # its first element, if the right operand is a packed constant
+        self.starts: dict[Index, Index] = {}  # the symbols that stand for them
         self.cuts = cut_depth(product, self.nesting)
         self.stage_rows = math.lcm(product.tile_rows * tuning.STAGED_TILES, product.lanes)
 
@@ -76,6 +89,11 @@ class Multiplication:
         self.nesting.open(lambda body: scope(body, tuple(self.buffers)), self.nesting.facts)
         self.open_depth()
         right = self.right_operand()
+        line = self.product.tile_columns * self.product.itemsize
+        if self.next_block and self.product.streams:
+            self.pace = self.nesting.size(
+                "pace", ceildiv(line, ceildiv(self.rows.length, self.product.tile_rows)), line
+            )
 
         # Rows go in stages if they are copied, or if the epilogue takes its lanes from them.
         transposes = self.product.epilogue_move is Move.TRANSPOSED
@@ -129,8 +147,8 @@ class Multiplication:
         self.buffers.append(container.name)
         return lambda *index: Memlet(container.name, self.dtype, view, index)
 
-    def right_operand(self) -> Callable[[Index, Index], Expr]:
-        """Its value by panel and column in that panel. Packing fills up the last panel with zeros."""
+    def right_operand(self) -> Callable[[Index, Index], Memlet]:
+        """Where it is, by panel and column in that panel. Packing fills up the last panel with zeros."""
         product, name, width = self.product, self.product.column.name, self.product.tile_columns
         depth, column, step = tuple(axis.at for axis in self.depth), symbol(name), self.cuts.step
 
@@ -145,9 +163,9 @@ class Multiplication:
             blocks, panels = whole_copy.view.shape[0], self.block_columns // width
             following = ((block + 1) % blocks, start + (block + 1) // blocks * panels)
             self.next_block = whole_copy.at(*following, *(0 for _ in self.depth), 0)
-            return lambda panel, column: read(whole_copy.at(block, start + panel, *depth, column))
+            return lambda panel, column: whole_copy.at(block, start + panel, *depth, column)
         if product.right_in_place:
-            return in_place
+            return lambda panel, column: in_place(panel, column).memlets[0]
         padding = tuning.CACHE_LINE // product.itemsize
         packed = self.buffer("packed", (self.block_columns // width, *self.cuts.shape, width), padding)
 
@@ -163,7 +181,7 @@ class Multiplication:
             zeros = fill(whole.extent, constant(0, self.dtype), Axis(name, width))
             last = fill(whole.extent, in_place(whole.extent, column), Axis(name, rest))
             self.nesting.add((IfElse(index_value(rest) > 0, zeros + last),))
-        return lambda panel, column: read(packed(panel, *depth, column))
+        return lambda panel, column: packed(panel, *depth, column)
 
     def left_operand(self, stage: _Range) -> Callable[[Index], Memlet]:
         """Where each row of a stage is."""
@@ -184,7 +202,7 @@ class Multiplication:
         self,
         stage: _Range,
         left: Callable[[Index], Memlet],
-        right: Callable[[Index, Index], Expr],
+        right: Callable[[Index, Index], Memlet],
         waiting: Callable[[Index, Index], Memlet] | None,
     ) -> None:
         """A tile that sticks out repeats the last row, and stores none of the repeats."""
@@ -192,7 +210,7 @@ class Multiplication:
         top, height = nesting.tiles("tile", stage.length, product.tile_rows)
         height = product.tile_rows if volume(self.of.rows) % product.tile_rows == 0 and not self.upper else height
         rows = _Range(stage.start + top, height)
-        lefts = [self.started(left(top + (minimum(row, height - 1) if row else 0))) for row in range(product.tile_rows)]
+        lefts = [self.read(left(top + (minimum(row, height - 1) if row else 0))) for row in range(product.tile_rows)]
 
         skipped: Index = 0
         if self.upper:
@@ -201,9 +219,11 @@ class Multiplication:
         if not waiting and not self.stores_directly():
             waiting = self.epilogue_after(rows, product.tile_rows, skipped * product.tile_columns)
         panel = Axis(nesting.names.fresh("panel"), ceildiv(self.columns.length, product.tile_columns) - skipped)
-        lane = nesting.names.fresh("lane")
+        first, lane = (skipped + panel.at) * product.tile_columns, nesting.names.fresh("lane")
+        wanted = self.fetch_epilogue(rows, first)
+        nesting.loop(panel)
         offsets = [start + symbol(lane) for start in range(0, product.tile_columns, product.lanes)]
-        rights = [right(skipped + panel.at, offset) for offset in offsets]
+        rights = [self.read(right(skipped + panel.at, offset), lane) for offset in offsets]
         sums = [[self.declarations.add("sum", Scalar(self.dtype)) for _ in rights] for _ in lefts]
         zeros = (Tasklet(total.at(), constant(0, self.dtype)) for line in sums for total in line)
         step = tuple(
@@ -211,13 +231,11 @@ class Multiplication:
             for one, line in zip(lefts, sums, strict=True)
             for other, total in zip(rights, line, strict=True)
         )
-        first = (skipped + panel.at) * product.tile_columns
-        wanted, ahead = self.fetch_epilogue(rows, first), self.fetch_next_block(rows.start // product.tile_rows, panel)
+        ahead = self.fetch_next_block(rows.start // product.tile_rows, panel)
         columns = [first + offset for offset in offsets]
         finish = self.finish_in(waiting, rows, columns, sums) if waiting else self.finish(rows, columns, sums)
         locals = (*(total.name for line in sums for total in line), *self.of.locals)
         body = (*zeros, Map(self.depth, ahead + step), *finish)
-        nesting.loop(panel)
         nesting.add((*wanted, Lanes(lane, 0, product.lanes, 1, body, locals=locals, widths=(product.lanes,))))
 
     def fetch_next_block(self, tile: Index, panel: Axis) -> Body:
@@ -225,12 +243,11 @@ class Multiplication:
         product, size = self.product, self.product.itemsize
         if not self.next_block or not product.streams:
             return ()
-        line = product.tile_columns * size
-        pace = self.nesting.size("pace", ceildiv(line, ceildiv(self.rows.length, product.tile_rows)), line)
+        pace = self.pace
         steps = View.dense((panel.extent, *self.cuts.shape))
-        start = self.opaque(self.next_block.linear * size + tile * pace * panel.extent * steps.strides[0])
+        start = self.next_block.linear * size + tile * pace * panel.extent * steps.strides[0]
         offset = start + pace * steps.linear((panel.at, *(axis.at for axis in self.depth)))
-        return (Prefetch(self.next_block.container, offset),)
+        return (Prefetch(self.next_block.container, self.started(offset)),)
 
     def fetch_epilogue(self, rows: _Range, column: Index) -> Body:
         """A tile asks for the lines that its epilogue will need, if they are likely to be far away."""
@@ -245,22 +262,28 @@ class Multiplication:
                 continue
             for row in range(product.tile_rows):
                 start = self.at(rows.start + row, 0).memlet(memlet).linear * itemsize
-                start = self.opaque(start) + column * itemsize
+                start = self.started(start) + column * itemsize
                 lines = range(0, product.tile_columns * itemsize, tuning.CACHE_LINE)
                 asked += [Prefetch(memlet.container, start + line) for line in lines]
         return tuple(asked) if self.cuts.is_whole or not asked else (IfElse(self.is_last, tuple(asked)),)
 
-    def opaque(self, value: Index) -> Index:
-        name = self.nesting.names.fresh("start")
-        self.nesting.open(lambda body: (Opaque(name, index_value(value), body),), self.nesting.facts)
-        return symbol(name)
+    def started(self, index: Index, *inner: str) -> Index:
+        """With what the depth and the `inner` symbols do not move computed now, if that takes more than adding.
 
-    def started(self, memlet: Memlet) -> Expr:
-        """A row of the left operand, with its start computed outside the loops if that takes more than adding."""
-        start = substitute(memlet.linear, {axis.name: 0 for axis in self.depth})
-        if isinstance(start, int) or not any(atom.function for atom in start.atoms):
-            return read(memlet)
-        return read(at_position(memlet, memlet.linear - start + self.opaque(start)))
+        LLVM would otherwise compute it afresh in each step of the depth, whenever it is short of registers.
+        """
+        start = substitute(index, dict.fromkeys((*(axis.name for axis in self.depth), *inner), 0))
+        if all(len(term) == 1 and not term[0].function for term, _ in terms_of(start) if term):
+            return index
+        start -= constant_term(start)
+        if start not in self.starts:
+            name = self.nesting.names.fresh("start")
+            self.nesting.open(lambda body: (Opaque(name, index_value(start), body),), self.nesting.facts)
+            self.starts[start] = symbol(name)
+        return index - start + self.starts[start]
+
+    def read(self, memlet: Memlet, *inner: str) -> Expr:
+        return read(at_position(memlet, self.started(memlet.linear, *inner)))
 
     def stores_directly(self) -> bool:
         product, cost = self.product, arithmetic_of(self.of.before + self.of.after)
