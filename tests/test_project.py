@@ -1,6 +1,8 @@
 """The shape of the source tree: what is packaged, and which layer may import which."""
 
 import ast
+import functools
+import re
 import tomllib
 from pathlib import Path
 
@@ -15,56 +17,79 @@ MODULES = {
     for path in (ROOT / folder).rglob("*.py")
 }
 
-# The graph, from the bottom up. A module may import its own layer and those before it.
-GRAPH_LAYERS = ["errors", "ir", "arrays", "device_array", "library", "validation", "passes", "frontend", "capture"]
-# Built on the graph, and apart from each other. Whatever else is in the package is an entry point, and sees all.
-BACK_ENDS = ["codegen", "serializers"]
-# Operators that are written as array expressions need the front end, and those called on arrays need jit.
-ABOVE_THEIR_FOLDER = {
-    "sdfg.library.tracing": "frontend",
-    "sdfg.library.decorator": "ops",
-    "sdfg.library.calls": "ops",
-    "sdfg.library.captures": "ops",
-}
-# The only ways up, each taken when such an operator is first used, or when a notebook shows a graph.
+
+def layers_in_the_docs():
+    """The row of each module or package in the architecture's table of folders."""
+    table = (ROOT / "docs/architecture.md").read_text("utf-8").split("| folder | job |")[1].split("\n\n")[0]
+    rows = (re.findall("`(.+?)`", row.split("|")[1]) for row in table.splitlines()[2:])
+    return {
+        "sdfg." + path.removeprefix("sdfg/").removesuffix(".py").strip("/").replace("/", "."): row
+        for row, paths in enumerate(rows)
+        for path in paths
+    }
+
+
+LAYERS = layers_in_the_docs()
+ENTRY_POINTS = max(LAYERS.values())
+# These stand above their folder, as the page says. So does any module at the top of the package that it does not name.
+LAYERS |= {"sdfg": ENTRY_POINTS, "sdfg.library.tracing": LAYERS["sdfg.frontend"]}
+LAYERS |= dict.fromkeys(
+    ("sdfg.library.decorator", "sdfg.library.calls", "sdfg.library.captures", "sdfg.codegen.targets"), ENTRY_POINTS
+)
+# The only ways up. Each is taken on first need, and never on import.
 UPWARD = {
-    ("sdfg.library.kernel", "sdfg.validation"),
     ("sdfg.ir.graph", "sdfg.serializers.dot"),
+    ("sdfg.library.kernel", "sdfg.validation"),
     ("sdfg.library.operator", "sdfg.library.calls"),
     ("sdfg.library.operator", "sdfg.library.tracing"),
+    ("sdfg.library.registry", "sdfg.ops"),
     ("sdfg.passes.expand", "sdfg.library.tracing"),
 }
 
 
+def is_in(module, package):
+    return f"{module}.".startswith(f"{package}.")
+
+
 def layer_of(module):
-    if module.startswith("sdfg.serializers.onnx"):
-        return "onnx"  # an entry point: it builds graphs as a user would, with `sdfg.ops`
-    return ABOVE_THEIR_FOLDER.get(module, [*module.split("."), "sdfg"][1])
+    return LAYERS[max((package for package in LAYERS if is_in(module, package)), key=len)]
 
 
-def imports_of(path):
-    """The modules of the package that a file imports, at its top or inside a function."""
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+def imports_in(nodes):
+    """The modules of the package that these nodes of a syntax tree import."""
+    for node in nodes:
         match node:
             case ast.Import(names=names):
                 yield from (alias.name for alias in names if alias.name in MODULES)
-            case ast.ImportFrom(module=module, names=names) if module in MODULES:
-                yield from (
-                    f"{module}.{alias.name}" if f"{module}.{alias.name}" in MODULES else module for alias in names
-                )
+            case ast.ImportFrom(module=module, names=names, level=level):
+                assert level == 0, "a relative import hides its layer"
+                parts = (f"{module}.{alias.name}" for alias in names if module in MODULES)
+                yield from (part if part in MODULES else module for part in parts)
+            case ast.Call(ast.Attribute(attr="import_module"), [ast.Constant(module)]) if module in MODULES:
+                yield module
 
 
-@pytest.mark.parametrize("layer", GRAPH_LAYERS + BACK_ENDS)
-def test_a_layer_imports_only_those_below_it(layer):
-    allowed = [*GRAPH_LAYERS, layer] if layer in BACK_ENDS else GRAPH_LAYERS[: GRAPH_LAYERS.index(layer) + 1]
-    upward = {
-        f"{module} imports {imported}"
-        for module, path in MODULES.items()
-        if layer_of(module) == layer
-        for imported in imports_of(path)
-        if layer_of(imported) not in allowed and (module, imported) not in UPWARD
-    }
-    assert sorted(upward) == []
+@functools.cache
+def imports(nodes_of):
+    trees = {module: ast.parse(path.read_text("utf-8")) for module, path in MODULES.items()}
+    return {(module, imported) for module, tree in trees.items() for imported in imports_in(nodes_of(tree))}
+
+
+def test_a_layer_imports_only_those_below_it():
+    assert {(module, other) for module, other in imports(ast.walk) if layer_of(other) > layer_of(module)} == UPWARD
+    assert imports(ast.iter_child_nodes).isdisjoint(UPWARD)
+
+
+@pytest.mark.parametrize(
+    ("package", "other"), [("sdfg.codegen.opencl", "sdfg.codegen.llvm"), ("sdfg.serializers", "sdfg.codegen")]
+)
+def test_the_back_ends_stay_apart(package, other):
+    assert [pair for pair in imports(ast.walk) if is_in(pair[0], package) and is_in(pair[1], other)] == []
+
+
+def test_the_docs_give_every_folder_its_layer():
+    folders = {module for module, path in MODULES.items() if path.stem == "__init__" and module.count(".") == 1}
+    assert folders <= LAYERS.keys() <= MODULES.keys()
 
 
 def test_pyproject_lists_every_package():
