@@ -37,7 +37,9 @@ def accesses(
         if statement.touches.isdisjoint(containers):
             continue
         for writes, memlets in ((False, statement.loads), (True, statement.stores)):
-            yield from (Access(memlet, writes, facts, certain) for memlet in memlets if memlet.container in containers)
+            for memlet in memlets:
+                if memlet.container in containers:
+                    yield Access(memlet, writes, facts, certain)
         for inner, within in facts.scopes(statement):
             yield from accesses(inner, within, containers, certain and runs_whole(statement))
 
@@ -62,10 +64,11 @@ def absolute(stride: Index) -> Index:
     return -stride if magnitude(stride)[1] < 0 else stride
 
 
-def memory_order(view: View) -> list[int]:
+@remembered
+def memory_order(view: View) -> tuple[int, ...]:
     """The axes that are longer than 1, outermost in memory first."""
     axes = (axis for axis, size in enumerate(view.shape) if size != 1)
-    return sorted(axes, key=lambda axis: magnitude(absolute(view.strides[axis])), reverse=True)
+    return tuple(sorted(axes, key=lambda axis: magnitude(absolute(view.strides[axis])), reverse=True))
 
 
 @remembered
@@ -125,10 +128,14 @@ def loop_view(memlet: Memlet, facts: Facts, names: Iterable[str]) -> View | None
     """All that a memlet addresses as the given loop symbols run, with an axis for each one that it depends on."""
     if memlet.indirections or memlet.index is None:
         return None
-    names = [name for name in names if name in symbols_of(memlet.linear)]
-    shape, strides, offset = [], [], memlet.linear
+    moving = tuple([name for name in names if name in symbols_of(memlet.linear)])
+    return facts.remember(("view", memlet.linear, moving), lambda: _loop_view(memlet.linear, facts, moving))
+
+
+def _loop_view(linear: Index, facts: Facts, names: Sequence[str]) -> View | None:
+    shape, strides, offset = [], [], linear
     for name in names:
-        stride = stride_of(memlet.linear, name)
+        stride = stride_of(linear, name)
         low, high = facts.lowest(symbol(name), names), facts.highest(symbol(name), names)
         if stride is None or low is None or high is None or not symbols_of(stride).isdisjoint(names):
             return None

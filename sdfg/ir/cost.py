@@ -3,29 +3,19 @@
 from collections.abc import Iterable
 
 from sdfg.ir.access import Access, varying
-from sdfg.ir.expr import Apply, Expr, Read
+from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
-from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, ceildiv, product, substitute, symbols_of, total
-from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import For, Map, Statement, While, walk
 from sdfg.ir.threads import Grid
 
 TYPICAL_SIZE = 256  # stands in for a size that is not known
 SHORT = 16  # loops up to this long behave differently from all longer ones
-LOOKUP_COST = 8  # of a read at an index that comes from data
 
 
-@remembered
 def arithmetic(value: Expr) -> int:
     """Rough cycles for one vector of an expression, less its plain reads."""
-
-    def cost(node: Expr) -> int:
-        if isinstance(node, Apply):
-            return FUNCTIONS[node.function].cost if node.function in FUNCTIONS else SIMPLE
-        return LOOKUP_COST if isinstance(node, Read) and node.children else 0
-
-    return sum(map(cost, value.nodes()))
+    return value.cycles
 
 
 def arithmetic_of(body: Iterable[Statement]) -> int:

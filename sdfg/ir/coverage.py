@@ -6,6 +6,7 @@ from sdfg.ir.access import Access, absolute, accesses, locate, loop_view, memory
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import IfElse, Let, Statement
 from sdfg.ir.types import View
 
@@ -16,6 +17,7 @@ def whole(container: Container) -> Box:
     return tuple((0, size) for size in container.view.shape)
 
 
+@remembered
 def contiguous(view: View) -> bool:
     """Is it row-major in some order of its axes?"""
     size: Index = 1

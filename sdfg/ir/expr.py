@@ -12,12 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sdfg.errors import GraphError
-from sdfg.ir.functions import FUNCTIONS
+from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, Poly, symbols_of
 from sdfg.ir.interning import Interned, remembered
 from sdfg.ir.lazy import lazy
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
+
+LOOKUP_COST = 8  # of a read at an index that comes from data
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,11 @@ class Memlet(Interned):
     @lazy
     def indirections(self) -> tuple[Expr, ...]:
         return tuple(at for at in self.index or () if isinstance(at, Expr))
+
+    @lazy
+    def inner(self) -> tuple[Memlet, ...]:
+        """All that its indirections read."""
+        return tuple([memlet for at in self.indirections for memlet in at.memlets])
 
     @lazy
     def direct_index(self) -> Shape:
@@ -110,6 +117,17 @@ class Expr(Interned):
         found = [node.index.symbols for node in self.nodes() if isinstance(node, IndexValue)]
         found += [memlet.direct_symbols for memlet in self.memlets]
         return frozenset().union(*found)
+
+    @lazy
+    def cycles(self) -> int:
+        """See `cost.arithmetic`."""
+
+        def own(node: Expr) -> int:
+            if isinstance(node, Apply):
+                return FUNCTIONS[node.function].cost if node.function in FUNCTIONS else SIMPLE
+            return LOOKUP_COST if node.children else 0
+
+        return sum(map(own, self.nodes()))
 
     def transform(self, change: Callable[[Expr], Expr]) -> Expr:
         """Rebuild from the leaves up, calling `change` on each node once its children are changed."""

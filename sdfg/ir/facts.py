@@ -5,14 +5,16 @@ Every answer is sound, and none is complete: False means "not proved".
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from sdfg.ir import index as algebra
 from sdfg.ir.expr import Apply, Expr, as_index
 from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, symbols_of
+from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import Axis, Body, Compound, For, IfElse, Let, Map, Statement
-from sdfg.ir.rewrite import S, with_bodies
+from sdfg.ir.rewrite import S, rebuilt
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.threads import Grid
 
@@ -28,6 +30,7 @@ class Range(NamedTuple):
     high: Index | None
 
 
+@remembered
 def margins(condition: Expr, holds: bool) -> tuple[Index, ...]:
     """What is not negative where a condition on indices holds, or where it fails."""
     match condition:
@@ -76,21 +79,19 @@ class Facts:
 
     def within(self, scope: Statement | Iterable[Axis]) -> Facts:
         """What holds in the body of a statement, or of a map with these axes."""
-        ranges: dict[str, Range]
+        if not isinstance(scope, Statement):
+            axes = tuple(scope)
+            return self.remember(("axes", axes), lambda: self.with_ranges({n: Range(0, end - 1) for n, end in axes}))
         match scope:
-            case Map(axes):
-                return self.within(axes)
+            case Map():
+                return self.within(scope.axes)
+            case For(name, start, stop, step):
+                return self.with_ranges({name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)})
+            case Let(name):
+                return self.with_ranges({name: Range(*scope.limits)})
             case Grid(axes, threads):
                 return self.within(axes + threads)
-            case For(name, start, stop, step):
-                ranges = {name: Range(start, stop - 1) if step > 0 else Range(stop + 1, start)}
-            case Let(name):
-                ranges = {name: Range(*scope.limits)}
-            case Statement():
-                return self
-            case _:
-                ranges = {name: Range(0, extent - 1) for name, extent in scope}
-        return self.with_ranges(ranges)
+        return self
 
     def with_ranges(self, ranges: dict[str, Range]) -> Facts:
         return self.remember(tuple(ranges.items()), lambda: self._with_ranges(ranges))
@@ -107,18 +108,18 @@ class Facts:
         linear = [algebra.undivided(gap, atom) for gap, atom in quotients if not atom.symbols.isdisjoint(self.ranges)]
         return inner.assuming(filter(None, linear)) if any(linear) else inner
 
-    def scopes(self, statement: Statement) -> Iterator[tuple[Body, Facts]]:
+    def scopes(self, statement: Statement) -> tuple[tuple[Body, Facts], ...]:
         """Each body of a statement, with what holds in it."""
         if isinstance(statement, IfElse):
-            yield statement.body, self.assuming(margins(statement.condition, True))
-            yield statement.otherwise, self.assuming(margins(statement.condition, False))
-        elif isinstance(statement, Compound):
-            yield statement.children, self.within(statement)
+            then, otherwise = (self.assuming(margins(statement.condition, holds)) for holds in (True, False))
+            return (statement.body, then), (statement.otherwise, otherwise)
+        return ((statement.children, self.within(statement)),) if isinstance(statement, Compound) else ()
 
     def descend(self, statement: S, change: Callable[[Body, Facts], Body]) -> S:
         """The statement with `change` applied to each of its bodies."""
-        scopes = self.scopes(statement)
-        return with_bodies(statement, lambda _: change(*next(scopes)))
+        if not isinstance(statement, Compound):
+            return statement
+        return rebuilt(statement, list(itertools.starmap(change, self.scopes(statement))))
 
     def assuming(self, margins: Iterable[Index]) -> Facts:
         more = tuple(margins)

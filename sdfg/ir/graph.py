@@ -114,13 +114,9 @@ class Graph:
         nodes = [node for statement in walk(self.body) for value in statement.expressions for node in value.nodes()]
         return _unpickled, (nodes, self.name, self.declarations, self.body, self.requirements, self.disjoint)
 
-    @property
-    def containers(self) -> Mapping[str, Container]:
-        return MappingProxyType(self._by_name)
-
     @lazy
-    def _by_name(self) -> dict[str, Container]:
-        return {container.name: container for container in self.declarations}
+    def containers(self) -> Mapping[str, Container]:
+        return MappingProxyType({container.name: container for container in self.declarations})
 
     @lazy
     def arguments(self) -> tuple[str, ...]:
@@ -147,6 +143,11 @@ class Graph:
             *(container.view.symbols for container in self.declarations if container.role != "transient"),
         )
         return tuple(sorted(name for name in names if "\0" not in name))
+
+    @lazy
+    def names(self) -> frozenset[str]:
+        """Of all its containers and symbols, bound ones included."""
+        return frozenset(self.containers).union(self.symbol_names, *[statement.bound for statement in walk(self.body)])
 
     @property
     def symbols(self) -> tuple[Any, ...]:

@@ -54,6 +54,10 @@ class Source(NamedTuple):
 class Statement:
     source: Source | None = field(default=None, kw_only=True, compare=False, repr=False)
 
+    # What only a statement with a body has, and `Compound` works out.
+    has_loops = steered = has_effects = False
+    private = frozenset[str]()
+
     def __str__(self) -> str:
         from sdfg.ir.printer import format_statement
 
@@ -108,25 +112,9 @@ class Statement:
         return self.reads | self.writes
 
     @lazy
-    def has_loops(self) -> bool:
-        """Is there a loop inside it?"""
-        return any(isinstance(child, Loop) or child.has_loops for child in self.children)
-
-    @lazy
-    def steered(self) -> bool:
-        """Is it or does it hold a map with a schedule? The passes then leave its own loops as they are."""
-        return (isinstance(self, Map) and self.schedule is not None) or any(child.steered for child in self.children)
-
-    @lazy
-    def has_effects(self) -> bool:
-        """Is it or does it hold a statement of `threads.py`? Then it stays, and its loops run in order."""
-        return any(child.has_effects for child in self.children)
-
-    @lazy
-    def private(self) -> frozenset[str]:
-        """The locals of its loops, at any depth."""
-        own = self.locals if isinstance(self, Loop) else ()
-        return frozenset(own).union(*map(_private, self.children))
+    def bulk(self) -> int:
+        """Roughly how much code it makes."""
+        return sum(value.cycles + 1 for value in self.expressions) + sum(child.bulk for child in self.children)
 
     @lazy
     def symbols(self) -> frozenset[str]:
@@ -160,6 +148,24 @@ class Tasklet(Statement):
     @property
     def stores(self) -> tuple[Memlet, ...]:
         return (self.output,)
+
+    # Most statements are tasklets, and their interned parts know the answers already.
+
+    @lazy
+    def loads(self) -> tuple[Memlet, ...]:
+        return tuple(dict.fromkeys(self.value.memlets + self.output.inner)) if self.output.inner else self.value.memlets
+
+    @lazy
+    def reads(self) -> frozenset[str]:
+        return frozenset(map(_container, self.loads + self.stores if self.output.combine else self.loads))
+
+    @lazy
+    def writes(self) -> frozenset[str]:
+        return frozenset((self.output.container,))
+
+    @lazy
+    def symbols(self) -> frozenset[str]:
+        return self.value.symbols | self.output.symbols
 
 
 @dataclass(frozen=True)
@@ -229,6 +235,27 @@ class Compound(Statement):
     @property
     def children(self) -> Body:
         return self.body  # type: ignore[attr-defined, no-any-return]
+
+    @lazy
+    def has_loops(self) -> bool:  # type: ignore[override]
+        """Is there a loop inside it?"""
+        return any(isinstance(child, Loop) or child.has_loops for child in self.children)
+
+    @lazy
+    def steered(self) -> bool:  # type: ignore[override]
+        """Is it or does it hold a map with a schedule? The passes then leave its own loops as they are."""
+        return (isinstance(self, Map) and self.schedule is not None) or any(child.steered for child in self.children)
+
+    @lazy
+    def has_effects(self) -> bool:  # type: ignore[override]
+        """Is it or does it hold a statement of `threads.py`? Then it stays, and its loops run in order."""
+        return any(child.has_effects for child in self.children)
+
+    @lazy
+    def private(self) -> frozenset[str]:  # type: ignore[override]
+        """The locals of its loops, at any depth."""
+        own = self.locals if isinstance(self, Loop) else ()
+        return frozenset(own).union(*map(_private, self.children))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Rebuilding statements: their bodies, memlets, expressions and symbols. Library nodes keep their attributes."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import is_
 from typing import Any, TypeVar
@@ -23,7 +23,6 @@ from sdfg.ir.nodes import (
     Statement,
     Tasklet,
     While,
-    walk,
 )
 from sdfg.ir.threads import Atomic, Barrier, Grid, Print
 from sdfg.ir.types import View
@@ -33,17 +32,30 @@ S = TypeVar("S", bound=Statement)
 
 def updated(statement: S, **fields: Any) -> S:
     """The statement with these fields, or itself, analyses and all, if it has them already."""
-    return statement if fields.items() <= vars(statement).items() else replace(statement, **fields)
+    return statement if fields.items() <= vars(statement).items() else _replaced(statement, fields)
 
 
 def with_bodies(statement: S, change: Callable[[Body], Body]) -> S:
     """The statement with `change` applied to each of its own bodies, or itself if none changes."""
-    for name in ("body", "otherwise") if isinstance(statement, Compound) else ():
-        if (old := getattr(statement, name, None)) is not None:
-            new = change(old)
-            if len(new) != len(old) or not all(map(is_, new, old)):
-                statement = replace(statement, **{name: new})  # type: ignore[arg-type]
+    if isinstance(statement, IfElse):
+        return rebuilt(statement, (change(statement.body), change(statement.otherwise)))
+    return rebuilt(statement, (change(statement.children),)) if isinstance(statement, Compound) else statement
+
+
+def rebuilt(statement: S, bodies: Sequence[Body]) -> S:
+    """The statement with these bodies, or itself if they hold the very same statements."""
+    for name, new in zip(("body", "otherwise"), bodies, strict=False):
+        old = getattr(statement, name)
+        if len(new) != len(old) or not all(map(is_, new, old)):
+            statement = _replaced(statement, {name: new})
     return statement
+
+
+def _replaced(statement: S, fields: Mapping[str, Any]) -> S:
+    """As `dataclasses.replace`, in a quarter of the time. Statements do nothing when they are made."""
+    new, old = object.__new__(type(statement)), vars(statement)
+    vars(new).update({name: old[name] for name in statement.__dataclass_fields__}, **fields)
+    return new
 
 
 def splice(body: Body, change: Callable[[Statement], Iterable[Statement]]) -> Body:
@@ -130,7 +142,7 @@ class MapIndices(Rewriter):
         return View(tuple(map(self.index, view.shape)), tuple(map(self.index, view.strides)), self.index(view.offset))
 
     def memlet(self, memlet: Memlet) -> Memlet:
-        index = memlet.index and tuple(at if isinstance(at, Expr) else self.index(at) for at in memlet.index)
+        index = memlet.index and tuple([at if isinstance(at, Expr) else self.index(at) for at in memlet.index])
         return Memlet(memlet.container, memlet.dtype, self.view(memlet.view), index, memlet.combine)
 
 
@@ -143,6 +155,9 @@ class Substitute(MapIndices):
 
     def view(self, view: View) -> View:
         return view if self.names.isdisjoint(view.symbols) else super().view(view)
+
+    def expression(self, expression: Expr) -> Expr:
+        return expression if self.names.isdisjoint(expression.symbols) else super().expression(expression)
 
     def memlet(self, memlet: Memlet) -> Memlet:
         return memlet if self.names.isdisjoint(memlet.symbols) else super().memlet(memlet)
@@ -173,8 +188,7 @@ class Names:
 
     @staticmethod
     def of(graph: Graph) -> "Names":
-        bound = (name for statement in walk(graph.body) for name in statement.bound)
-        return Names((*graph.containers, *graph.symbol_names, *bound))
+        return Names(graph.names)
 
     def fresh(self, stem: str) -> str:
         """The stem itself if it is free, or else the stem with a number."""

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from sdfg.ir.access import accesses
 from sdfg.ir.contraction import as_contraction
-from sdfg.ir.cost import arithmetic, footprint, likely
+from sdfg.ir.cost import footprint, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, stride_of, symbols_of
-from sdfg.ir.nodes import Body, Map, Statement, walk
+from sdfg.ir.nodes import Body, Map, Statement
 from sdfg.ir.rewrite import Names
 from sdfg.passes.pairing import UNPAIRED, conflicts, links_of, make_way, merged, paired_axes
 
@@ -67,13 +67,13 @@ class Merger:
         """The merged map, or the reason why there is none."""
         if first.steered or second.steered:
             return "one of them is steered by hand"
+        if first.bulk + second.bulk > MAX_ARITHMETIC:
+            return "one kernel would grow too long"
         ordering = conflicts(first, second)
         shared = first.touches & second.touches
         pairs = paired_axes(first, second, links_of(first, second, self.containers), facts, self.containers)
         if not pairs:
             return UNPAIRED
-        if sum(arithmetic(e) + 1 for s in walk((first, second)) for e in s.expressions) > MAX_ARITHMETIC:
-            return "one kernel would grow too long"
         both = merged(first, second, pairs, self.names)
         for nest in (first, second):
             contraction = as_contraction(nest, outer)
