@@ -44,7 +44,7 @@ class Lowered:
     symbols: tuple[str, ...]
     errors: tuple[tuple[str, str], ...]  # a key of `nodes.ERRORS` and a message
     work: Index | None  # rough cycles on one core; None if that depends on data
-    kernels: tuple[KernelReport, ...]
+    kernels: tuple[KernelReport, ...]  # may be left out of code that is neither profiled nor explained
     packed: tuple[tuple[Any, ...], ...] = ()  # those of `containers` that the caller packs: a name, and `Panels`
     routines: tuple[str, ...] = ()  # the names of those that `source` calls
     host: str = ""  # on OpenCL, in place of `run`: the Python function that launches the kernels of `source`

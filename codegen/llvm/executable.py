@@ -5,8 +5,8 @@ from typing import Any
 
 from sdfg.codegen.call import Call, address_of
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.llvm.engine import Library
 from sdfg.codegen.llvm.panels import Panels
+from sdfg.codegen.llvm.parts import load_parts
 from sdfg.codegen.llvm.runtime import routines
 from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
 from sdfg.codegen.llvm.runtime.process import RUNTIME
@@ -29,7 +29,7 @@ class Executable:
         self._kernels = lowered.kernels
         for name in lowered.routines:
             routines.link(name, cpu)
-        self._library = Library(variant.code)
+        self._library = load_parts(variant.code)
         errors: list[tuple[type[BaseException], str]] = [(KeyboardInterrupt, "")] * FIRST_ERROR
         errors[OUT_OF_MEMORY] = (MemoryError, f"there is not enough memory for the arrays that {graph.name} needs")
         self._errors = (*errors, *((ERRORS[error], message) for error, message in lowered.errors))

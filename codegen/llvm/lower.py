@@ -27,7 +27,9 @@ from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
 from sdfg.passes.scope import Declarations
 
 
-def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False) -> Lowered:
+def lower(
+    graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
+) -> Lowered:
     plain = plain_passes("cpu", optimize)
     graph = run_passes(graph, (*plain, specialize, *FUSION, shorten_searches) if optimize else plain, sizes)
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
@@ -62,7 +64,7 @@ def lower(graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: 
         symbols=tuple(emitter.function.symbols),
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
-        kernels=report_kernels(graph, kernels, facts),
+        kernels=report_kernels(graph, kernels, facts) if report else (),
         routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )

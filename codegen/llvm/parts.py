@@ -3,6 +3,7 @@
 The functions must be external, and all else in the module fit to be repeated in every part.
 """
 
+import contextlib
 import marshal
 import re
 import threading
@@ -20,19 +21,22 @@ def compile_parts(source: str, cpu: Cpu) -> bytes:
     parts = split(source, min(get_num_threads(), MOST_PARTS))
     objects: dict[int, bytes] = {}
     errors: list[Exception] = []
+    waiting = iter(range(len(parts)))
 
-    def work(number: int) -> None:
+    def work() -> None:
         try:
-            objects[number] = object_code(parts[number], cpu)
+            for number in waiting:
+                objects[number] = object_code(parts[number], cpu)
         except Exception as error:
             errors.append(error)
 
     # Not an executor, which takes no work once the main thread has ended.
-    helpers = [threading.Thread(target=work, args=(number,)) for number in range(1, len(parts))]
-    for helper in helpers:
-        helper.start()
-    work(0)
-    for helper in helpers:
+    helpers = [threading.Thread(target=work) for _ in parts[1:]]
+    with contextlib.suppress(RuntimeError):  # the system has no more threads to give
+        for helper in helpers:
+            helper.start()
+    work()
+    for helper in filter(threading.Thread.is_alive, helpers):
         helper.join()
     if errors:
         raise errors[0]

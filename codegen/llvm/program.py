@@ -7,12 +7,12 @@ from typing import Any
 from sdfg.codegen.call import Call
 from sdfg.codegen.expansion import expansion
 from sdfg.codegen.layout import Placement
-from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import current_cpu
 from sdfg.codegen.llvm.dispatcher import Dispatcher
 from sdfg.codegen.llvm.executable import Executable
 from sdfg.codegen.llvm.forwarder import Forwarder
 from sdfg.codegen.llvm.lower import lower
+from sdfg.codegen.llvm.parts import compile_parts
 from sdfg.codegen.llvm.route import ABSENT
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
@@ -45,8 +45,8 @@ class CpuProgram(Program, Forwarder):
         return Variants(
             graph,
             options=(self.cpu, self.optimize, profile),
-            lower=functools.partial(self._lower, profile=profile),
-            assemble=functools.partial(engine.object_code, cpu=self.cpu),
+            lower=functools.partial(lower, cpu=self.cpu, optimize=self.optimize, profile=profile, report=profile),
+            assemble=functools.partial(compile_parts, cpu=self.cpu),
             load=functools.partial(Executable, cpu=self.cpu, profile=profile),
             expand=expansion("cpu", self.optimize),
         )
@@ -55,8 +55,8 @@ class CpuProgram(Program, Forwarder):
         values = by_name(self.graph, arguments, named)
         return self._dispatcher.learn(self, values, [name if name in values else ABSENT for name in self._keywords])
 
-    def _lower(self, graph: Graph, sizes: Sizes, profile: bool = False) -> Lowered:
-        return lower(graph, sizes, self.cpu, self.optimize, profile)
+    def _lower(self, graph: Graph, sizes: Sizes) -> Lowered:
+        return lower(graph, sizes, self.cpu, self.optimize)
 
     def _profile(self, values: Mapping[str, Any]) -> Timings:
         with COMPILING:

@@ -24,7 +24,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def lowerings(monkeypatch):
     calls, lower = [], cpu_program.lower
-    monkeypatch.setattr(cpu_program, "lower", lambda *arguments: calls.append(1) or lower(*arguments))
+    monkeypatch.setattr(
+        cpu_program, "lower", lambda *arguments, **options: calls.append(1) or lower(*arguments, **options)
+    )
     return calls
 
 
