@@ -1,7 +1,6 @@
 """A digest of all in a graph that its compiled code depends on, the same in every process."""
 
 import dataclasses
-import functools
 import hashlib
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from sdfg.ir.expr import Expr
 from sdfg.ir.graph import Graph, Snapshot
 from sdfg.ir.index import Poly
-from sdfg.ir.interning import Interned
+from sdfg.ir.interning import Interned, remembered
 
 # The compiler may look at the values of constants up to this size. Larger ones are only ever passed to the code.
 VISIBLE_CONSTANT_BYTES = 4096
@@ -57,7 +56,7 @@ class _Outline:
         return name, self._plain(tuple([getattr(value, field) for field in fields]))
 
 
-@functools.lru_cache
+@remembered
 def _layout(kind: type) -> tuple[str, list[str]]:
     if not dataclasses.is_dataclass(kind):
         raise TypeError(f"a graph cannot hold a {kind.__name__}")

@@ -16,8 +16,7 @@ from sdfg.ir.nodes import Body, Statement, Tasklet
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import FLOAT32, FLOAT64, Scalar
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.scope import Rename
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, Rename
 
 # On floats these gain nothing from knowing an operand.
 _INDIFFERENT = frozenset(("add", "sub", "mul", "div", "lt", "le", "gt", "ge", "eq", "ne"))
@@ -72,12 +71,12 @@ def _groups(graph: Graph) -> Iterable[list[_Kernel]]:
             alike.setdefault(outline, []).append((position, names))
 
     groups: dict[Hashable, list[_Kernel]] = {}
-    for outline, candidates in alike.items():
+    for family, candidates in enumerate(alike.values()):
         for position, names in candidates if len(candidates) > 1 else ():
             blanks = _Blanks()
             statement = blanks.statement(graph.body[position])
             anonymous = Rename({name: f"\0{number}" for number, name in enumerate(names)}).statement(statement)
-            groups.setdefault((outline, anonymous), []).append(_Kernel(position, statement, names, blanks.literals))
+            groups.setdefault((family, anonymous), []).append(_Kernel(position, statement, names, blanks.literals))
     return groups.values()
 
 

@@ -1,13 +1,14 @@
 """Quicker ways through syntax trees than those of `ast`, which spend most of their time on contexts and operators."""
 
 import ast
-import functools
 from typing import Any
+
+from sdfg.ir.interning import remembered
 
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 
-@functools.cache
+@remembered
 def _branches(kind: type[ast.AST]) -> tuple[str, ...]:
     if kind in (ast.Name, ast.Constant):
         return ()

@@ -3,13 +3,20 @@
 import functools
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-# The passes make the same few values, and ask the same few questions about them, again and again.
-remembered = functools.lru_cache(maxsize=1 << 13)
+F = TypeVar("F", bound=Callable[..., Any])
+
+REMEMBERED_ANSWERS = 1 << 13  # of each function
 
 _alive: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
+
+
+def remembered(function: F) -> F:
+    """The passes make the same few values, and ask the same few questions about them, again and again."""
+    return cast(F, functools.lru_cache(REMEMBERED_ANSWERS)(function))
 
 
 class _Interning(type):

@@ -237,22 +237,22 @@ class Compound(Statement):
         return self.body  # type: ignore[attr-defined, no-any-return]
 
     @lazy
-    def has_loops(self) -> bool:  # type: ignore[override]
+    def has_loops(self) -> bool:
         """Is there a loop inside it?"""
         return any(isinstance(child, Loop) or child.has_loops for child in self.children)
 
     @lazy
-    def steered(self) -> bool:  # type: ignore[override]
+    def steered(self) -> bool:
         """Is it or does it hold a map with a schedule? The passes then leave its own loops as they are."""
         return (isinstance(self, Map) and self.schedule is not None) or any(child.steered for child in self.children)
 
     @lazy
-    def has_effects(self) -> bool:  # type: ignore[override]
+    def has_effects(self) -> bool:
         """Is it or does it hold a statement of `threads.py`? Then it stays, and its loops run in order."""
         return any(child.has_effects for child in self.children)
 
     @lazy
-    def private(self) -> frozenset[str]:  # type: ignore[override]
+    def private(self) -> frozenset[str]:
         """The locals of its loops, at any depth."""
         own = self.locals if isinstance(self, Loop) else ()
         return frozenset(own).union(*map(_private, self.children))
