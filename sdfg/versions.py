@@ -7,7 +7,7 @@ A call whose guards native code can check takes a shortcut, on which no Python r
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from sdfg.capture.paths import Feed, Guard, Path
 from sdfg.capture.results import Built, Result
 from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
-from sdfg.capture.wrapper import MISS, Wrapper
+from sdfg.capture.wrapper import MISS, Wrapper, finisher
 from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch
 from sdfg.device_array import DeviceArray
 from sdfg.ir.types import View
@@ -43,7 +43,7 @@ class Versions:
         self.programs: list[tuple[Any, list[str]]] = []  # newest first, each with the names that it is fed
         self._dispatcher = Dispatcher(self._learn)
         self.call = self._dispatcher.call
-        self.attempts = SHORTCUT_ATTEMPTS if _returns_results(traced) else 0
+        self.attempts = SHORTCUT_ATTEMPTS
 
     def find(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version | None:
         """The version for a call, without running it."""
@@ -85,7 +85,17 @@ class Versions:
         if not all(map(checks.can_feed, self.traced.feeds)) or not all(map(checks.cover, self.traced.guards)):
             self.attempts = 0
             return MISS
-        return dispatcher.learn(*version, sources, list(checks.watches.values()))
+        watches, finish = list(checks.watches.values()), self._finish(passed, bound.signature)
+        return self.run(lambda *_: dispatcher.learn(*version, sources, watches, finish), *bound.args, **bound.kwargs)
+
+    def _finish(self, passed: dict[Path, Any], signature: inspect.Signature) -> Callable[..., Any] | int | None:
+        """How a route gets from the program's results to what the function returns."""
+        recipe = self.traced.recipe
+        if isinstance(recipe, Path) and passed.get(recipe, ABSENT) is not ABSENT:
+            return list(passed).index(recipe)
+        return (
+            None if _returns_results(self.traced) else finisher(self.traced, signature).compile(self.traced.graph.name)
+        )
 
 
 def _lies_as_traced(program: Any, name: str, value: Any) -> bool:

@@ -40,13 +40,14 @@ class Dispatcher:
         values: Mapping[str, Any],
         sources: Sequence[Source],
         watches: Sequence[Watch] = (),
-        finish: Callable[..., Any] | None = None,
+        finish: Callable[..., Any] | int | None = None,
     ) -> Any:
         """Return `program(**values)`, and make `call` do the same for calls like this one.
 
         `sources` says what each position of the call is: the name of the value that it feeds, `Same(object)` or
         `ABSENT`. Values that no position feeds are kept and passed again. The route lasts while its `watches` hold.
-        With `finish`, the route (not this method) returns `finish(result, *arguments, **keywords)`.
+        With `finish`, the route (not this method) returns `finish(result, *arguments, **keywords)`, or if that
+        is a number, the argument at that position.
         """
         if not all(map(is_plain, values.values())):
             with made_plain(values, program.graph.writes) as plain:

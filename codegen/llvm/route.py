@@ -56,7 +56,7 @@ def build(
     values: Mapping[str, Any],
     sources: Sequence[Source],
     watches: Sequence[Watch],
-    finish: Callable[..., Any] | None,
+    finish: Callable[..., Any] | int | None,
     positional: int | None,
 ) -> Route:
     writer = _Writer(call)
@@ -84,7 +84,8 @@ def build(
     code.fill(launch, map(code.evaluate, executable.words))
     del writer.code  # a cycle through the writer would keep the arrays of this call alive
     owned = (executable, tuple(sources), held, finish, [type(value) for value in values.values()])
-    return Route(code.finish(0 if finish is None else id(finish)), tuple(watches), owned)
+    ending = 0 if finish is None else ~finish if isinstance(finish, int) else id(finish)
+    return Route(code.finish(ending), tuple(watches), owned)
 
 
 class _Writer:

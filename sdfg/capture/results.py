@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, SimpleNamespace
@@ -30,7 +29,7 @@ from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import index_value
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import maximum, minimum, product
-from sdfg.ir.nodes import Check
+from sdfg.ir.nodes import Check, IfElse
 from sdfg.ir.threads import Discard
 from sdfg.ir.types import Array, Scalar, Shape, View
 
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 SPARE_ELEMENTS = 1 << 22  # for a result whose size has no limit. Memory that is not written is not touched
+UNUSED_ELEMENTS = 512  # that the buffer behind a result may always have
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,14 @@ def _scalar(array: NDArray[Any]) -> Any:
     return array[()]
 
 
-def _cut(buffer: NDArray[Any], shape: tuple[int, ...]) -> Any:
+def _cut(buffer: NDArray[Any], length: Any) -> Any:
     """The start of a buffer that was made for the longest result. A short one must not keep all of that alive."""
-    result = buffer[: math.prod(shape)].reshape(shape)
-    return result.copy() if isinstance(result, np.ndarray) and 4 * result.size < buffer.size else result
+    is_wasteful = len(buffer) > 4 * length + UNUSED_ELEMENTS and isinstance(buffer, np.ndarray)
+    return buffer[:length].copy() if is_wasteful else buffer[:length]
+
+
+def _reshaped(array: NDArray[Any], shape: tuple[int, ...]) -> Any:
+    return array.reshape(shape)
 
 
 def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
@@ -191,12 +195,15 @@ class Results:
         buffer = self.builder.temporary(Array(tensor.dtype, (facts.simplify(capacity),)), "result")
         if len(shape) == 1:  # the same length after the check, in a form that shows the copy to be in bounds
             tensor = tensor.viewed(replace(tensor.view, shape=(minimum(size, capacity),)))
-        Tensor(self.builder, buffer, View.dense(tensor.view.shape)).assign(tensor)
+        with self.builder.scope(IfElse(index_value(size) > 0, ())):
+            Tensor(self.builder, buffer, View.dense(tensor.view.shape)).assign(tensor)
         self._partial.append(Discard(buffer.name))
         return self._start_of(self._result(buffer), shape)
 
     def _start_of(self, buffer: Result, shape: Shape) -> Recipe:
-        return Built(_cut, (buffer, self._recipe(tuple(integer(self.builder, extent) for extent in shape))))
+        sizes = tuple(integer(self.builder, extent) for extent in shape)
+        flat = Built(_cut, (buffer, self._recipe(integer(self.builder, product(shape)))))
+        return flat if len(shape) == 1 else Built(_reshaped, (flat, self._recipe(sizes)))
 
     def _is_known(self, view: View) -> bool:
         return self.tracer.values.keys() >= view.symbols

@@ -134,6 +134,15 @@ class _Writer:
         return ["    " * depth + line for line in lines]
 
 
+def finisher(traced: Trace, signature: inspect.Signature) -> Wrapper:
+    """The last part alone, for calls that native code has checked and run. It takes the result in place of `call`."""
+    writer = _Writer(len(traced.graph.results))
+    writer.lines += [f"{_PREFIX}result = {_PREFIX}call"]
+    writer.lines.append(f"return {writer.value(traced.recipe)}")
+    lines = [f"def run{writer.parameters(signature)}:", *writer.take(1)]
+    return Wrapper("\n".join(lines), tuple(writer.constants), frozenset(writer.by_value))
+
+
 def wrapper(traced: Trace, signature: inspect.Signature) -> Wrapper:
     writer = _Writer(len(traced.graph.results))
     miss = f"return {_PREFIX}miss"

@@ -6,11 +6,12 @@ from sdfg.ir.access import Access, varying
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, product, substitute, symbols_of, total
-from sdfg.ir.nodes import For, Map, Statement, While, walk
+from sdfg.ir.nodes import For, LibraryNode, Map, Statement, While, walk
 from sdfg.ir.threads import Grid
 
 TYPICAL_SIZE = 256  # stands in for a size that is not known
 SHORT = 16  # loops up to this long behave differently from all longer ones
+SORT_COST = 48  # for each element of a sort, the one library node that stays whole
 
 
 def arithmetic(value: Expr) -> int:
@@ -63,6 +64,8 @@ def work(body: Iterable[Statement], facts: Facts) -> Index:
         memory = sum(bool(memlet.view.shape or memlet.view.offset) for memlet in statement.loads + statement.stores)
         amounts.append(memory + sum(map(arithmetic, statement.expressions)))
         inner = total(work(children, within) for children, within in facts.scopes(statement))
+        if isinstance(statement, LibraryNode):
+            amounts.append(SORT_COST * in_sizes(product(statement.loads[0].view.shape), facts))
         amounts.append(inner * in_sizes(trips(statement), facts))
     return total(amounts)
 

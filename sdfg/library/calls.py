@@ -37,7 +37,7 @@ class JittedOperator(Jitted):
 
 @functools.lru_cache(REMEMBERED_OPERATORS)
 def jitted(operator: Operator) -> Callable[..., Any]:
-    def call(inputs: Sequence[Any], out: Any) -> Any:
+    def call(out: Any, *inputs: Any) -> Any:
         def add() -> Any:
             tensors = tensors_of(operator, inputs)
             for choice in operator.choices():

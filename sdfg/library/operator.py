@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -168,9 +169,13 @@ class Operator(Operation):
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         """Run at once on arrays, or add a node to the graph of symbolic tensors."""
+        return self._jitted(out, *inputs)
+
+    @functools.cached_property
+    def _jitted(self) -> Callable[..., Any]:
         from sdfg.library.calls import jitted  # the front end imports this module
 
-        return jitted(self)(inputs, out)
+        return jitted(self)
 
 
 @contextmanager

@@ -272,3 +272,13 @@ X = normal(2, 4)
 def test_bad_calls(call, error, message):
     with pytest.raises(error, match=message or None):
         call()
+
+
+def test_repeated_calls_return_their_own_out():
+    x = np.arange(6.0)
+    for _ in range(3):
+        out = np.empty(6)
+        references = sys.getrefcount(out)
+        assert ops.add(x, x, out=out) is out
+        assert sys.getrefcount(out) == references
+        np.testing.assert_array_equal(out, 2 * x)

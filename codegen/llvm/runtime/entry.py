@@ -25,7 +25,7 @@ class Header(IntEnum):
     """The first words of a route. The registers' first values follow, and then the instructions."""
 
     REGISTERS = 0  # how many
-    FINISH = 1  # a callable that gets the result and the arguments, or null
+    FINISH = 1  # a callable that gets the result and the arguments; ~i to return argument i; or null
 
 
 class Input(IntEnum):
@@ -95,7 +95,12 @@ def _entry(code: Code, self: Word, values: Word, positional: Word, names: Word) 
             code.goto(fallback)
         route = owner[TUPLE_ITEMS].at(BYTES_DATA)
         result = code.variable(code.call("sdfg_follow", route, arguments, count, positional))
-        with code.if_(result.differs(_REJECTED) & result.differs(0) & route[Header.FINISH].differs(0)):
+        has_run = result.differs(_REJECTED) & result.differs(0)
+        with code.if_(has_run & (route[Header.FINISH] < 0)):
+            code.call("Py_DecRef", result)
+            result.set(arguments[route[Header.FINISH] ^ -1])
+            code.call("Py_IncRef", result)
+        with code.if_(has_run & (route[Header.FINISH] > 0)):
             finish = code.call("PyMethod_New", route[Header.FINISH], result)
             code.call("Py_DecRef", result)
             result.set(0)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.drafting import Draft
 from sdfg.codegen.llvm.schedule.sort_words import Place, PlaceWords, Row, ValueWords, room, sort_words, word_dtype
-from sdfg.ir.cost import likely
+from sdfg.ir.cost import SORT_COST, likely
 from sdfg.ir.expr import apply, cast, identity, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, minimum, product
@@ -25,7 +25,6 @@ from sdfg.library.primitive import without
 from sdfg.library.sorting import Sort, signed
 from sdfg.passes.scope import Declarations
 
-SORT_COST = 48
 RANKED_LENGTH = {INT32: 12, INT64: 8}  # by the keys' dtype
 SHARED_BYTES, SHARED_TO_SELECT = 1 << 16, 1 << 19  # of words, from which the threads work on one row together
 PLACE_BITS = {1: (24, 31), 2: (16, 31), 4: (10, 31), 8: (None, 31)}  # by the key's bytes: in words of 32 and 64 bits
@@ -33,7 +32,7 @@ FILTERED = 16  # a row is filtered if it is this many times as long as the piles
 MOST_RANKS = 32  # with more, the whole row is sorted
 PILES = 32  # at least
 SAMPLES = 16  # for each bucket
-SCATTERING = 40503  # 2**16 over the golden ratio, whose multiples fall into step with no pattern in the data
+SCATTERING = 159  # 2**8 over the golden ratio, whose multiples fall into step with no pattern in the data
 
 
 class Dealing(NamedTuple):
@@ -189,9 +188,8 @@ class _Sorter:
     def _splitters(self, words: Words, buckets: int) -> Buffer:
         draft, count = self.draft, buckets * SAMPLES
         sample, spare = (room(draft, words.dtype, count, name) for name in ("sample", "spare"))
-        step = self.length // count
         with draft.loop(1, count + 1) as at:
-            sample[at - 1] = words.word((at - 1) * step + at * SCATTERING % 2**16 * step // 2**16)
+            sample[at - 1] = words.word(((at - 1) * 2**8 + at * SCATTERING % 2**8) * self.length // (count * 2**8))
         sort_words(draft, sample.at(0), spare, count)
         with draft.loop(1, buckets) as bucket:
             sample[bucket] = sample[bucket * SAMPLES] & -draft.value(words.unit, words.dtype)
