@@ -1,10 +1,17 @@
 """Compares a jitted function with the plain one."""
 
+import cmath
 import copy
 import dataclasses
+import linecache
+import math
+import re
 import types
 
 import numpy as np
+import pytest
+
+import sdfg
 
 _RANDOM = np.random.default_rng(0)
 
@@ -38,3 +45,28 @@ def agrees(jitted, *args, **kwargs):
     assert_alike(got, expected)
     assert_alike(list(args), copies)
     return got
+
+
+def complexes(*shape, dtype="c16"):
+    return (floats(*shape) - 1 + 1j * (floats(*shape) - 1)).astype(dtype)
+
+
+def rows(table):
+    return [line.strip() for line in table.strip().splitlines()]
+
+
+def function_of(text, arrays, **options):
+    """A jitted function that returns these expressions, and the arrays that they name."""
+    names = [name for name in arrays if re.search(rf"(?<![\w.'\"]){name}\b", text)]
+    source, file = f"lambda {', '.join(names)}: ({text})\n", f"<{text}>"
+    linecache.cache[file] = len(source), None, [source], file
+    function = eval(compile(source, file, "eval"), {"np": np, "la": np.linalg, "math": math, "cmath": cmath})
+    return sdfg.jit(function, **options), *(copy.deepcopy(arrays[name]) for name in names)
+
+
+def raises_alike(jitted, *args):
+    with pytest.raises(Exception) as expected:
+        jitted.__wrapped__(*copy.deepcopy(args))
+    with pytest.raises(expected.type) as got:
+        jitted(*args)
+    assert not isinstance(got.value, sdfg.Error)

@@ -9,7 +9,7 @@ from typing import NoReturn, TypeAlias
 
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.draft import Level
-from sdfg.frontend.scopes import Scope, freeze, scopes_in
+from sdfg.frontend.scopes import Item, Scope, freeze, scopes_in
 from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, Read, read
 from sdfg.ir.facts import Facts, margins
@@ -86,6 +86,13 @@ class TracingBuilder(Builder):
         if isinstance(header, IfElse):
             self.assume(header.condition, True)
         return scope
+
+    @contextmanager
+    def _open(self, scope: Scope, items: list[Item]) -> Iterator[None]:
+        self._loaded, self._twins = {}, {}
+        with super()._open(scope, items):
+            yield
+        self._loaded, self._twins = {}, {}
 
     def enter_else(self, scope: Scope) -> None:
         assert isinstance(scope.header, IfElse)

@@ -29,6 +29,7 @@ from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.numpy.grids import BY_KEY
 from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.nodes import ERRORS
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 # These make arrays from nothing. As nodes they cost no memory, where a constant would.
-_BUFFERS = (np.empty, np.zeros, np.ones, np.full)
+_BUFFERS = (np.empty, np.ndarray, np.zeros, np.ones, np.full)
 _TABLES = (np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices, np.fromfunction)
 _SCALAR_MODULES = ("math", "cmath")
 
@@ -161,6 +162,8 @@ class Calls:
         if isinstance(value, list | tuple) and _is_table(value, key):
             found = as_tensor(self.tracer.builder, value)[key]
             return weakened(found) if found.scalar and all(map(is_weak, value)) else found
+        if id(value) in BY_KEY and not self.tracer.choices.plain_tables:
+            return BY_KEY[id(value)](key)
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
 
     def same(self, left: Any, right: Any) -> bool:

@@ -20,7 +20,7 @@ A graph is a JSON file that sdfg.save wrote, or an ONNX model (.onnx). For a com
 exit codes:
   0 done, 1 a file, an input or the run failed, 2 wrong usage, 3 valid but unsupported here, 130 interrupted
 """
-_EXPECTED: tuple[type[Exception], ...] = (Error, OSError, TypeError, MemoryError, ImportError, *ERRORS.values())
+_EXPECTED: tuple[type[Exception], ...] = (Error, OSError, TypeError, ValueError, MemoryError, ImportError)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, _EXPECTED) and str(error):
+    if (isinstance(error, _EXPECTED) or type(error) in ERRORS.values()) and str(error):
         return str(error)
     return f"{error!r}. Set SDFG_DEBUG=time to see where it came from"
 

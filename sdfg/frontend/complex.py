@@ -45,6 +45,11 @@ class Complex(Symbolic):
     def shape(self) -> tuple[Any, ...]:
         return self.real.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self.real.shape = self.imag.shape = shape
+        self.view = self.real.view
+
     @property
     def ndim(self) -> int:
         return self.real.ndim
@@ -74,11 +79,11 @@ class Complex(Symbolic):
     def __deepcopy__(self, memo: Any) -> Complex:
         return self.__copy__()
 
-    def __bool__(self) -> NoReturn:
-        raise unsupported("the truth of a complex number", "Compare it with 0")
+    def __bool__(self) -> bool:
+        return bool(self != 0)
 
     def __complex__(self) -> NoReturn:
-        raise unsupported("using a symbolic complex number as Python's own", "Use NumPy's functions, not cmath's")
+        raise unsupported("using a symbolic complex number as Python's own", "Use NumPy's functions on it")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         self.real.__array__()

@@ -29,6 +29,9 @@ _COMPLEX_DTYPES = frozenset((complex, np.complex64, np.complex128, "complex", "c
 # The builder of the call in progress, since np.zeros and its like have no operand that knows it.
 active_builder: ContextVar[Builder] = ContextVar("active_builder")
 
+# Few programs need these packages of NumPy, so the modules that stand for them are imported when one does.
+ON_DEMAND = {"numpy.fft": "sdfg.frontend.numpy.fourier", "numpy.linalg": "sdfg.frontend.numpy.linalg"}
+
 WAY_AROUND = "Write it with the functions in docs/numpy.md, or do it outside the compiled code and pass the result in"
 
 
@@ -42,12 +45,17 @@ def implements(*functions: Any) -> Callable[[Implementation], Implementation]:
     return register
 
 
-def implements_complex(function: Any) -> Callable[[Implementation], Implementation]:
+def implements_complex(*functions: Any) -> Callable[[Implementation], Implementation]:
     def register(implementation: Implementation) -> Implementation:
-        ON_COMPLEX[function] = implementation
+        ON_COMPLEX.update(dict.fromkeys(functions, implementation))
         return implementation
 
     return register
+
+
+def implements_for_all(*functions: Any) -> Callable[[Implementation], Implementation]:
+    """For what is written with other functions of the table, and so takes real and complex arguments alike."""
+    return lambda implementation: implements_complex(*functions)(implements(*functions)(implementation))
 
 
 def is_complex(value: Any) -> bool:
@@ -81,8 +89,14 @@ def _unbound(function: Any) -> tuple[Any, tuple[Any, ...]]:
     return function, ()
 
 
+def _look_up(key: Any) -> Callable[..., Any] | None:
+    if key not in table() and (module := ON_DEMAND.get(getattr(key, "__module__", ""))):
+        importlib.import_module(module)
+    return table().get(key)
+
+
 def supports(function: Any) -> bool:
-    return function.__hash__ is not None and _unbound(function)[0] in table()
+    return function.__hash__ is not None and _look_up(_unbound(function)[0]) is not None
 
 
 def name_of(function: Any) -> str:
@@ -111,7 +125,7 @@ def unsupported(what: str, advice: str = WAY_AROUND) -> UnsupportedError:
 def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace `function(*args, **kwargs)` into the builder, whether or not an argument is symbolic."""
     key, bound = _unbound(function)
-    implementation = table().get(key)
+    implementation = _look_up(key)
     if implementation is None:
         raise unsupported(name_of(function))
     kwargs.pop("like", None)
@@ -129,6 +143,11 @@ def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise
     finally:
         active_builder.reset(token)
+
+
+def traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`call` from inside an implementation, for where NumPy would not hand the call over by itself."""
+    return call(active_builder.get(), function, *args, **kwargs)
 
 
 def _forward(function: Any) -> Callable[..., Any]:

@@ -64,6 +64,11 @@ class Draft:
     def facts(self, facts: Facts) -> None:
         self._levels[-1].facts = facts
 
+    @property
+    def is_straight(self) -> bool:
+        """Does every call pass here exactly once?"""
+        return not any(level.scope and isinstance(level.scope.header, Loop | IfElse) for level in self._levels)
+
     def add_container(self, name: str, type: Type, role: Role = "transient", value: Any = None) -> Container:
         """A transient that is declared inside a loop is local to it. A constant holds a copy of `value`."""
         try:
@@ -176,11 +181,12 @@ class Draft:
     @contextmanager
     def _open(self, scope: Scope, items: list[Item]) -> Iterator[None]:
         self.names.taken.update(scope.header.bound)
+        depth = len(self._levels)
         self._levels.append(Level(scope, items, self.facts.within(scope.header)))
         try:
             yield
         finally:
-            self._levels.pop()
+            del self._levels[depth:]
 
     def _freeze(self) -> Graph:
         if len(self._levels) > 1:

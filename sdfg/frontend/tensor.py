@@ -61,6 +61,12 @@ class Tensor(Symbolic):
         """Integers and symbolic integers. Inside the compiler use `view.shape`."""
         return tuple(integer(self.builder, size) for size in self.view.shape)
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self.container.role == "argument" or not self.builder.is_straight:
+            raise unsupported("setting the shape of an argument, or in a loop or branch,", "Use reshape")
+        self.view = self.reshape(shape, copy=False).view
+
     @property
     def ndim(self) -> int:
         return len(self.view.shape)

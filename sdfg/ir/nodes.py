@@ -23,6 +23,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from numpy.linalg import LinAlgError
+
 from sdfg.ir.expr import Apply, Expr, Memlet, as_index
 from sdfg.ir.index import Index, Poly, maximum, symbol, symbols_of
 from sdfg.ir.lazy import lazy
@@ -32,7 +34,9 @@ from sdfg.ir.types import Shape
 ERRORS: dict[str, type[Exception]] = {
     error.__name__: error
     for error in (
-        ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError, UnboundLocalError
+        ValueError, IndexError, ZeroDivisionError, OverflowError, AssertionError, RuntimeError, UnboundLocalError,
+        TypeError, KeyError, NotImplementedError, ArithmeticError, FloatingPointError, StopIteration, Exception,
+        LinAlgError,
     )
 }  # fmt: skip
 

@@ -5,14 +5,9 @@ import textwrap
 
 import numpy as np
 import pytest
-from jit_checks import agrees, floats
+from jit_checks import agrees, complexes, floats
 
 import sdfg
-
-
-def complexes(*shape, dtype="c16"):
-    return (floats(*shape) - 1 + 1j * (floats(*shape) - 1)).astype(dtype)
-
 
 EXPRESSIONS = """
     z + w, z - x, 2 - z, -z, z * w, x * z, z / w, 1 / z, z / 3, x * 1j, x + (2 - 1j)
@@ -26,6 +21,10 @@ EXPRESSIONS = """
     x.astype(np.complex64), z.astype("c8"), np.asarray(x, complex)
     np.zeros(3, complex), np.ones_like(z), np.full((2, 2), 1j), np.eye(2, dtype=complex), np.zeros_like(z, float)
     z * np.array([1j, 2, 3, 4]), z[0, 0].item(), np.iscomplexobj(z), z.dtype == complex, len(z), z.size, z.itemsize
+    np.tan(z), np.sinh(z), np.cosh(z), np.tanh(z), np.log10(z), np.log1p(z), np.expm1(z), np.exp2(z), np.sign(z)
+    np.arcsin(4 * z), np.arccos(4 * z), np.arctan(4 * z), np.arcsinh(4 * z), np.arccosh(4 * z), np.arctanh(4 * z)
+    z.prod(), np.cumprod(z, 1), z.max(0), np.sort(z.round(1)), z < w, np.minimum(z, w), np.isclose(z, w, 2), z.any()
+    np.split(z, 2, 1), np.append(z, 1), np.cov(z), np.einsum("ij,ij,ij", z, x, w), np.correlate(z[0], w[0, :2], "same")
 """
 
 
@@ -124,7 +123,7 @@ def test_pythons_own_numbers_keep_their_exceptions():
         quotient(1j, 0j)
 
 
-@pytest.mark.parametrize("function", [np.sort, np.max, lambda z: z < 1, lambda z: z.sum(initial=1), sdfg.ops.relu])
+@pytest.mark.parametrize("function", [np.argmax, np.median, lambda z: z.sum(initial=1), sdfg.ops.relu])
 def test_what_is_not_written_for_complex_numbers_is_refused(function):
     with pytest.raises(sdfg.UnsupportedError, match="complex"):
         sdfg.jit(lambda z: function(z))(complexes(3))

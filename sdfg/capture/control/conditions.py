@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
 from sdfg.frontend.numpy.extents import demand_equal
@@ -31,7 +32,7 @@ class Conditions(ABC):
         match value:
             case Expr():
                 return value
-            case SymbolicInt():
+            case SymbolicInt() | Complex():
                 return self.truth(value != 0)
             case SymbolicBool():
                 return self._comparison(value)

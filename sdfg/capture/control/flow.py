@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from types import CellType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from numpy.linalg import LinAlgError
+
 from sdfg.capture.builder import Place, loops_at
 from sdfg.capture.control.conditions import Conditions
 from sdfg.capture.control.merging import Merge
@@ -39,6 +41,7 @@ class Exit(NamedTuple):
 
 
 ENDED = Exit("ended")
+_OF_VALUES = (ValueError, IndexError, ZeroDivisionError, OverflowError, UnboundLocalError, LinAlgError)
 Body: TypeAlias = Callable[..., Exit | None]
 
 
@@ -74,6 +77,7 @@ class Flow(Conditions):
         self.labels: list[Label] = []
         self.frame = Frame({})
         self.undecided = 0  # how many of the open loops and branches are the graph's
+        self.raised: object = None  # by the latest `raise` statement
         self._result = CellType(None)
         self._failure: Exception = UnsupportedError("a loop that nothing ends cannot be compiled")
 
@@ -172,7 +176,8 @@ class Flow(Conditions):
         if isinstance(error, Error):
             raise error
         name = type(error).__name__
-        if ERRORS.get(name) is not type(error):
+        # A TypeError that the function did not raise itself more likely comes from a stand-in.
+        if ERRORS.get(name) is not type(error) or (type(error) not in _OF_VALUES and error is not self.raised):
             raise unsupported(
                 f"a path that depends on data and ends in {name} ({error})",
                 f"Compiled code can raise {', '.join(ERRORS)}",
@@ -180,6 +185,10 @@ class Flow(Conditions):
         self._failure = error
         self.builder.emit(Check(constant(False, BOOL), name, str(error)))
         return ENDED
+
+    def raising(self, error: Any) -> Any:
+        self.raised = error() if isinstance(error, type) else error
+        return self.raised
 
     def bound(self, value: Any, is_bound: Any, name: str) -> Any:
         """The value of a variable that some path may have left unassigned."""

@@ -13,15 +13,18 @@ import numpy as np
 
 from sdfg.capture.builtins import overrides
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import Symbolic, active_builder, call, unsupported
+from sdfg.frontend.dispatch import Symbolic, active_builder, traced, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
-from sdfg.frontend.numpy.keys import bound
+from sdfg.frontend.numpy.methods import Flat
+from sdfg.frontend.numpy.primitives import any_array
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, product
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
+
+ENDLESS = 2**48  # iterations: more than any run lives to see, and few enough that indices made of them fit 64 bits
 
 
 def _number(index: Index) -> Any:
@@ -55,7 +58,7 @@ class Counted:
 class CountedRange(Counted):
     def as_array(self) -> Any:
         first, step = self.nth(0), self.nth(1) - self.nth(0)
-        return call(active_builder.get(), np.arange, _number(greatest(self.count, 0))) * step + first
+        return traced(np.arange, _number(greatest(self.count, 0))) * step + first
 
 
 class CountedIterator(Counted):
@@ -91,6 +94,8 @@ def counted(items: Any) -> Counted | None:
             return _range(items.start, items.stop, items.step)
         case Tensor() | Complex() if items.ndim:
             return Counted(items.view.shape[0], lambda position: items[_number(position)])
+        case Flat():
+            return counted(items.base.reshape(-1))
         case CountedIterator():
             rest, items.is_taken = items.rest(), True
             return rest
@@ -116,16 +121,11 @@ def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
     return [each for each in map(counted, sequences) if each is not None]
 
 
-def _to_index(value: Any) -> Index:
-    is_data = isinstance(value, Tensor) and not value.ndim and value.dtype.kind in "iu"
-    return bound(value) if is_data else to_size(value)
-
-
 @overrides(range)
 def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
     if not any(isinstance(value, Symbolic) for value in args) or len(args) > 3:
         return range(*args)
-    indices = list(map(_to_index, args))
+    indices = list(map(to_size, args))
     start, stop, step = (0, *indices, 1) if len(args) == 1 else (*indices, 1)[:3]
     if tracer.sizes.knows(step):
         step = tracer.sizes.pin(step)
@@ -146,7 +146,7 @@ def _enumerate(tracer: Tracer, iterable: Any, start: Any = 0) -> Any:
     sequence = counted(iterable)
     if sequence is None:
         return ((start + position, item) for position, item in enumerate(iterable))
-    first = _to_index(start)
+    first = to_size(start)
     return CountedIterator(sequence.count, lambda position: (_number(first + position), sequence.nth(position)))
 
 
@@ -189,3 +189,23 @@ def _product(tracer: Tracer, *iterables: Any, repeat: int = 1) -> Any:
 def _ndindex(tracer: Tracer, *shape: Any) -> Any:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(tracer, *(_symbolic_range(tracer, size) for size in sizes))
+
+
+@overrides(np.ndenumerate)
+def _ndenumerate(tracer: Tracer, arr: Any) -> Any:
+    array = any_array(arr)
+    indices = _ndindex(tracer, array.shape).rest()
+    return CountedIterator(indices.count, lambda position: (indices.nth(position), array[indices.nth(position)]))
+
+
+@overrides(itertools.count)
+def _count(tracer: Tracer, start: Any = 0, step: Any = 1) -> Any:
+    return CountedIterator(ENDLESS, lambda position: start + step * _number(position))
+
+
+@overrides(itertools.pairwise)
+def _pairwise(tracer: Tracer, iterable: Any) -> Any:
+    sequence = counted(iterable)
+    if sequence is None:
+        return itertools.pairwise(iterable)
+    return CountedIterator(sequence.count - 1, lambda position: (sequence.nth(position), sequence.nth(position + 1)))

@@ -1,11 +1,12 @@
 """Writes the table of what is supported into a page: `python -m sdfg.frontend.numpy docs/numpy.md`."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sdfg.frontend.dispatch import ON_COMPLEX, name_of, table
+from sdfg.frontend.dispatch import ON_COMPLEX, ON_DEMAND, name_of, table
 
 HEADING = "## What is supported\n"
 
@@ -17,15 +18,22 @@ TOPICS = {
     "statistics": "Statistics and norms",
     "histograms": "Statistics and norms",
     "ordering": "Sorting",
+    "sets": "Sorting",
+    **dict.fromkeys(("elimination", "reflections", "spectra"), "Linear algebra"),
+    "fourier": "Fourier transforms",
+    "polynomials": "Polynomials",
     "sampled": "Sampled functions",
     "products": "Products",
     "einsum": "Products",
     "views": "Views",
     "indexing": "Indexing",
     "selection": "Indexing",
-    "assembly": "Joining and padding",
+    "grids": "Indexing",
+    "assembly": "Joining, padding and editing",
+    "editing": "Joining, padding and editing",
     "creation": "Creation and conversion",
     "arrays": "Creation and conversion",
+    "dispatch": "Methods and attributes",
     "methods": "Methods and attributes",
     "operators": "Operators",
     "numbers": "Functions of Python numbers, under `sdfg.jit`",
@@ -38,6 +46,8 @@ def _topic(implementation: Callable[..., Any]) -> str:
 
 def page(text: str) -> str:
     """The page, with all that follows `HEADING` written afresh."""
+    for module in ON_DEMAND.values():
+        importlib.import_module(module)
     names: dict[str, list[str]] = {topic: [] for topic in TOPICS.values()}
     for function, implementation in table().items():
         names[_topic(implementation)].append(name_of(function))

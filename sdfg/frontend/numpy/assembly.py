@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.dispatch import implements, implements_for_all, traced, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.creation import iota, new_like
 from sdfg.frontend.numpy.extents import (
@@ -108,9 +108,9 @@ def column_stack(tup: Any) -> Tensor:
     return concatenate([part.reshape(part.size, 1) if part.ndim < 2 else part for part in map(array, tup)], 1)
 
 
-@implements(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
-    return concatenate((arr, values), axis)
+@implements_for_all(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return traced(np.concatenate, (arr, values), axis)
 
 
 @implements(np.roll)

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 
 from sdfg import library
-from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements
+from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements, implements_for_all
 from sdfg.frontend.numpy import primitives
-from sdfg.frontend.numpy.extents import demand, greatest, holds, is_sequence, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, greatest, holds, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
-from sdfg.frontend.numpy.keys import bound, is_from_data
 from sdfg.frontend.numpy.layout import is_row_major
-from sdfg.frontend.numpy.primitives import array, cast, convert, deliver, dtype_of, operand, supported, transposed
+from sdfg.frontend.numpy.primitives import (
+    any_array,
+    array,
+    cast,
+    convert,
+    deliver,
+    dtype_of,
+    operand,
+    supported,
+    transposed,
+)
 from sdfg.frontend.numpy.views import axis_order, broadcast_arrays, diagonal, diagonal_of, expand_dims, moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, ceildiv
@@ -34,13 +43,8 @@ def _unfilled(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _sized(values: Any) -> list[Any]:
-    """Sizes, with a symbol for each that comes from data."""
-    return [bound(size) if is_from_data(size) else size for size in (values if is_sequence(values) else (values,))]
-
-
 def _new(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
-    sizes = to_shape(_sized(shape))
+    sizes = to_shape(shape)
     if order not in ("C", "F"):
         raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
     axes = range(len(sizes))
@@ -59,7 +63,7 @@ def _of_value(value: int, shape: Any, dtype: Any = None, order: Any = "C") -> Te
 
 def new_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
     model = array(a)
-    sizes = model.view.shape if shape is None else to_shape(_sized(shape))
+    sizes = model.view.shape if shape is None else to_shape(shape)
     axes = axis_order(model, order) if len(sizes) == model.ndim else range(len(sizes))[:: -1 if order == "F" else 1]
     return primitives.empty(model.builder, sizes, model.dtype if dtype is None else supported(dtype), axes)
 
@@ -81,6 +85,7 @@ implements(np.empty)(lambda shape, dtype=None, order="C": _unfilled(_new(shape, 
 implements(np.empty_like)(
     lambda a, dtype=None, order="K", subok=True, shape=None: _unfilled(new_like(a, dtype, order, subok, shape))
 )
+implements(np.ndarray)(lambda shape, dtype=None: _unfilled(_new(shape, dtype)))
 implements(np.zeros)(functools.partial(_of_value, 0))
 implements(np.ones)(functools.partial(_of_value, 1))
 implements(np.zeros_like)(functools.partial(_like_of_value, 0))
@@ -100,13 +105,14 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     start, stop, step = map(operand, (0 if start is None else start, stop, 1 if step is None else step))
     natural = np.result_type(INT64, *map(dtype_of, (start, stop, step)))
     dtype = supported(natural if dtype is None else dtype)
-    if step == 0:
+    if not isinstance(step, Tensor) and step == 0:
         raise ZeroDivisionError("division by zero")
     if natural.kind != "f":
-        first, last, stride = to_sizes((*_sized((start, stop)), step))
+        first, last, stride = to_sizes((start, stop, step))
         sign = -1 if holds(stride) is False else 1
         return iota(ceildiv(greatest(sign * (last - first), 0), sign * stride), first, stride, dtype)
-    length = max(math.ceil(float((stop - start) / step)), 0)
+    steps = (stop - start) / step
+    length = greatest(to_size(round(np.ceil(steps))), 0)
     # As NumPy does, step by the difference of the first two elements.
     origin = convert(start, dtype)
     counted: Tensor = origin + iota(length, dtype=dtype) * (convert(start + step, dtype) - origin)
@@ -186,16 +192,16 @@ def diag(v: Any, k: Any = 0) -> Tensor:
     return result
 
 
-@implements(np.meshgrid)
+@implements_for_all(np.meshgrid)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError(at_user_line(f"the indexing must be 'xy' or 'ij'; got {indexing!r}"))
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    lines = [expand_dims(array(x).reshape(-1), [*axes[:at], *axes[at + 1 :]]) for at, x in enumerate(xi)]
+    lines: Any = [np.expand_dims(any_array(x).reshape(-1), [*axes[:at], *axes[at + 1 :]]) for at, x in enumerate(xi)]
     grids = lines if sparse else broadcast_arrays(*lines)
-    return tuple(map(primitives.copy, grids) if copy else grids)
+    return tuple(grid.copy() if copy else grid for grid in grids)
 
 
 @implements(np.indices)

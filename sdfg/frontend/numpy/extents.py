@@ -10,18 +10,29 @@ from sdfg.frontend.dispatch import active_builder, at_user_line
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import index as algebra
-from sdfg.ir.expr import Expr, index_value
+from sdfg.ir.expr import Expr, cast, index_value
 from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Check
 from sdfg.ir.symbolic import to_index
-from sdfg.ir.types import Shape, View
+from sdfg.ir.types import INT64, Shape, View
+
+
+def is_from_data(value: Any) -> bool:
+    """Is it an integer that is known only when the program runs?"""
+    return isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
+
+
+def bound(tensor: Tensor) -> Index:
+    """A symbol for an integer that comes from data."""
+    fixed = tensor if tensor.scalar else tensor[()]  # a 0-d array may be written later
+    return tensor.builder.bind(cast(fixed.expression, INT64))
 
 
 def to_size(value: Any) -> Index:
     """An index from what a user gave as an integer. Anything else raises TypeError, as in NumPy."""
     if isinstance(value, SymbolicInt | Poly) or hasattr(value, "is_Symbol"):
         return to_index(value)
-    return operator.index(value)
+    return bound(value) if is_from_data(value) else operator.index(value)
 
 
 def is_sequence(value: Any) -> bool:

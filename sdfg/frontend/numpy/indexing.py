@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, unsupported
 from sdfg.frontend.numpy import formulas
-from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, is_one
+from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, holds, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
 from sdfg.frontend.numpy.primitives import (
@@ -37,7 +37,7 @@ from sdfg.frontend.numpy.stepwise import at_in_order
 from sdfg.frontend.numpy.ufuncs import mask, resolve
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Memlet, index_value, read
-from sdfg.ir.index import Poly
+from sdfg.ir.index import Poly, product
 from sdfg.ir.nodes import Tasklet
 from sdfg.ir.types import BOOL, INT64, Shape, View, kind
 
@@ -195,6 +195,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         index = cast(index, INT64)
     if mode != "raise":
         index = index % tensor.shape[axis] if mode == "wrap" else np.clip(index, 0, tensor.shape[axis] - 1)
+    # A gather checks the indices that it uses, and rows without elements use none. NumPy checks them all the same.
+    if holds(product(tensor.view.shape[axis + 1 :]) - 1) is not True:
+        size, is_needed = tensor.shape[axis], index_value(product(tensor.view.shape[:axis])) > 0
+        is_inside = ((index >= -size) & (index < size)).all().expression
+        check(is_inside | ~is_needed, IndexError, f"an index is out of bounds for axis {axis}")
     return deliver(_gather(*_arranged(Selected(tensor, [axis], [index], axis))), out)
 
 

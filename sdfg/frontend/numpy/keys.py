@@ -6,7 +6,7 @@ import numpy as np
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
 from sdfg.frontend.integer import SymbolicBool
-from sdfg.frontend.numpy.extents import check, demand, greatest, holds, least, to_size
+from sdfg.frontend.numpy.extents import check, demand, greatest, holds, is_from_data, least, to_size
 from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.primitives import array, operand
 from sdfg.frontend.tensor import Tensor
@@ -49,17 +49,6 @@ def _width(item: Any) -> int:
     if isinstance(item, Tensor) and item.dtype == BOOL:
         return item.ndim
     return 0 if item is None or item is ... else 1
-
-
-def is_from_data(value: Any) -> bool:
-    """Is it an integer that is known only when the program runs?"""
-    return isinstance(value, Tensor) and value.recipe is None and not value.ndim and value.dtype.kind in "iu"
-
-
-def bound(tensor: Tensor) -> Index:
-    """A symbol for an integer that comes from data."""
-    fixed = tensor if tensor.scalar else tensor[()]  # a 0-d array may be written later
-    return tensor.builder.bind(expr.cast(fixed.expression, INT64))
 
 
 def _bound_within(tensor: Tensor, size: Index, low: Index, high: Index) -> Index:
@@ -108,7 +97,7 @@ def span(part: slice, size: Index) -> tuple[Index, Index, Index]:
     """The start, length and step. An end is clamped only on the side where that matters to a slice with elements."""
     step = 1 if part.step is None else to_size(part.step)
     rising = holds(step - 1) is not False
-    demand(step - 1 if rising else -step - 1, "slice step cannot be zero")
+    demand(step - 1 if rising else -step - 1, "a slice's step cannot be zero, nor below zero if it comes from data")
     limits = (0, size) if rising else (-1, size - 1)
     ends = list(limits)
     for side, value in enumerate((part.start, part.stop) if rising else (part.stop, part.start)):

@@ -1,18 +1,21 @@
 """The methods and attributes of arrays, and the functions that only ask about an array."""
 
+import functools
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import Symbolic, active_builder, call, implements
+from sdfg.frontend.dispatch import Symbolic, active_builder, implements, implements_for_all, is_complex, traced
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import views
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand_equal, to_shape
 from sdfg.frontend.numpy.primitives import (
+    any_array,
     array,
     copy,
     operand,
-    output,
     stand_in,
     weakened,
     with_recipe,
@@ -23,28 +26,28 @@ from sdfg.ir.types import BOOL, FLOAT64, INT64, kind
 
 # Methods that are the function of the same name, with the array first.
 SAME_AS_FUNCTION = (
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "conj", "conjugate", "cumprod", "cumsum"),
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod", "cumsum"),
     *("diagonal", "dot", "imag", "max", "mean", "min", "prod", "ravel", "real", "repeat", "round", "squeeze", "std"),
-    *("sum", "swapaxes", "take", "trace", "var"),
+    *("sum", "searchsorted", "swapaxes", "take", "trace", "var"),
 )
 
 
-def _through(function: Any) -> Any:
-    return lambda *args, **options: call(active_builder.get(), function, *args, **options)
-
-
 for _name in SAME_AS_FUNCTION:
-    implements(getattr(np.ndarray, _name))(_through(getattr(np, _name)))
+    implements_for_all(getattr(np.ndarray, _name))(functools.partial(traced, getattr(np, _name)))
 
 implements(np.ndarray.T)(lambda a: views.transpose(a))
-implements(np.ndarray.itemsize)(lambda a: array(a).dtype.itemsize)
-implements(np.ndarray.nbytes)(lambda a: array(a).dtype.itemsize * array(a).size)
-implements(np.ndarray.fill)(lambda a, value: output(a).assign(value))
+implements(np.ndarray.conj, np.ndarray.conjugate)(lambda a: a)
+implements_for_all(np.ndarray.itemsize)(lambda a: a.dtype.itemsize)
+implements_for_all(np.ndarray.nbytes)(lambda a: a.dtype.itemsize * a.size)
+implements_for_all(np.ndarray.fill)(lambda a, value: traced(operator.setitem, a, ..., value))
 implements(np.ndarray.flatten)(lambda a, order="C": copy(views.ravel(a, order)))
-implements(np.shape)(lambda a: array(a).shape)
-implements(np.ndim)(lambda a: array(a).ndim)
-implements(np.size)(lambda a, axis=None: array(a).size if axis is None else array(a).shape[axis])
-implements(np.iscomplexobj)(lambda x: False if isinstance(x, Symbolic) else np.iscomplexobj(x))
+implements_for_all(np.shape)(lambda a: any_array(a).shape)
+implements_for_all(np.ndim)(lambda a: any_array(a).ndim)
+implements_for_all(np.size)(lambda a, axis=None: any_array(a).size if axis is None else any_array(a).shape[axis])
+implements_for_all(np.iscomplexobj)(lambda x: is_complex(x))
+implements_for_all(np.isrealobj)(lambda x: not is_complex(x))
+implements_for_all(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
+implements_for_all(np.ndarray.tolist)(lambda a: [row.tolist() for row in a] if a.ndim else a.item())
 
 
 @implements(np.ndarray.reshape)
@@ -64,7 +67,8 @@ def copied(a: Any, /, order: Any = "C") -> Tensor:
 
 
 @implements(np.ndarray.item)
-def item(a: Any, /) -> Tensor:
+def item(a: Any, /, *index: Any) -> Tensor:
+    a = a.reshape(-1)[index] if len(index) == 1 else a[index] if index else a
     tensor = array(a)
     demand_equal(product(tensor.view.shape), 1, "can only convert an array of size 1 to a Python scalar")
     dtype = {"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64)
@@ -81,3 +85,22 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
 @implements(np.broadcast_shapes)
 def broadcast(*args: Any) -> tuple[Any, ...]:
     return tuple(integer(active_builder.get(), size) for size in broadcast_shapes(*map(to_shape, args)))
+
+
+@implements_for_all(np.ndarray.flat)
+class Flat:
+    """`a.flat`: the elements in row-major order. Where no view has them so, a write goes through a copy."""
+
+    def __init__(self, a: Any) -> None:
+        self.base = a
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.base.reshape(-1)[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        elements, values = self.base.reshape(-1), any_array(value)
+        elements[key] = np.resize(values, elements[key].shape) if values.ndim else value
+        self.base[...] = elements.reshape(self.base.shape)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.base.reshape(-1))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import Symbolic, active_builder, call, implements
+from sdfg.frontend.dispatch import Symbolic, active_builder, implements, traced
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt, integer
 from sdfg.frontend.numpy.extents import check, demand, greatest, holds, to_size
 from sdfg.frontend.numpy.primitives import array, convert, dtype_of, is_weak, operand, weakened, with_recipe
@@ -118,7 +118,7 @@ def _on_numbers(function: Operator, values: list[Any]) -> Any:
     if function is operator.pow and not isinstance(values[1], Tensor) and _is_negative(values[1]):
         _demand_divisor(values[0])
         inputs = [convert(values[0], FLOAT64), values[1]]
-    tensor = call(active_builder.get(), UFUNCS[function], *inputs)
+    tensor = traced(UFUNCS[function], *inputs)
     return with_recipe(weakened(tensor), function, values)
 
 
@@ -136,12 +136,12 @@ def _apply(function: Operator, *operands: Any) -> Any:
             return verdict
     if any(getattr(value, "__array_ufunc__", True) is None for value in values):
         return NotImplemented
-    return call(active_builder.get(), UFUNCS[function], *values)
+    return traced(UFUNCS[function], *values)
 
 
 def _in_place(function: Operator, target: Any, value: Any) -> Any:
     if isinstance(target, np.ndarray) or (isinstance(target, Tensor) and not target.scalar):
-        call(active_builder.get(), UFUNCS[function], target, value, out=target)
+        traced(UFUNCS[function], target, value, out=target)
         return target
     return function(target, value)
 

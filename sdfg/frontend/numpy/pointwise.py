@@ -2,13 +2,16 @@
 
 import math
 import operator
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import at_user_line, implements, unsupported
+from sdfg.frontend.dispatch import Symbolic, at_user_line, implements, implements_for_all, traced, unsupported
+from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import (
+    any_array,
     array,
     cast,
     convert,
@@ -24,6 +27,8 @@ from sdfg.frontend.numpy.selection import nonzero
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import BOOL, INT64, kind
 
+WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python integer that does not fit; later it raises
+
 
 @implements(np.where)
 def where(condition: Any, /, *choices: Any) -> Any:
@@ -33,8 +38,7 @@ def where(condition: Any, /, *choices: Any) -> Any:
         raise ValueError(at_user_line("either both or neither of x and y should be given"))
     values = list(map(operand, choices))
     dtype = result_type(*values)
-    # Unlike a ufunc, np.where wraps a Python integer that does not fit.
-    x, y = (array(value if dtype.kind not in "iu" else array(value), dtype) for value in values)
+    x, y = (array(array(value) if dtype.kind in "iu" and WHERE_WRAPS else value, dtype) for value in values)
     return select(array(condition, BOOL), x, y)
 
 
@@ -112,22 +116,24 @@ def imag(val: Any) -> Tensor:
     return deliver(np.broadcast_to(convert(0, tensor.dtype), tensor.shape))
 
 
-@implements(np.isclose)
+@implements_for_all(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
-    x, y = operand(a), operand(b)
-    x, y = (convert(value, result_type(x, y, 1.0)) for value in (x, y))
+    dtype = traced(
+        np.result_type, *(each if isinstance(each, Symbolic | Number) else any_array(each) for each in (a, b)), 1.0
+    )
+    x, y = any_array(a, dtype), any_array(b, dtype)
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return close | np.isnan(x) & np.isnan(y) if equal_nan else close
 
 
-@implements(np.allclose)
+@implements_for_all(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Tensor:
     return weakened(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-@implements(np.array_equal)
+@implements_for_all(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    x, y = array(a1), array(a2)
+    x, y = any_array(a1), any_array(a2)
     if x.shape != y.shape:
         return False
     return weakened(((x == y) | np.isnan(x) & np.isnan(y) if equal_nan else x == y).all())
@@ -139,10 +145,30 @@ def sinc(x: Any) -> Tensor:
     return deliver(select(angle == 0, 1, np.sin(angle) / angle))
 
 
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    point = array(x)
-    total: Any = np.zeros_like(point)
-    for coefficient in array(p):
-        total = total * point + coefficient
-    return total
+implements(np.fix)(lambda x, out=None: np.trunc(array(x), out=out))
+implements_for_all(np.isreal)(lambda x: any_array(x).imag == 0)
+implements_for_all(np.iscomplex)(lambda x: any_array(x).imag != 0)
+
+
+@implements(np.choose)
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Tensor:
+    index: Any = array(a)
+    options, last = list(choices), len(choices) - 1
+    demand_cast(index.dtype, INT64, "safe")
+    if mode == "raise":
+        check(((index >= 0) & (index <= last)).all().expression, ValueError, "invalid entry in choice array")
+    index = index % len(options) if mode == "wrap" else index
+    return deliver(first_match([index <= at for at in range(len(options))], options, options[last]), out)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    phases: Any = np.moveaxis(array(p), axis, -1)
+    dtype = np.result_type(phases, period)
+    if kind(dtype) != "f":
+        raise unsupported("np.unwrap of integers with a whole period", "Make the period a float")
+    steps, half, result = np.diff(phases), period / 2, phases.astype(dtype)
+    wrapped = (steps + half) % period - half
+    wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
+    result[..., 1:] += np.where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps).cumsum(-1)
+    return np.moveaxis(result, -1, axis)

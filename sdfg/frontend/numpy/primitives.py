@@ -11,7 +11,7 @@ from sdfg import library
 from sdfg.errors import GraphError
 from sdfg.frontend.conditions import from_sympy
 from sdfg.frontend.constant import snapshot_of
-from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, call, unsupported
+from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, call, traced, unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt, integer
 from sdfg.frontend.numpy.extents import broadcast_shapes, broadcast_view, check, demand, demand_equal
 from sdfg.frontend.numpy.layout import dense_strides, memory_order, permuted
@@ -170,6 +170,11 @@ def array(value: Any, dtype: Any = None) -> Tensor:
     given = operand(value)
     result = convert(given, dtype_of(given) if dtype is None else supported(dtype))
     return copy(result) if result.scalar else result
+
+
+def any_array(value: Any, dtype: Any = None) -> Any:
+    """As `array`, for real and complex values alike."""
+    return traced(np.asarray, value, dtype)
 
 
 def as_tensor(builder: Builder, value: Any) -> Tensor:

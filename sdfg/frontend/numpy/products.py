@@ -6,15 +6,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from sdfg import library
-from sdfg.frontend.dispatch import at_user_line, implements
-from sdfg.frontend.numpy.assembly import pad, stack
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
+from sdfg.frontend.numpy.assembly import pad
 from sdfg.frontend.numpy.einsum import contract
-from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, holds, is_sequence
-from sdfg.frontend.numpy.primitives import array, cast, deliver, emit, empty, result_type, stretched
+from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal, holds, is_sequence
+from sdfg.frontend.numpy.primitives import any_array, array, cast, deliver, emit, empty, result_type, stretched
 from sdfg.frontend.numpy.ufuncs import resolve
 from sdfg.frontend.numpy.views import expand_dims, moveaxis, reshape, sliding_window_view
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import View
+
+TAKES_PLANE_VECTORS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # np.cross
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -97,13 +99,15 @@ def kron(a: Any, b: Any) -> Tensor:
     return deliver(reshape(blocks, [m * n for m, n in zip(x.view.shape, y.view.shape, strict=True)]))
 
 
-@implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
-    vectors = [moveaxis(value, axis, -1) for value in (a, b)]
+@implements_for_all(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+    vectors = [traced(np.moveaxis, value, axis, -1) for value in (a, b)]
+    if TAKES_PLANE_VECTORS and all(equal(vector.view.shape[-1], 2) for vector in vectors):
+        return any_array(vectors[0][..., 0] * vectors[1][..., 1] - vectors[0][..., 1] * vectors[1][..., 0])
     for vector in vectors:
         demand_equal(vector.view.shape[-1], 3, f"a cross product takes vectors of 3; got {vector.view.shape[-1]}")
     x, y = ([vector[..., at] for at in range(3)] for vector in vectors)
-    return stack([x[at - 2] * y[at - 1] - x[at - 1] * y[at - 2] for at in range(3)], axis)
+    return np.stack([x[at - 2] * y[at - 1] - x[at - 1] * y[at - 2] for at in range(3)], axis)
 
 
 @implements(np.convolve)
@@ -120,3 +124,11 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
         raise ValueError(at_user_line(f"the mode must be 'full', 'same' or 'valid'; got {mode!r}"))
     demand(signal.view.shape[0] - width, "the first array of a convolution with symbolic sizes must be the longer")
     return matmul(sliding_window_view(signal if mode == "valid" else pad(signal, margins[mode]), width), taps[::-1])
+
+
+@implements_for_all(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    signal, taps = any_array(a), any_array(v)
+    if holds(signal.view.shape[0] - taps.view.shape[0]) is False:  # which end a "same" result loses depends on it
+        return correlate(taps, signal, mode)[::-1].conj()
+    return traced(np.convolve, signal, taps[::-1].conj(), mode)

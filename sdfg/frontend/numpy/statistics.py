@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import at_user_line, implements, unsupported
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, unsupported
 from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.formulas import select
-from sdfg.frontend.numpy.primitives import array, cast, deliver, demand_shape, operand, reduce, stretched, supported
+from sdfg.frontend.numpy.primitives import (
+    any_array,
+    array,
+    cast,
+    deliver,
+    demand_shape,
+    operand,
+    reduce,
+    stretched,
+    supported,
+)
 from sdfg.frontend.numpy.reductions import finish, to_axes, widened, without_nan
 from sdfg.frontend.numpy.ufuncs import mask
 from sdfg.frontend.numpy.views import diagonal, expand_dims, moveaxis
@@ -118,11 +128,11 @@ def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
 
 def _vector_norm(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
     if order is None or order == 2:
-        return np.sqrt((x * x).sum(axes))
+        return np.sqrt((x * x.conj()).real.sum(axes))
     if isinstance(order, str):
         raise ValueError(at_user_line(f"{order!r} is no order of a vector's norm"))
     if order == 0:
-        return (x != 0).sum(axes, x.dtype)
+        return (x != 0).sum(axes, x.real.dtype)
     if math.isinf(order):
         return abs(x).max(axes, initial=0) if order > 0 else abs(x).min(axes)
     return abs(x).sum(axes) if order == 1 else (abs(x) ** order).sum(axes) ** (1 / order)
@@ -132,7 +142,8 @@ def _matrix_norm(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
     if order in (None, "fro", "f"):
         return _vector_norm(x, None, axes)
     if order in (2, -2, "nuc"):
-        raise unsupported(f"the matrix norm of order {order!r}, which needs singular values,")
+        values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        return values.sum(-1) if order == "nuc" else values.max(-1, initial=0) if order == 2 else values.min(-1)
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError(at_user_line(f"{order!r} is no order of a matrix's norm"))
     sums = abs(x).sum(axes[math.isinf(order)], keepdims=True)
@@ -140,22 +151,23 @@ def _matrix_norm(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _norm(formula: Callable[..., Any], tensor: Tensor, order: Any, axes: tuple[int, ...], keepdims: Any) -> Tensor:
-    dtype = _float_dtype(tensor)
-    return finish(cast(formula(cast(tensor, working_dtype(dtype)), order, axes), dtype), axes, keepdims)
+    dtype = _float_dtype(tensor.real)
+    wide = tensor if is_complex(tensor) else cast(tensor, working_dtype(dtype))
+    return finish(cast(formula(wide, order, axes), dtype), axes, keepdims)
 
 
-@implements(np.linalg.norm)
+@implements_for_all(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tensor:
-    tensor = array(x)
+    tensor = any_array(x)
     axes = to_axes(axis, tensor)
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
         raise ValueError(at_user_line(f"a norm is taken over 1 or 2 axes; got {len(axes)}"))
     return _norm(_matrix_norm if len(axes) == 2 else _vector_norm, tensor, ord, axes, keepdims)
 
 
-@implements(np.linalg.vector_norm)
+@implements_for_all(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Tensor:
-    tensor = array(x)
+    tensor = any_array(x)
     return _norm(_vector_norm, tensor, ord, to_axes(axis, tensor), keepdims)
 
 
@@ -224,10 +236,10 @@ for _function, _implementation in {
     implements(_function)(_implementation)
 
 
-@implements(np.cov)
+@implements_for_all(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
     def variables(given: Any) -> Any:
-        tensor = array(given, FLOAT64)
+        tensor = any_array(given, complex if is_complex(given) else FLOAT64)
         if tensor.ndim > 2:
             raise ValueError(at_user_line(f"expected at most 2 dimensions; got the shape {tensor.view.shape}"))
         return tensor.T if tensor.ndim == 2 and not rowvar else np.atleast_2d(tensor)
@@ -235,7 +247,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     rows = variables(m) if y is None else np.concatenate([variables(m), variables(y)])
     centred = rows - rows.mean(axis=1, keepdims=True)
     lost = int(not bias) if ddof is None else ddof
-    return np.squeeze(centred @ centred.T / np.maximum(array(rows.shape[1] - lost, FLOAT64), 0))
+    return np.squeeze(centred @ centred.T.conj() / np.maximum(array(rows.shape[1] - lost, FLOAT64), 0))
 
 
 @implements(np.corrcoef)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import Symbolic, at_user_line, implements, unsupported
+from sdfg.frontend.dispatch import Symbolic, at_user_line, implements, implements_for_all, unsupported
 from sdfg.frontend.numpy.extents import broadcast_shapes
 from sdfg.frontend.numpy.formulas import FORMULAS, constant_power, select
 from sdfg.frontend.numpy.primitives import (
     Operand,
+    any_array,
     array,
     cast,
     convert,
@@ -119,7 +120,7 @@ for _ufunc in FORMULAS:
     implements(_ufunc)(functools.partial(_call, _ufunc))
 
 
-@implements(np.ufunc.outer)
+@implements_for_all(np.ufunc.outer)
 def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
-    a, b = array(a), array(b)
+    a, b = any_array(a), any_array(b)
     return ufunc(a[(..., *(None,) * b.ndim)], b, **options)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfg.frontend.dispatch import at_user_line, implements
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
 from sdfg.frontend.numpy import extents
 from sdfg.frontend.numpy.extents import demand, demand_equal, equal, greatest, holds, is_sequence, least, to_size
 from sdfg.frontend.numpy.layout import is_row_major, memory_order, permuted, reshaped
-from sdfg.frontend.numpy.primitives import array, copy, transposed
+from sdfg.frontend.numpy.primitives import any_array, array, copy, transposed
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, long_division, product
 from sdfg.ir.types import Shape, View
@@ -152,11 +152,11 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tensor:
     return _read_only(tensor, extents.broadcast_view(tensor.view, extents.to_shape(shape)))
 
 
-@implements(np.broadcast_arrays)
+@implements_for_all(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Tensor, ...]:
-    tensors = list(map(array, args))
+    tensors = list(map(any_array, args))
     shape = extents.broadcast_shapes(*(tensor.view.shape for tensor in tensors))
-    return tuple(tensor if tensor.view.shape == shape else broadcast_to(tensor, shape) for tensor in tensors)
+    return tuple(tensor if tensor.view.shape == shape else traced(np.broadcast_to, tensor, shape) for tensor in tensors)
 
 
 @implements(np.flip)

@@ -11,36 +11,37 @@ import numpy as np
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import (
     IMPLEMENTATIONS,
-    ON_COMPLEX,
-    active_builder,
     at_user_line,
-    call,
     implements,
     implements_complex,
     is_complex,
     name_of,
+    traced,
     unsupported,
 )
-from sdfg.frontend.numpy import creation, methods, pointwise
-from sdfg.frontend.numpy.complex import products, ufuncs
+from sdfg.frontend.numpy import creation, pointwise
 from sdfg.frontend.numpy.complex.parts import converted, operand, part_type, parts_of, result_type, stand_in, stored
 from sdfg.frontend.numpy.layout import is_row_major
 from sdfg.frontend.numpy.primitives import array, deliver, demand_cast
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import View
 
-_ENTERED = products, ufuncs  # before the methods that call them
-
 # These take one array first, and those of the second list a sequence of arrays.
 PART_BY_PART = (
     *("reshape", "transpose", "swapaxes", "matrix_transpose", "moveaxis", "expand_dims", "squeeze", "broadcast_to"),
     *("flip", "flipud", "fliplr", "rot90", "diagonal", "diag", "tril", "triu", "atleast_1d", "atleast_2d"),
     *("array", "asarray", "asanyarray", "copy", "astype", "take", "take_along_axis", "roll", "tile", "repeat", "pad"),
-    *("diff", "sum", "mean", "cumsum", "trace"),
+    *("diff", "sum", "mean", "cumsum", "trace", "round", "around", "nan_to_num", "gradient", "trapezoid"),
+    *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "atleast_3d"),
+    *("ascontiguousarray", "asfortranarray"),
 )
 JOINING = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")
 METHODS = ("T", "mT", "reshape", "transpose", "copy", "flatten", "astype", "item")
-MAKING = ("empty", "zeros", "ones", "full", "eye", "identity", "empty_like", "zeros_like", "ones_like", "full_like")
+MAKING = (
+    *("empty", "ndarray", "zeros", "ones", "full", "eye", "identity"),
+    *("empty_like", "zeros_like", "ones_like", "full_like"),
+)
+OF_TRUTH = ("any", "all", "count_nonzero", "nonzero", "flatnonzero", "argwhere")
 ADDENDS = ("initial", "prepend", "append", "constant_values")  # real numbers that only one of the parts should get
 
 
@@ -53,7 +54,7 @@ def _bound(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> ins
 
 def _run(function: Any, bound: inspect.BoundArguments, **changes: Any) -> Any:
     changed = inspect.BoundArguments(bound.signature, bound.arguments | changes)
-    return call(active_builder.get(), function, *changed.args, **changed.kwargs)
+    return traced(function, *changed.args, **changed.kwargs)
 
 
 def _part_by_part(function: Any, joins: bool, /, *args: Any, **options: Any) -> Any:
@@ -75,7 +76,12 @@ def _part_by_part(function: Any, joins: bool, /, *args: Any, **options: Any) -> 
     if dtype.kind != "c":  # as in NumPy, the imaginary part is dropped
         return stored(on([np.positive(value.real) if isinstance(value, Complex) else value for value in values]), out)
     pairs = [converted(value, dtype).parts for value in values]
-    return stored(Complex(*(on([pair[side] for pair in pairs]) for side in range(2))), out)
+    real, imag = (on([pair[side] for pair in pairs]) for side in range(2))
+    return stored(Complex(real, imag), out) if isinstance(real, Tensor) else type(real)(map(Complex, real, imag))
+
+
+def _of_truth(function: Any, a: Any, /, *args: Any, **options: Any) -> Any:
+    return function(_complex(a) != 0, *args, **options)
 
 
 def _making(function: Any, /, *args: Any, **options: Any) -> Any:
@@ -93,8 +99,10 @@ def _making(function: Any, /, *args: Any, **options: Any) -> Any:
 
 for _name in PART_BY_PART + JOINING:
     implements_complex(getattr(np, _name))(functools.partial(_part_by_part, getattr(np, _name), _name in JOINING))
-for _method in (getattr(np.ndarray, _name) for _name in METHODS):
+for _method in (np.lib.stride_tricks.sliding_window_view, *(getattr(np.ndarray, _name) for _name in METHODS)):
     implements_complex(_method)(functools.partial(_part_by_part, _method, False))
+for _name in OF_TRUTH:
+    implements_complex(getattr(np, _name))(functools.partial(_of_truth, getattr(np, _name)))
 for _name in MAKING:
     implements_complex(getattr(np, _name))(functools.partial(_making, getattr(np, _name)))
 
@@ -151,8 +159,12 @@ def _scalar_type(dtype: Any, value: Any = 0, /) -> Complex:
     return Complex(*(deliver(array(part).copy()) for part in converted(operand(value), np.dtype(dtype)).parts))
 
 
-def _fill(a: Tensor | Complex, value: Any) -> None:
-    a[...] = value
+@implements_complex(np.ufunc.at)
+def add_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    if ufunc not in (np.add, np.subtract):
+        raise unsupported(f"{name_of(ufunc.at)} of complex numbers")
+    for part, value in zip(_complex(a).parts, parts_of(operand(b), a.real.dtype), strict=True):
+        ufunc.at(part, indices, value)
 
 
 for _type in (np.complex64, np.complex128):
@@ -161,24 +173,12 @@ for _type in (np.complex64, np.complex128):
 _SHORT: dict[Any, Callable[..., Any]] = {
     np.real: lambda val: _complex(val).real,
     np.imag: lambda val: _complex(val).imag,
-    np.iscomplexobj: lambda x: True,
-    np.shape: lambda a: _complex(a).shape,
-    np.ndim: lambda a: _complex(a).ndim,
-    np.size: lambda a, axis=None: np.size(_complex(a).real, axis),
+    **dict.fromkeys((np.ndarray.conj, np.ndarray.conjugate), np.conjugate),
     np.result_type: lambda *given: np.result_type(
         *(stand_in(v) if isinstance(v, Complex | Tensor) else v for v in given)
     ),
-    np.ndarray.itemsize: lambda a: a.dtype.itemsize,
-    np.ndarray.nbytes: lambda a: a.dtype.itemsize * a.size,
-    np.ndarray.fill: _fill,
     np.var: functools.partial(_spread, np.positive),
     np.std: functools.partial(_spread, np.sqrt),
-    np.linalg.norm: lambda x, ord=None, axis=None, keepdims=False: np.linalg.norm(
-        abs(_complex(x)), ord, axis, keepdims
-    ),
 }
 for _function, _implementation in _SHORT.items():
     implements_complex(_function)(_implementation)
-for _name in methods.SAME_AS_FUNCTION:
-    if getattr(np, _name) in ON_COMPLEX:
-        implements_complex(getattr(np.ndarray, _name))(IMPLEMENTATIONS[getattr(np.ndarray, _name)])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import active_builder, at_user_line, call, is_complex
+from sdfg.frontend.dispatch import at_user_line, is_complex, traced
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.primitives import Operand, array, deliver, demand_cast, is_symbolic, supported, weakened
 from sdfg.frontend.tensor import Tensor
@@ -16,7 +16,7 @@ def operand(value: Any) -> Complex | Operand:
     if isinstance(value, Complex) or not is_complex(value):
         return value if isinstance(value, Complex) else primitives.operand(value)
     if is_symbolic(value):
-        stacked: Complex = call(active_builder.get(), np.stack, value)
+        stacked: Complex = traced(np.stack, value)
         return stacked
     given = value if isinstance(value, np.ndarray | np.generic | complex) else np.array(value)
     parts = array(given.real), array(given.imag)

@@ -1,0 +1,118 @@
+"""Arrays with elements taken out, put in or replaced."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_sequence
+from sdfg.frontend.numpy.primitives import any_array
+
+
+def _with_axis(a: Any, axis: Any) -> tuple[Any, int]:
+    """No axis means the one axis of all the elements."""
+    given = any_array(a).reshape(-1) if axis is None else any_array(a)
+    return given, normalize_axis_index(axis or 0, given.ndim)
+
+
+def _from_start(places: Any, size: Any, last: Any) -> Any:
+    at = any_array(places)
+    check(((at >= -size) & (at <= last)).all().expression, IndexError, "an index is out of bounds")
+    return np.where(at < 0, at + size, at)
+
+
+@implements_for_all(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    given, axis = _with_axis(a, axis)
+    demand_equal(any_array(condition).ndim, 1, "the condition must have one dimension")
+    return np.take(given, np.flatnonzero(any_array(condition)), axis)
+
+
+implements_for_all(np.extract)(lambda condition, arr: compress(any_array(condition).reshape(-1), arr))
+
+
+@implements_for_all(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    given, axis = _with_axis(arr, axis)
+    size = given.shape[axis]
+    if not isinstance(obj, slice) and not is_sequence(obj):
+        at, kept = _from_start(obj, size, size - 1), traced(np.arange, size - 1)
+        return np.take(given, kept + (kept >= at), axis)
+    is_kept = traced(np.ones, size, bool)
+    is_kept[obj] = False
+    return compress(is_kept, given, axis)
+
+
+@implements_for_all(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    given, axis = _with_axis(arr, axis)
+    size, new = given.shape[axis], traced(np.array, values, given.dtype, ndmin=given.ndim)
+    places = traced(np.arange, size)[obj] if isinstance(obj, slice) else any_array(obj)
+    if places.dtype == bool:
+        raise unsupported("np.insert with a mask", "Give it np.flatnonzero(mask)")
+    new = new if places.ndim else np.moveaxis(new, 0, axis)
+    count = new.shape[axis] if holds(1 - math.prod(places.view.shape)) else places.size
+    new = np.broadcast_to(new, (*given.shape[:axis], count, *given.shape[axis + 1 :]))
+    # Each new element sorts in just before the old one whose place it names.
+    places = np.broadcast_to(_from_start(places, size, size), count)
+    order = np.argsort(np.concatenate([places, traced(np.arange, size)]))
+    return np.take(np.concatenate([new, given], axis), order, axis)
+
+
+@implements_for_all(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    elements, shape = any_array(a).reshape(-1), tuple(new_shape) if is_sequence(new_shape) else (new_shape,)
+    if elements.size == 0:
+        return np.zeros_like(elements, shape=shape)
+    return elements[traced(np.arange, math.prod(shape)) % elements.size].reshape(shape)
+
+
+@implements_for_all(np.block)
+def block(arrays: Any) -> Any:
+    def depth(part: Any) -> int:
+        return 1 + depth(part[0]) if isinstance(part, list) and part else 0
+
+    def rank(part: Any) -> int:
+        return max(map(rank, part), default=0) if isinstance(part, list) else int(np.ndim(part))
+
+    def joined(part: Any, levels: int) -> Any:
+        if depth(part) != levels:
+            raise ValueError(at_user_line("the lists of np.block must all be nested equally deep"))
+        if not levels:
+            return traced(np.array, part, ndmin=max(depth(arrays), rank(arrays)))
+        return np.concatenate([joined(each, levels - 1) for each in part], -levels)
+
+    return joined(arrays, depth(arrays))
+
+
+@implements_for_all(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    demand(a.ndim - 2, "the array must have at least two dimensions")
+    for size in a.view.shape if a.ndim > 2 else ():
+        demand_equal(size, a.view.shape[0], "all the dimensions must be equal")
+    line = traced(np.arange, np.diagonal(a).shape[-1])
+    a[(line,) * a.ndim] = resize(val, line.shape) if np.ndim(val) else val
+
+
+@implements_for_all(np.put, np.ndarray.put)
+def put(a: Any, ind: Any, v: Any) -> None:
+    a.flat[any_array(ind)] = v
+
+
+@implements_for_all(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    arr.flat[any_array(mask, bool).reshape(-1)] = vals
+
+
+@implements_for_all(np.putmask)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    a[...] = np.where(any_array(mask).reshape(a.shape), resize(any_array(values, a.dtype), a.shape), a)
+
+
+@implements(np.ediff1d)
+def differences(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = np.diff(any_array(ary).reshape(-1))
+    parts = [any_array(part, steps.dtype) for part in (to_begin, steps, to_end) if part is not None]
+    return np.concatenate(parts, None)

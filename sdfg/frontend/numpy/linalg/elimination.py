@@ -1,0 +1,138 @@
+"""Gaussian elimination with partial pivoting, Cholesky's factor, and what follows from them."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import SlogdetResult
+
+from sdfg.frontend.dispatch import at_user_line, implements_for_all, traced
+from sdfg.frontend.numpy.extents import check, demand, demand_equal
+from sdfg.frontend.numpy.linalg.matrices import (
+    adjoint,
+    identities,
+    is_one_panel,
+    matrices,
+    panels,
+    real_dtype,
+    result_dtype,
+    working_copy,
+)
+from sdfg.frontend.numpy.loops import loop, loop_over
+from sdfg.frontend.numpy.primitives import any_array
+
+
+def _eliminate(work: Any, sign: Any) -> None:
+    """Make the square at its left the factors L and U. The columns beyond it are right-hand sides."""
+    with panels(work) as (start, stop):
+        with loop(start, stop) as k:
+            below = np.argmax(abs(work[k:, k]))
+            pivot_row = work[k + below].copy()
+            work[k + below] = work[k]
+            work[k] = pivot_row
+            sign[...] = np.where(below == 0, sign, -sign)
+            work[k + 1 :, k] /= np.where(work[k, k] == 0, 1, work[k, k])
+            end = None if is_one_panel(work.shape[0]) else stop
+            work[k + 1 :, k + 1 : end] -= work[k + 1 :, k, None] * work[k, k + 1 : end]
+        if end is not None:
+            with loop(start, stop) as k:
+                work[k, stop:] -= work[k, start:k] @ work[start:k, stop:]
+            work[stop:, stop:] -= work[stop:, start:stop] @ work[start:stop, stop:]
+
+
+def _factored(work: Any) -> tuple[Any, Any]:
+    """Eliminate in each matrix. Gives the pivots, and the signs of the permutations."""
+    signs = traced(np.ones, work.shape[:-2])
+    with loop_over(work.shape[:-2]) as at:
+        _eliminate(work[at], signs[(*at, ...)])
+    return np.diagonal(work[..., : work.shape[-2]], 0, -2, -1), signs
+
+
+def _substitute(upper: Any, x: Any) -> None:
+    """Solve in place, from the last row up: with both turned round, that is from the first row down."""
+    lower, x = upper[::-1, ::-1], x[::-1]
+    with panels(lower) as (start, stop):
+        x[start:stop] -= lower[start:stop, :start] @ x[:start]
+        with loop(start, stop) as k:
+            x[k] = (x[k] - lower[k, start:k] @ x[start:k]) / lower[k, k]
+
+
+@implements_for_all(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    square, sides = matrices(a, square=True), any_array(b)
+    demand(sides.ndim - 1, "the right-hand side must have at least one dimension")
+    columns, size = sides[:, None] if sides.ndim == 1 else sides, square.shape[-1]
+    message = f"the right-hand side must have {square.view.shape[-1]} rows; got the shape {sides.view.shape}"
+    demand_equal(square.view.shape[-1], columns.view.shape[-2], message)
+    batch, dtype = traced(np.broadcast_shapes, square.shape[:-2], columns.shape[:-2]), result_dtype(square, sides)
+    work = working_copy(np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (square, columns)], -1))
+    pivots, _ = _factored(work)
+    check((pivots != 0).all().expression, LinAlgError, "Singular matrix")
+    with loop_over(batch) as at:
+        _substitute(work[at][:, :size], work[at][:, size:])
+    return work[..., size if sides.ndim == 1 else slice(size, None)].astype(dtype)
+
+
+@implements_for_all(np.linalg.inv)
+def inv(a: Any) -> Any:
+    square = matrices(a, square=True)
+    return solve(square, identities(square, *square.shape[-2:]))
+
+
+@implements_for_all(np.linalg.det)
+def det(a: Any) -> Any:
+    square = matrices(a, square=True)
+    pivots, signs = _factored(working_copy(square))
+    return (pivots.prod(-1) * signs + 0.0).astype(result_dtype(square))  # the sum makes 0.0 of -0.0
+
+
+@implements_for_all(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    square = matrices(a, square=True)
+    (pivots, signs), dtype = _factored(working_copy(square)), result_dtype(square)
+    sign, logarithm = np.sign(pivots).prod(-1) * signs + 0.0, np.log(abs(pivots)).sum(-1)
+    return SlogdetResult(sign.astype(dtype), logarithm.astype(real_dtype(dtype)))
+
+
+def _factor_upper(work: Any) -> None:
+    """Row by row, in the upper triangle."""
+    with panels(work) as (start, stop):
+        work[start:stop, start:] -= adjoint(work[:start, start:stop]) @ work[:start, start:]
+        with loop(start, stop) as k:
+            row = work[k, k:] - work[start:k, k].conj() @ work[start:k, k:]
+            pivot = row[0].real
+            check(~(pivot.expression <= 0), LinAlgError, "Matrix is not positive definite")
+            work[k, k:] = row / np.sqrt(pivot)
+            work[k, k] = np.sqrt(pivot)
+
+
+@implements_for_all(np.linalg.cholesky)
+def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    square = matrices(a, square=True)
+    work = working_copy(square if upper else square.mT)
+    with loop_over(work.shape[:-2]) as at:
+        _factor_upper(work[at])
+    return (np.triu(work) if upper else np.tril(work.mT)).astype(result_dtype(square), order="C")
+
+
+@implements_for_all(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Any:
+    square, count = matrices(a, square=True), operator.index(n)
+    if count < 0:
+        return matrix_power(inv(square), -count)
+    if count < 2:
+        return square if count else identities(square, *square.shape[-2:])
+    half = matrix_power(square, count // 2)
+    return half @ half @ square if count % 2 else half @ half
+
+
+@implements_for_all(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    if len(arrays) < 2:
+        raise ValueError(at_user_line(f"np.linalg.multi_dot takes at least two arrays; got {len(arrays)}"))
+    factors = [any_array(each) for each in arrays]
+    if factors[-1].ndim == 1:  # from that end, each step only multiplies a vector
+        return functools.reduce(lambda right, left: left @ right, reversed(factors))
+    return functools.reduce(operator.matmul, factors)

@@ -1,0 +1,37 @@
+"""Loops for the functions that are written as array code. A body runs once, on a symbolic index."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from sdfg.frontend.dispatch import active_builder
+from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.extents import to_size
+from sdfg.ir.index import symbol
+from sdfg.ir.nodes import Break, For, IfElse
+
+
+@contextmanager
+def loop(start: Any, stop: Any) -> Iterator[Any]:
+    """`with loop(a, b) as i` stands for `for i in range(a, b)`. Only arrays carry values from one step to the next."""
+    builder = active_builder.get()
+    name = builder.names.fresh("i")
+    with builder.scope(For(name, to_size(start), to_size(stop), 1, ())):
+        yield integer(builder, symbol(name))
+
+
+@contextmanager
+def loop_over(shape: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    """As `for index in np.ndindex(shape)`."""
+    with ExitStack() as loops:
+        yield tuple(loops.enter_context(loop(0, size)) for size in shape)
+
+
+@contextmanager
+def only_if(condition: Any) -> Iterator[None]:
+    with active_builder.get().scope(IfElse(condition.expression, ())):
+        yield
+
+
+def break_if(condition: Any) -> None:
+    active_builder.get().emit(IfElse(condition.expression, (Break(),)))

@@ -1,0 +1,84 @@
+"""Arrays as sets, and what else follows from sorting and searching."""
+
+from typing import Any
+
+import numpy as np
+
+from sdfg.frontend.dispatch import implements, traced, unsupported
+from sdfg.frontend.numpy.extents import check, demand_equal
+from sdfg.frontend.numpy.primitives import any_array
+
+FEW_CANDIDATES = 32  # so many are compared one by one, and more are sorted and searched
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Any:
+    """Sorts are stable, so sorting by each key in turn lets the last decide first."""
+    first, *others = map(any_array, keys)
+    order = np.argsort(first, axis)
+    for key in others:
+        order = np.take_along_axis(order, np.argsort(np.take_along_axis(key, order, axis), axis), axis)
+    return order
+
+
+@implements(np.unique)
+def unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: Any = None
+) -> Any:
+    if axis is not None:
+        raise unsupported("np.unique along an axis")
+    given = any_array(ar)
+    order = np.argsort(given, None) if return_index or return_inverse else None
+    values = np.sort(given, None) if order is None else given.reshape(-1)[order]
+    is_first = np.ones_like(values, bool)
+    is_first[1:] = (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+    starts = np.flatnonzero(is_first)
+    results = [values[starts]]
+    if order is not None and return_index:
+        results.append(order[starts])
+    if return_inverse:
+        inverse = np.zeros_like(values, int)
+        inverse[order] = is_first.cumsum() - 1
+        results.append(inverse.reshape(given.shape))
+    if return_counts:
+        results.append(np.diff(starts, append=values.size))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+    values, candidates = any_array(element), any_array(test_elements).reshape(-1)
+    if isinstance(candidates.size, int) and candidates.size <= FEW_CANDIDATES:
+        found = (values[..., None] == candidates).any(-1)
+    else:
+        # One more at the end gives a place to each value, also where there are no candidates.
+        table = np.pad(np.sort(candidates), (0, 1))
+        places = np.searchsorted(table[:-1], values)
+        found = (places < candidates.size) & (table[places] == values)
+    return any_array(~found if invert else found)
+
+
+@implements(np.intersect1d)
+def intersection(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    values = unique(ar1).astype(np.result_type(any_array(ar1), any_array(ar2)))
+    return values[isin(values, ar2)]
+
+
+@implements(np.setdiff1d)
+def difference(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    values = any_array(ar1).reshape(-1) if assume_unique else unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
+implements(np.union1d)(lambda ar1, ar2: unique(traced(np.concatenate, (ar1, ar2), None)))
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    edges = any_array(bins)
+    demand_equal(edges.ndim, 1, f"the bins must have one dimension; got the shape {edges.view.shape}")
+    rises = (edges[:-1] <= edges[1:]).all()
+    is_monotonic = rises | (edges[:-1] >= edges[1:]).all()
+    check(is_monotonic.expression, ValueError, "bins must be monotonically increasing or decreasing")
+    places = np.searchsorted(np.where(rises, edges, edges[::-1]), x, "left" if right else "right")
+    return np.where(rises, places, edges.size - places)[()]

@@ -1,0 +1,57 @@
+"""Sets, grids, edits and polynomials, against NumPy."""
+
+import numpy as np
+import pytest
+from jit_checks import agrees, floats, function_of, raises_alike, rows
+
+import sdfg
+
+ARRAYS = {
+    "x": floats(4, 6),
+    "v": floats(6) - 1,
+    "k": np.array([2, 0, 1, 2, 3, 1]),
+    "holes": np.array([np.nan, 1, 0, np.nan, 1]),
+    "many": np.arange(80, 0, -2),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    rows("""
+    np.unique(k, True, True, True), np.unique(holes), np.unique(k[:0], return_counts=True)
+    np.isin(k, [1, 2]), np.isin(k, many), np.setdiff1d(k, k[:2]), np.lexsort((v, k)), np.digitize(v, [0.2, 0], True)
+    np.mgrid[1 : len(v), 0:1:3j], np.ogrid[:2, : len(v)], np.r_[0, v, 1:3], np.c_[k, v], x[np.ix_(k[:2], v > 0)]
+    x[np.triu_indices(len(x), 1)], np.unravel_index(x.argmax(), x.shape), np.ravel_multi_index((k, k), (4, 5))
+    np.delete(x, k[0], 0), np.delete(v, [0, -1]), np.insert(x, 1, 7, axis=1), np.insert(v, [3, -6, 3], k[:3])
+    np.block([[x, x[:, :1]], [v, 1]]), np.resize(v, (3, 3)), np.extract(v > 0, k), np.choose(k % 2, [v, 1]), x.flat[7]
+    np.fill_diagonal(x.T, v[:3]), np.put(v, [0, 2], k), np.putmask(k, v > 0, [7, 8]), np.place(holes, holes > 0, 5)
+    np.vander(v, 3), np.polyder(v, 2), np.unwrap(v * 20), np.correlate(v[:2], v, "same"), np.ediff1d(k, 9)
+    np.roll(v, k[0]), np.tile(v, k[0]), v[:: k[0]], np.pad(v, k[2]), np.arange(0, x[0, 0], 0.25), k[:2].tolist()
+    """),
+)
+def test_results_are_numpys(text, dynamic):
+    agrees(*function_of(text, ARRAYS, dynamic=dynamic))
+
+
+@pytest.mark.parametrize(
+    "text",
+    rows("""
+    np.take(x[:, :0], k + 2, axis=0)
+    np.delete(v, 6)
+    np.digitize(v, k)
+    np.unravel_index(k, (1, 3))
+    np.choose(k, [v, v])
+    """),
+)
+def test_exceptions_are_numpys(text):
+    raises_alike(*function_of(text, ARRAYS))
+
+
+def test_the_shape_of_an_array_of_the_functions_own_can_be_set():
+    def flattened(x):
+        y = x + 1j
+        y.shape = y.size
+        return y
+
+    agrees(sdfg.jit(flattened), floats(2, 3))

@@ -1,0 +1,71 @@
+"""np.linalg and np.fft, against NumPy."""
+
+import numpy as np
+import pytest
+from jit_checks import agrees, complexes, floats, function_of, raises_alike, rows
+
+import sdfg
+
+ARRAYS = {
+    "a": floats(5, 5) - 1,
+    "big": floats(70, 70) - 1,
+    "stack": floats(2, 3, 3, dtype="f4") + np.eye(3, dtype="f4"),
+    "z": complexes(4, 4),
+    "tall": floats(6, 3),
+    "v": floats(6),
+    "flat": np.outer([1.0, 2, 3], [1, 2, 4]),
+    "signal": complexes(2, 131),
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    rows("""
+    la.solve(a, v[:5]), la.det(a), la.cholesky(a @ a.T), la.matrix_power(a, 5), la.multi_dot([a, a, a[0]])
+    la.inv(stack), la.slogdet(stack), la.det(flat), la.det(a[:0, :0])
+    la.solve(big, big[:, :2] + 1), la.cholesky(big @ big.T + np.eye(70), upper=True)
+    la.solve(z, tall[:4]), la.cholesky(z @ z.T.conj())
+    la.qr(tall), la.qr(tall.T, "r"), la.qr(np.triu(flat), "complete")
+    la.qr(z), la.svdvals(z)
+    la.eigvalsh(z, "U"), abs(la.eigh(stack).eigenvectors)
+    la.lstsq(tall, v), la.pinv(flat), la.matrix_rank(flat)
+    la.norm(tall, 2), la.cond(a), np.polyfit(v, v**3, 2)
+    np.fft.fft(v), np.fft.ifft(z, 6, 0, "ortho"), np.fft.rfft(big), np.fft.irfft(z), np.fft.irfft(z, 5)
+    np.fft.fft2(stack), np.fft.irfft2(np.fft.rfft2(a), a.shape), np.fft.ifftshift(a), np.fft.fftfreq(5, v[0])
+    np.fft.fft(signal), np.fft.fft(signal, 34), np.fft.fft(v[:1])
+    """),
+)
+def test_results_are_numpys(text):
+    agrees(*function_of(text, ARRAYS))
+
+
+def test_one_version_solves_systems_of_all_sizes():
+    solve = sdfg.jit(lambda a, b: np.linalg.solve(a, b), dynamic=True)
+    for size in (70, 66, 97):
+        agrees(solve, floats(size, size) - 1, floats(size))
+    assert solve.compilations == 1
+
+
+def test_singular_vectors_are_orthonormal_and_give_the_matrix_back():
+    svd = sdfg.jit(lambda a: np.linalg.svd(a))
+    for matrix in (complexes(5, 3), np.outer(complexes(5), complexes(3)), 1e-200 * complexes(5, 3)):
+        left, values, right = svd(matrix)
+        assert np.allclose(left[:, :3] * values @ right, matrix, atol=1e-13 * values[0])
+        assert np.allclose(left @ left.T.conj(), np.eye(5))
+        assert np.allclose(right @ right.T.conj(), np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "text",
+    rows("""
+    la.inv(flat)
+    la.cholesky(-flat)
+    la.det(tall)
+    la.inv(v)
+    la.solve(a, v)
+    la.det(a.astype("f2"))
+    np.fft.fft(v, 0)
+    """),
+)
+def test_exceptions_are_numpys(text):
+    raises_alike(*function_of(text, ARRAYS))
