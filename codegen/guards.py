@@ -9,6 +9,7 @@ map l in 16: if 16*g + l < N: A                                 =>      if 16*g 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from operator import and_
 
 from sdfg.ir.cost import likely
@@ -17,8 +18,10 @@ from sdfg.ir.facts import Facts, margins
 from sdfg.ir.index import Index, Poly, minimum, stride_of, substitute, symbols_of, undivided
 from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, walk
 from sdfg.ir.rewrite import Substitute
+from sdfg.ir.types import BOOL, Shape
 from sdfg.passes.simplify import simplified
 
+WRAPPED = 16  # a remainder by at least this much is likely to wrap round the ends of an array
 NESTED_CLAMPS = 3  # as in min(max(i, 0), N - 1), each of which takes a round to resolve
 
 
@@ -83,7 +86,7 @@ def interior(nest: Map, facts: Facts) -> tuple[Expr, Map, Facts] | None:
 def _usual(body: Body, within: Facts, outside: Facts) -> Iterator[Index]:
     """Margins that would decide a question throughout the body, and that hold in the middle of the loops outside."""
     for statement in body:
-        for question in dict.fromkeys(_questions(statement)):
+        for question in dict.fromkeys(chain(*questions(statement, statement.indices))):
             worst = within.lowest(question, within.ranges.keys() - outside.ranges.keys())
             if not isinstance(worst, Poly) or any(atom.function in ("min", "max") for atom in worst.atoms):
                 continue
@@ -93,19 +96,23 @@ def _usual(body: Body, within: Facts, outside: Facts) -> Iterator[Index]:
             yield from _usual(inner, facts, outside)
 
 
-def _questions(statement: Statement) -> Iterator[Index]:
+def questions(statement: Statement, bounds: Shape = ()) -> Iterator[Shape]:
+    """For a statement's own comparisons, clamps and remainders, and those in `bounds`: margins whose sign decides each."""
     nodes = [node for expression in statement.expressions for node in expression.nodes()]
     for node in nodes:
-        if isinstance(node, Apply) and node.function in ("lt", "le", "gt", "ge"):
-            yield from (*margins(node, True), *margins(node, False))
-    indices = [*statement.indices, *(node.index for node in nodes if isinstance(node, IndexValue))]
+        if isinstance(node, Apply) and node.dtype == BOOL and node.operands[0].dtype != BOOL:
+            yield from ((margin,) for holds in (True, False) for margin in margins(node, holds))
+    indices = [*bounds, *(node.index for node in nodes if isinstance(node, IndexValue))]
     indices += (memlet.linear for memlet in statement.loads + statement.stores)
     while indices:
         index = indices.pop()
-        for atom in sorted(index.atoms) if isinstance(index, Poly) else ():
-            indices += atom.operands
+        for atom in sorted(atom for atom in index.atoms if atom.function) if isinstance(index, Poly) else ():
+            left, right = atom.operands
+            indices += (left, right)
             if atom.function in ("min", "max"):
-                yield from (atom.operands[0] - atom.operands[1], atom.operands[1] - atom.operands[0])
+                yield left - right, right - left
+            elif atom.function == "mod" and not (isinstance(right, int) and right < WRAPPED):
+                yield from ((left,), (left - right, right - 1 - left))
 
 
 def _holds_midway(margin: Index, facts: Facts) -> bool:

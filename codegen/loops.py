@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, For, Let, Map, Statement
+from sdfg.ir.nodes import Body, For, Let, Map, Statement, Tasklet
 from sdfg.ir.types import Shape
 
 # A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
@@ -38,7 +38,8 @@ class Lanes(For):
     """
 
     widths: tuple[int, ...] = field(kw_only=True)
-    streamed: str | None = field(default=None, kw_only=True)  # a container that is written past the caches
+    streamed: frozenset[str] = field(default=frozenset(), kw_only=True)  # containers that are written past the caches
+    is_aligned: bool = field(default=False, kw_only=True)  # they start on a cache line, so nothing has to be peeled
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Call(Statement):
     @property
     def stores(self) -> tuple[Memlet, ...]:
         return tuple(each for each in (*self.arguments, self.result) if isinstance(each, Memlet))
+
+
+@dataclass(frozen=True)
+class ReadAhead(Tasklet):
+    """Asks for the lines that its value, a plain read, would need. That may lie outside, and nothing is assigned."""
 
 
 def scope(body: Body, locals: tuple[str, ...]) -> Body:

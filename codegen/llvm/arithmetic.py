@@ -94,7 +94,7 @@ class _Printer:
         usual, mask = self._wide(fast), self._wide(condition)
         rare, after = writer.label("rare"), writer.label("after")
         before = writer.block
-        writer.line(f"br i1 {writer.any(mask)}, label %{rare}, label %{after}, {_UNLIKELY}")
+        writer.line(f"br i1 {writer.any(mask, fast.dtype)}, label %{rare}, label %{after}, {_UNLIKELY}")
         writer.start(rare)
         unusual = _Printer(writer, self.lanes, dict(self.known))._wide(slow)
         mixed = writer.assign(f"select {mask}, {unusual}, {usual}")
@@ -119,7 +119,7 @@ class _Printer:
         ]
         inner = _Printer(writer, self.lanes, dict(zip(variables, state, strict=True)))
         active = inner._wide(condition)
-        writer.line(f"br i1 {writer.any(active)}, label %{body}, label %{after}")
+        writer.line(f"br i1 {writer.any(active, state[0].dtype)}, label %{body}, label %{after}")
         writer.start(body)
         for following, step, old in zip(nexts, steps, state, strict=True):
             writer.line(f"{following} = select {active}, {inner._wide(step)}, {old}")
@@ -146,9 +146,8 @@ def _primitive(writer: Writer, function: str, dtype: DType, operands: Sequence[V
             text = f"fpext {half} {writer.assign(f'bitcast {x} to {half}')} to {result}"
         case "to_half":
             text = f"bitcast {half} {writer.assign(f'fptrunc {x} to {half}')} to {result}"
-        case "ldexp":
-            name = f"llvm.ldexp.{_suffix(x)}.{_suffix(operands[1])}"
-            return Value(writer.call(result, name, [str(x), str(operands[1])]), dtype, x.lanes)
+        case "scale":
+            return _scaled(writer, *operands)
         case _ if function.startswith("libm."):
             return _lane_by_lane(writer, function.removeprefix("libm."), operands)
         case _:
@@ -180,6 +179,19 @@ def _conversion(writer: Writer, x: Value, dtype: DType) -> str:
         case _:
             instruction = "bitcast" if result == x.type else "trunc"
     return f"{instruction} {x} to {result}"
+
+
+def _scaled(writer: Writer, x: Value, exponent: Value) -> Value:
+    """AVX-512's scalef, which LLVM offers only for whole registers."""
+    lanes = writer.cpu.vector_bytes // x.dtype.itemsize
+    name = f"llvm.x86.avx512.mask.scalef.{'ps' if x.dtype == FLOAT32 else 'pd'}.512"
+    parts = []
+    for start in range(0, x.lanes, lanes):
+        picks = [(start + lane) % x.lanes for lane in range(lanes)]
+        left, right = (writer.shuffle(value, None, picks) for value in (x, exponent))
+        arguments = [str(left), str(right), str(left), f"i{lanes} -1", "i32 4"]  # all lanes, rounded as usual
+        parts.append(left._replace(text=writer.call(left.type, name, arguments)))
+    return writer.shuffle(writer.joined(parts), None, range(x.lanes))
 
 
 def _lane_by_lane(writer: Writer, name: str, operands: Sequence[Value]) -> Value:

@@ -46,6 +46,7 @@ class Cpu:
     half: bool  # converts between float16 and float32 in hardware
     masked_bytes: int  # the smallest element with native masked loads and stores; 0 if there is none
     gather: bool  # has a gather that beats scalar loads
+    scales: bool  # multiplies by any power of two in one instruction
     bfloat16_dot: bool  # has a dot product of bfloat16 pairs that is worth using
     l1: int  # bytes of data cache; l1 and l2 belong to one core
     l2: int
@@ -108,6 +109,7 @@ def _describe(triple: str, name: str, features: str, has: Set[str]) -> Cpu:
         half=arm or "f16c" in has,
         masked_bytes=1 if avx512 else 4 if avx2 else 0,
         gather=avx512,
+        scales=avx512,
         bfloat16_dot="avx512bf16" in has and "amx-bf16" not in has,  # slower than float32 on Sapphire Rapids
         l1=caches[1],
         l2=caches[2],

@@ -15,6 +15,7 @@ from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.llvm.schedule.searches import shorten_searches
 from sdfg.codegen.loops import Call
+from sdfg.codegen.llvm.schedule.stretches import cut_into_stretches
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import find_repeats
@@ -31,7 +32,7 @@ def lower(
     graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
 ) -> Lowered:
     plain = plain_passes("cpu", optimize)
-    graph = run_passes(graph, (*plain, specialize, *FUSION, shorten_searches) if optimize else plain, sizes)
+    graph = run_passes(graph, (*plain, specialize, *FUSION, cut_into_stretches, shorten_searches) if optimize else plain, sizes)
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
     started = time.perf_counter()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.math.primitives import integer_dtype
 from sdfg.ir.expr import Constant
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, DType
 
@@ -115,13 +116,26 @@ class Writer:
         mask = ", ".join(f"i32 {pick}" for pick in picks)
         return self.value(f"shufflevector {left}, {right}, <{len(picks)} x i32> <{mask}>", first.dtype, len(picks))
 
-    def any(self, mask: Value) -> str:
-        """An i1 that says whether any lane of a bool value is set."""
+    def joined(self, parts: Sequence[Value]) -> Value:
+        """Vectors of one length, end to end. The last is repeated to make a power of two of them."""
+        while len(parts) > 1:
+            pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+            parts = [self.shuffle(first, second, range(2 * first.lanes)) for first, second in pairs]
+        return parts[0]
+
+    def any(self, mask: Value, compared: DType = BOOL) -> str:
+        """An i1 that says whether any lane of a bool value is set. It may have come from values like `compared`."""
         if mask.lanes == 1:
             return mask.text
-        while mask.lanes > 8:  # or LLVM packs the lanes of all the registers, which takes longer
-            low, high = (self.shuffle(mask, None, range(at, at + mask.lanes // 2)) for at in (0, mask.lanes // 2))
-            mask = self.value(f"or {low}, {high.text}", BOOL, low.lanes)
+        native = self.cpu.vector_bytes // compared.itemsize
+        if mask.lanes > native and not self.cpu.avx512:  # or LLVM packs the registers' lanes, which takes longer
+            dtype = integer_dtype(compared)
+            bits = self.value(f"sext {mask} to {llvm_type(dtype, mask.lanes)}", dtype, mask.lanes)
+            while bits.lanes > native:
+                half = bits.lanes // 2
+                low, high = (self.shuffle(bits, None, range(start, start + half)) for start in (0, half))
+                bits = self.value(f"or {low}, {high.text}", dtype, half)
+            mask = self.value(f"icmp slt {bits}, zeroinitializer", BOOL, native)
         return self.call("i1", f"llvm.vector.reduce.or.v{mask.lanes}i1", [str(mask)])
 
     def define(self, header: str) -> str:

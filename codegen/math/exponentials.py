@@ -1,6 +1,7 @@
 """exp and the functions that are built on it. Each writes x as n*ln2 + r, with n an integer and |r| <= ln2/2."""
 
 import math
+from collections.abc import Callable, Sequence
 
 from sdfg.codegen.math.floats import as_exponent, flip_sign, format_of, polynomial, rounder, subtract_multiple, table
 from sdfg.codegen.math.primitives import (
@@ -8,18 +9,20 @@ from sdfg.codegen.math.primitives import (
     above,
     below,
     bitcast,
-    convert,
     libm,
     muladd,
+    primitive,
     rarely,
     right,
     signed,
     unsigned,
 )
-from sdfg.ir.expr import Apply, Expr, apply, constant
-from sdfg.ir.types import FLOAT32, FLOAT64, INT32
+from sdfg.ir.expr import Expr, apply, constant, select
+from sdfg.ir.types import FLOAT32, FLOAT64
 
 LN2 = math.log(2)
+
+_Reduction = Callable[[Expr, int], tuple[Expr, Expr]]
 
 # Past these sizes tanh rounds to 1, and sigmoid to 1 or 0.
 _TANH_LIMIT = {FLOAT32: 10, FLOAT64: 20}
@@ -36,11 +39,8 @@ def widest_exponent(x: Expr) -> int:
     return 2 * format_of(x).bias
 
 
-def _scale(x: Expr, rounded: Expr, cpu: Processor) -> Expr:
+def _scale(x: Expr, rounded: Expr) -> Expr:
     """x * 2**n, where `rounded` is n + rounder(x, widest_exponent(x)). It overflows and underflows as it should."""
-    if cpu.avx512:
-        count = signed(rounded) - signed(constant(rounder(x, widest_exponent(x)), x.dtype))
-        return Apply(x.dtype, "ldexp", (x, convert(count, INT32)))
     # Two factors, each in the normal range. At the lowest n they are zero, so a masked -inf meets no slow subnormal.
     first = as_exponent(bitcast(right(unsigned(rounded), 1), x.dtype))
     return x * first * bitcast(unsigned(as_exponent(rounded)) - unsigned(first), x.dtype)
@@ -57,22 +57,41 @@ def _small_expm1(r: Expr) -> Expr:
 
 
 def exp(x: Expr, cpu: Processor) -> Expr:
-    widest = widest_exponent(x)
-    rounded, r = _reduce(_clamp(x, -widest * LN2, widest * LN2), widest)
-    return _scale(polynomial(r, (1, *table("exp", x))), rounded, cpu)
+    return _power(x, LN2, table("exp", x), _reduce, cpu)
 
 
 def exp2(x: Expr, cpu: Processor) -> Expr:
-    widest = widest_exponent(x)
-    x = _clamp(x, -widest, widest)
-    rounded = x + rounder(x, widest)
-    return _scale(polynomial(x - (rounded - rounder(x, widest)), (1, *table("exp2", x))), rounded, cpu)
+    def reduce(x: Expr, offset: int) -> tuple[Expr, Expr]:
+        rounded = x + rounder(x, offset)
+        return rounded, x - (rounded - rounder(x, offset))
+
+    return _power(x, 1, table("exp2", x), reduce, cpu)
 
 
-def exp_of_sum(high: Expr, low: Expr, cpu: Processor) -> Expr:
+def _power(x: Expr, doubling: float, terms: Sequence[float], reduce: _Reduction, cpu: Processor) -> Expr:
+    """The exponential function that doubles as x grows by `doubling`.
+
+    The polynomial is scaled down, so that one normal factor reaches the subnormals, and zero at the lowest n. That
+    leaves it short at the top, which takes a second factor.
+    """
+    _, mantissa, bias = format_of(x)
+    lowered, raised = mantissa + 2, 2 * mantissa
+    least, most = -(bias + lowered) * doubling, (bias + 2) * doubling
+    if cpu.scales:
+        rounded, r = reduce(_clamp(x, 2 * least, most), 0)
+        return primitive("scale", polynomial(r, (1, *terms)), rounded - rounder(x))
+    rounded, r = reduce(above(least, x), bias + lowered)
+    small = polynomial(r, [term * 2.0**-lowered for term in (1, *terms)])
+    large = select(x > most, math.inf, small * as_exponent(rounded - raised) * 2.0**raised)
+    limit = constant((bias - lowered) * doubling, x.dtype)
+    is_large = signed(x) > limit.bits if x.dtype == FLOAT32 else x > limit  # one integer maximum serves two vectors
+    return rarely(is_large, large, small * as_exponent(rounded))
+
+
+def exp_of_sum(high: Expr, low: Expr) -> Expr:
     """For a tiny `low`, and |high| up to widest_exponent * ln2."""
     rounded, r = _reduce(high, widest_exponent(high))
-    return _scale(1 + _small_expm1(r + low), rounded, cpu)
+    return _scale(1 + _small_expm1(r + low), rounded)
 
 
 def _near_overflow(x: Expr) -> Expr:

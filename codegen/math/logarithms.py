@@ -157,7 +157,7 @@ def power(x: Expr, y: Expr, cpu: Processor) -> Expr:
         return _KNOWN_POWERS[float(y.value)](x)
     high, low = _long_log(abs(x), cpu)
     product, lost = exact_product(high, y + y, cpu)
-    size = exp_of_sum(product, muladd(low, y + y, lost), cpu)
+    size = exp_of_sum(product, muladd(low, y + y, lost))
     in_range = abs(product) < widest_exponent(x) * LN2
 
     # Zero and negative bases are too common to leave to the C library.

@@ -22,7 +22,7 @@ class Gpu:
     fma = True
     half = True
     x86 = False
-    avx512 = False
+    avx512 = scales = False
 
     @property
     def shuffles(self) -> bool:

@@ -29,6 +29,7 @@ from sdfg.passes.merge import merge_maps
 from sdfg.passes.moments import merge_moments
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize, turn_sweeps
+from sdfg.passes.pieces import inline_pieces
 from sdfg.passes.promote import carry_elements, promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
@@ -49,6 +50,11 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
         if facts.sizes is not None and not facts.sizes.at_least(margin, 0):
             raise ValueError(message)
     return without_unused(replace(expanded, body=without_blocks(expanded.body)))
+
+
+def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
+    chosen = inline_pieces(graph, facts)
+    return graph if chosen.body == graph.body else inline(remove_dead_code(chosen, facts), facts)
 
 
 def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
@@ -72,6 +78,7 @@ FUSION: tuple[Pass, ...] = (
     merge_duplicates,
     inline,
     remove_dead_code,
+    dissolve_pieces,
     ease_control_flow,
     hoist_invariants,
     update_in_place,

@@ -97,6 +97,8 @@ class Simplifier(MapIndices):
             for value in (True, False):
                 if (needed := margins(node, value)) and all(map(self.facts.nonnegative, needed)):
                     return constant(value, BOOL)
+                if len(needed) == 2 and any(self.facts.nonnegative(-1 - margin) for margin in needed):
+                    return constant(not value, BOOL)  # the two sides of an equality
         return fold(node, self.facts)
 
 
@@ -107,6 +109,10 @@ def fold(node: Apply, facts: Facts) -> Expr:
         case "select", (Constant() as condition, then, otherwise):
             kept, dropped = (then, otherwise) if condition.value else (otherwise, then)
             return node if any(memlet.indirections for memlet in dropped.memlets) else kept  # those may raise
+        case ("and" | "or", (Constant() as known, other) | (other, Constant() as known)) if node.dtype == BOOL:
+            if bool(known.value) == (node.function == "and"):
+                return other
+            return node if any(memlet.indirections for memlet in other.memlets) else known
         case "cast", (Constant() as operand,) if kind(operand.dtype) != "f" or kind(node.dtype) == "f":
             with np.errstate(all="ignore"):
                 return constant(np.asarray(operand.value).astype(node.dtype), node.dtype)

@@ -54,7 +54,7 @@ def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
         vectors = [writer.shuffle(whole, None, range(step, whole.lanes, count)) for step in range(count)]
     else:
         rows = [memory.plain_load(function, row, dtype, count) for row in memory.lane_pointers(function, at, dtype)]
-        vectors = _transposed(writer, [memory.joined(writer, rows[start::count]) for start in range(count)])
+        vectors = _transposed(writer, [writer.joined(rows[start::count]) for start in range(count)])
     values = (memory.from_memory(function, vector, first.dtype) for vector in vectors)
     return {memlet: value for memlets, value in zip(block, values, strict=True) for memlet in memlets}
 
@@ -65,7 +65,7 @@ def store_block(function: Function, block: Block, values: Sequence[Value]) -> No
     vectors = [memory.to_memory(function, writer.splat(value, at.lanes)) for value in values]
     if _is_dealt_out(function, at, first, count):
         picks = (step * at.lanes + lane for lane in range(at.lanes) for step in range(count))
-        memory.plain_store(function, at.pointer, writer.shuffle(memory.joined(writer, vectors), None, picks))
+        memory.plain_store(function, at.pointer, writer.shuffle(writer.joined(vectors), None, picks))
         return
     vectors = _transposed(writer, vectors)
     for lane, pointer in enumerate(memory.lane_pointers(function, at, vectors[0].dtype)):

@@ -65,11 +65,13 @@ class LaneLoop:
     def _stages(self, start: Value, stop: Value) -> None:
         loop, function, writer, last = self.loop, self.function, self.writer, self.loop.widths[-1]
         left: Index | None = loop.stop - loop.start
-        unit = 1 if loop.streamed else common_factor(loop.stop - loop.start)
-        if loop.streamed:
+        peels = loop.streamed and not loop.is_aligned
+        unit = 1 if peels else common_factor(loop.stop - loop.start)
+        function.streams |= bool(loop.streamed)
+        if peels:
             aligned = emit_apply(writer, "min", INT64, (self._first_aligned(start), stop))
             self._stage(start, aligned, last, masked=last > 1)
-            start, left, function.streams = aligned, None, True
+            start, left = aligned, None
         for width in loop.widths:
             if isinstance(left, int) and left < width:
                 continue
@@ -79,7 +81,7 @@ class LaneLoop:
             end = function.operate(
                 "add", start, function.operate("and", function.operate("sub", stop, start), integer(-width))
             )
-            self._stage(start, end, width, streamed=loop.streamed if width == loop.widths[0] else None)
+            self._stage(start, end, width, streams=width == loop.widths[0])
             start, left = end, left % width if isinstance(left, int) else None if unit % width else 0
         if last > 1 and left != 0:
             self._stage(start, stop, last, masked=True)
@@ -90,9 +92,9 @@ class LaneLoop:
                 total = emit_apply(writer, memlet.combine or "", memlet.dtype, (self._scalar(memlet), total))
             memory.store(function, memlet, memory.address(function, memlet, (), None), total)
 
-    def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streamed: str | None = None) -> None:
+    def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streams: bool = False) -> None:
         function, writer, tasklets = self.function, self.writer, self.tasklets
-        tasklets.scanned, tasklets.streamed = self.scanned, streamed
+        tasklets.scanned, tasklets.streamed = self.scanned, self.loop.streamed if streams else frozenset()
         for memlet, value in self.partials.items():
             tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
@@ -102,7 +104,7 @@ class LaneLoop:
             function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)
             self.iteration()
         self.partials = {memlet: tasklets.partial(memlet, width) for memlet in self.partials}
-        tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), None
+        tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), frozenset()
 
     def _scalar(self, memlet: Memlet) -> Value:
         return memory.load(self.function, memlet, memory.address(self.function, memlet, (), None))
@@ -126,7 +128,7 @@ class LaneLoop:
     def _first_aligned(self, start: Value) -> Value:
         """The first iteration whose streamed store starts a cache line."""
         loop, function = self.loop, self.function
-        (memlet,) = (m for statement in loop.body for m in statement.stores if m.container == loop.streamed)
+        (memlet,) = (m for statement in loop.body for m in statement.stores if m.container in loop.streamed)
         with function.region(function.facts.within(loop)):
             function.bind(loop.name, start)
             pointer = memory.address(function, memlet, (), None).pointer

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, integer, steps
-from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
+from sdfg.codegen.llvm.schedule.tuning import CACHE_LINE
+from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
 from sdfg.ir.index import Index, maximum
@@ -48,7 +49,7 @@ def _checked(function: Function, memlet: Memlet, axis: int, given: Value, source
     )
 
     def is_outside(value: Value) -> str:
-        return writer.any(function.active(function.operate("icmp uge", value, size)))
+        return writer.any(function.active(function.operate("icmp uge", value, size)), INT64)
 
     if not isinstance(at, Expr) or _given(at, extent) is at:
         function.fail_if(is_outside(given), error)
@@ -146,6 +147,18 @@ def load(function: Function, memlet: Memlet, at: Address) -> Value:
     return from_memory(function, value, memlet.dtype)
 
 
+def read_ahead(function: Function, memlet: Memlet) -> None:
+    start = address(function, memlet, (), None).pointer
+    for offset in range(0, function.width * memlet.dtype.itemsize, CACHE_LINE):
+        prefetch(function, start, integer(offset))
+
+
+def prefetch(function: Function, pointer: str, offset: Value) -> None:
+    """For reading, into the second-level cache, as data."""
+    line = _advance(function, pointer, BYTE, offset)
+    function.writer.call("void", "llvm.prefetch.p0", [f"ptr {line}", "i32 0", "i32 2", "i32 1"])
+
+
 def from_memory(function: Function, value: Value, dtype: DType) -> Value:
     return function.writer.value(f"icmp ne {value}, zeroinitializer", BOOL, value.lanes) if dtype == BOOL else value
 
@@ -167,7 +180,7 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
         # Whole vectors, of which the last is moved back so that it ends on the last lane's element.
         last, back = (at.stride - 1) * lanes, at.stride - 1
         starts = (_advance(function, at.pointer, dtype, integer(n)) for n in (*range(0, last, lanes), last - back))
-        whole = joined(writer, [plain_load(function, start, dtype, lanes) for start in starts])
+        whole = writer.joined([plain_load(function, start, dtype, lanes) for start in starts])
         return writer.shuffle(whole, None, (n + back * (n >= last) for n in range(0, at.stride * lanes, at.stride)))
     if at.stride is not None and mask is None and not writer.cpu.gather:
         value = Value("poison", dtype, lanes)
@@ -226,11 +239,3 @@ def to_memory(function: Function, value: Value) -> Value:
 
 def plain_store(function: Function, pointer: str, value: Value) -> None:
     function.writer.line(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
-
-
-def joined(writer: Writer, parts: Sequence[Value]) -> Value:
-    """Vectors of one length, end to end. The last is repeated to make a power of two of them."""
-    while len(parts) > 1:
-        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
-        parts = [writer.shuffle(first, second, range(2 * first.lanes)) for first, second in pairs]
-    return parts[0]

@@ -11,6 +11,7 @@ from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_call, emit_print
 from sdfg.codegen.llvm.emit.function import Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
 from sdfg.codegen.llvm.emit.polling import FUEL, Polling
+from sdfg.codegen.llvm.emit.memory import prefetch
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
@@ -87,10 +88,7 @@ class Emitter:
             case Print():
                 emit_print(self.tasklets, statement)
             case Prefetch(container, offset):
-                start = function.place(container).pointer
-                line = self.writer.assign(f"getelementptr i8, ptr {start}, {function.index(offset)}")
-                # For reading, into the second-level cache, as data.
-                self.writer.call("void", "llvm.prefetch.p0", [f"ptr {line}", "i32 0", "i32 2", "i32 1"])
+                prefetch(function, function.place(container).pointer, function.index(offset))
             case Break():
                 self.leave_loop()
             case _:

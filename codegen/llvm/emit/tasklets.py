@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
-from sdfg.codegen.loops import PAIR_PRODUCTS
+from sdfg.codegen.loops import PAIR_PRODUCTS, ReadAhead
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, neutral
 from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
@@ -21,7 +21,7 @@ class Tasklets:
         self.fuse = fuse  # `s += a * b` rounds once. Nothing else does, so no value is ever rounded in two ways
         self.sums: dict[str, str] = {}  # the vector of partial results of each scalar that the lanes reduce into
         self.scanned: frozenset[str] = frozenset()
-        self.streamed: str | None = None
+        self.streamed: frozenset[str] = frozenset()
         self.invariants: dict[Expr, Value] = {}  # computed before the lanes' loop
         self._running: dict[str, Value] = {}
         self._loaded: dict[Memlet, Value] = {}
@@ -42,7 +42,10 @@ class Tasklets:
         blocks = list(find_blocks(self.function, (memlet for memlet in outputs if memlet.container in direct)))
         self._waiting = {memlet for block in blocks for memlets in block for memlet in memlets}
         for tasklet in tasklets:
-            self._tasklet(tasklet, written)
+            if isinstance(tasklet, ReadAhead):
+                memory.read_ahead(self.function, *tasklet.loads)
+            else:
+                self._tasklet(tasklet, written)
         for block in blocks:
             store_block(self.function, block, [self._stored[memlets[-1]] for memlets in block])
         self._loaded, self._running, self._stored = {}, {}, {}
@@ -101,7 +104,7 @@ class Tasklets:
             return
         at = memory.address(function, output, indirect, tasklet.source)
         new = combined(memory.load(function, output, at)) if combine else values[0]
-        memory.store(function, output, at, new, streaming=name == self.streamed)
+        memory.store(function, output, at, new, streaming=name in self.streamed)
 
     def partial(self, output: Memlet, lanes: int) -> Value:
         return self.writer.value(

@@ -11,7 +11,9 @@ from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic_of, likely, trips
 from sdfg.ir.dependence import carried
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import product
+from sdfg.ir.index import Index, Monomial, product, terms_of, total
+from sdfg.ir.expr import Memlet
+from sdfg.ir.access import span
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, walk
 from sdfg.ir.types import BOOL
 
@@ -22,8 +24,8 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
     row = stage_gathers(context, row, facts)
     body = _inner_loops(context, row, row.body, facts.within(row))
     stages = widths(context, row, facts, widest)
-    streamed = _streamed(context, row, facts) if stages[0] > 1 else None
-    return Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, streamed=streamed, source=row.source)
+    streamed, is_aligned = _streamed(context, row, facts) if stages[0] > 1 else (frozenset[str](), False)
+    return Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, streamed=streamed, is_aligned=is_aligned, source=row.source)
 
 
 def as_scan(context: Context, loop: For, facts: Facts) -> Lanes | None:
@@ -98,19 +100,41 @@ def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:
     return tuple(result)
 
 
-def _streamed(context: Context, row: Map, facts: Facts) -> str | None:
-    """An output so large that it would only push everything else out of the caches."""
-    if not context.cpu.x86 or any(statement.children for statement in row.body):
-        return None
-    match [memlet for statement in row.body for memlet in statement.stores if memlet.container not in row.private]:
-        case [store] if store.container in context.in_memory and store.container not in row.reads:
-            (lane,), itemsize = row.axes, store.dtype.itemsize
-            size = product(context.declarations[store.container].view.shape) * itemsize
-            if (
-                not store.indirections  # its alignment must be known before the loop
-                and lane_stride(store, lane.name, row.private) == 1
-                and likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts)
-                and likely(lane.extent * itemsize, tuning.STREAM_ROW_BYTES, facts)
-            ):
-                return store.container
-    return None
+def _streamed(context: Context, row: Map, facts: Facts) -> tuple[frozenset[str], bool]:
+    """Outputs so large that they would only push everything else out of the caches, and whether they are aligned."""
+    (lane,), declarations = row.axes, context.declarations
+    stores = [memlet for statement in row.body for memlet in statement.stores if memlet.container not in row.private]
+    outputs = [
+        store
+        for store in stores
+        if store.container in context.in_memory - row.reads
+        and not store.indirections  # its alignment must be known before the loop
+        and lane_stride(store, lane.name, row.private) == 1
+    ]
+    names = frozenset(store.container for store in outputs)
+    size = total(product(declarations[name].view.shape) * declarations[name].dtype.itemsize for name in sorted(names))
+    if (
+        not (context.cpu.x86 and outputs)
+        or any(statement.children for statement in row.body)
+        or not likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts)
+        or not likely(lane.extent * outputs[0].dtype.itemsize, tuning.STREAM_ROW_BYTES, facts)
+    ):
+        return frozenset(), False
+    if len(stores) == 1:
+        return names, False
+    # Peeling would suit only one of them, and would make the order of a sum depend on an address.
+    every = (store for store in stores if store.container in names)
+    is_aligned = all(store in outputs and _starts_a_line(context, store, lane, facts) for store in every)
+    return names if is_aligned else frozenset(), is_aligned
+
+
+def _starts_a_line(context: Context, store: Memlet, lane: Axis, facts: Facts) -> bool:
+    """What the program allocates does, so it is enough that no loop moves the address by less than whole lines."""
+    steps: dict[Monomial, Index] = {}
+    for monomial, coefficient in terms_of((store.linear - lane.at) * store.dtype.itemsize):
+        moving = tuple(atom for atom in monomial if not atom.symbols.isdisjoint(facts.ranges))
+        fixed = product(atom.poly for atom in monomial if atom not in moving)
+        steps[moving] = steps.get(moving, 0) + coefficient * fixed
+    container = context.declarations[store.container]
+    is_allocated = container.role != "argument" and span(container.view)[0] == 0
+    return is_allocated and all(facts.nonnegative(-(step % tuning.CACHE_LINE)) for step in steps.values())

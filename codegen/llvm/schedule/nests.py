@@ -17,6 +17,7 @@ from sdfg.codegen.llvm.schedule.products.stages import multiply
 from sdfg.codegen.llvm.schedule.scatters import by_rows
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
 from sdfg.codegen.llvm.schedule.sorts import sort_loops
+from sdfg.codegen.llvm.schedule.stagger import stagger
 from sdfg.codegen.llvm.schedule.staging import stage_transposes
 from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
@@ -81,7 +82,8 @@ class Scheduler(Context):
         contraction = as_contraction(nest)
         if contraction and gains_from_tiles(contraction, self.cpu, facts):
             return multiply(self, contraction, facts, threads)
-        if not contraction and any(contractions(nest)):
+        has_products = not contraction and any(contractions(nest))
+        if has_products:
             if tiled := in_row_tiles(self, nest, facts, threads):
                 return tiled
             lane = None
@@ -90,8 +92,11 @@ class Scheduler(Context):
             if lane and (staged := stage_transposes(self, nest, lane, facts)):
                 return self.body(staged, facts, threads)
             nest = nest if lane else jam(nest, self.declarations, facts) or nest
-        stages = with_inner_loops(self, nest, lane, facts) if may_split else None
-        return stages or (on_threads(self, nest, lane, facts) if threads else self.on_one_thread(nest, lane, facts))
+        if may_split and (stages := with_inner_loops(self, nest, lane, facts)):
+            return stages
+        if lane is None and not has_products:
+            nest = stagger(self, nest, facts) or nest
+        return on_threads(self, nest, lane, facts) if threads else self.on_one_thread(nest, lane, facts)
 
     def on_one_thread(self, nest: Map, lane: Axis | None, facts: Facts) -> Body:
         others = tuple(axis for axis in nest.axes if axis != lane)

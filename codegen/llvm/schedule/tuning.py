@@ -37,6 +37,9 @@ STRIP_BYTES = 4096  # of the columns that are reduced together
 NARROW_ROW_VECTORS = 8  # rows up to this wide need no strips
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 
+# Rows of at least this length are staggered, in blocks of between so many rows, of which each core should get a few.
+STAGGERED_LENGTH, STAGGERED_ROWS, STAGGERED_BLOCKS = 128, (4, 32), 8
+
 # Stores bypass the caches for outputs of at least this share of the last level, in rows of at least this many bytes.
 STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
 

@@ -84,3 +84,38 @@ def test_integer_division_through_floats_is_exact(dtype):
 def test_floats_become_int64_on_both_sides_of_the_quick_range():
     x = np.repeat([0.9, -0.9, -2.5, 2.0**51 - 0.5, 2.0**51, -(2.0**51) - 1, 2.0**62, -(2.0**63)], 16)
     np.testing.assert_array_equal(sdfg.jit(lambda x: x.astype(np.int64))(x), x.astype(np.int64))
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def two_norms(x):
+    h = np.tanh(x) * 3
+    d = h - h.mean(axis=-1, keepdims=True)
+    return h, d / np.sqrt((d * d).mean(axis=-1, keepdims=True)) + x[..., ::-1]
+
+
+def normalise_in_place(x):
+    x /= abs(x).sum(axis=-1, keepdims=True)
+    return x
+
+
+@either_sizes
+@pytest.mark.parametrize("function", [softmax, two_norms, normalise_in_place])
+@pytest.mark.parametrize("shape", [(67, 131), (3, 205, 300)])
+def test_each_row_is_finished_with_its_own_values(function, shape, dynamic):
+    x = sample(shape, np.float64) / 10
+    x[..., 5, 7] = np.nan
+    np.testing.assert_allclose(sdfg.jit(function, dynamic=dynamic)(x.copy()), function(x), 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("columns", [2048, 2047])
+def test_outputs_that_are_larger_than_the_cache(columns):
+    def program(x):
+        return x * 2, x / abs(x).max(axis=1, keepdims=True), x[:, 1:] + 1
+
+    x = sample((2100, columns))
+    for found, expected in zip(sdfg.jit(program)(x), program(x), strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -1,0 +1,92 @@
+"""Cuts a map where a choice between indices changes, so that the long stretches need no selects and no gathers.
+
+map i in n: y[i] = x[(i + 1) % n] + x[max(i - 1, 0)]      =>      y[0] = x[1] + x[0]
+                                                                  map i in n - 2: y[i + 1] = x[i + 2] + x[i]
+                                                                  y[n - 1] = x[0] + x[n - 2]
+
+That is done for the innermost axis with such choices. For the axes around it, a long stretch gets a second version.
+"""
+
+from dataclasses import replace
+from functools import cmp_to_key
+from itertools import pairwise
+
+from sdfg.codegen.guards import questions, versions
+from sdfg.codegen.loops import scope
+from sdfg.codegen.restructure import arrange, part, unroll
+from sdfg.ir.contraction import contractions
+from sdfg.ir.cost import likely
+from sdfg.ir.facts import Facts
+from sdfg.ir.graph import Graph
+from sdfg.ir.index import Index, stride_of, substitute, symbols_of
+from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
+from sdfg.passes.simplify import simplified
+
+LONG = 8  # iterations of a stretch that gets its own code
+MOST_CUTS = 16
+
+
+def cut_into_stretches(graph: Graph, facts: Facts) -> Graph:
+    return replace(graph, body=_visit(graph.body, facts))
+
+
+def _visit(body: Body, facts: Facts) -> Body:
+    return tuple(new for old in body for new in _statement(old, facts))
+
+
+def _statement(statement: Statement, facts: Facts) -> Body:
+    if statement.steered or statement.has_effects or not statement.children:
+        return (statement,)
+    asked = {question for inner in walk(statement.children) for question in questions(inner)}
+    if not asked or (isinstance(statement, Map) and any(contractions(statement))):
+        return (statement,)
+    inside = facts.descend(statement, _visit)
+    if inside is not statement or type(statement) is not Map:
+        return (inside,)
+    nest = arrange(statement, facts)
+    for position in reversed(range(len(nest.axes))):
+        outer, inner = nest.axes[:position], replace(nest, axes=nest.axes[position:])
+        if stretches := _stretches(inner, facts.within(outer)):
+            return (Map(outer, stretches, source=nest.source),) if outer else stretches
+    return (statement,)
+
+
+def _stretches(nest: Map, facts: Facts) -> Body | None:
+    """The parts of a map along its first axis."""
+    axis = nest.axes[0]
+    cuts = _cuts(nest, axis, facts)
+    if not cuts or len(cuts) > MOST_CUTS:
+        return None
+    if isinstance(axis.extent, int) and axis.extent <= LONG and len(nest.axes) == 1 and not nest.has_loops:
+        return scope(simplified(unroll(nest), facts), nest.locals)
+
+    ends: list[Index] = [0, *sorted(cuts, key=cmp_to_key(lambda a, b: 1 if likely(a, b, facts) else -1)), axis.extent]
+    if not all(facts.nonnegative(stop - start) for start, stop in pairwise(ends)):
+        return None
+    is_long = [likely(stop - start, LONG, facts) for start, stop in pairwise(ends)]
+    if not any(is_long):
+        return None
+    kept = [0, *(end for end, sides in zip(ends[1:], pairwise(is_long), strict=False) if any(sides)), axis.extent]
+    result: Body = ()
+    for start, stop in pairwise(kept):
+        stretch = simplified((part(nest, axis, start, stop - start),), facts)
+        match stretch:
+            case (Map() as long,) if likely(stop - start, LONG, facts):
+                result += simplified(versions(long, facts), facts)
+            case _:  # a map of one iteration is gone, and its locals need a home
+                result += scope(stretch, nest.locals if stop - start == 1 and len(nest.axes) == 1 else ())
+    return result
+
+
+def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:
+    """The values of an index, inside its range, at which the answer to some question changes."""
+    sizes, choices = nest.symbols - facts.ranges.keys(), []
+    for question in dict.fromkeys(question for inner in walk(nest.body) for question in questions(inner)):
+        lines = [(stride_of(margin, axis.name), substitute(margin, {axis.name: 0})) for margin in question]
+        if all(stride in (-1, 1) and symbols_of(start, axis.extent) <= sizes for stride, start in lines):
+            choices.append([-start if stride == 1 else start + 1 for stride, start in lines])
+    cuts: list[Index] = []
+    for options in sorted(choices, key=len):  # a clamp is decided by a cut on either side of its tie
+        if all(cut not in cuts and facts.below(cut - 1, axis.extent - 1) for cut in options):
+            cuts.append(options[0])
+    return cuts
