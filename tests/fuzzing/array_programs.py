@@ -18,7 +18,7 @@ DTYPES = ("float32",) * 10 + ("float64", "int32", "int64") * 2 + ("float16", "bf
 DTYPES += ("int16", "int8", "uint8", "uint32", "uint64")
 SLICES = (":", ":", ":", "1:", ":-1", "::2", "::-1", "1::3", "-2::-2", "1:-1", ":2", "0", "-1")
 REAL_ONLY = re.compile(
-    r"max|min|[<>]|sort|ops\.|abs|sliding|along|\.at\(|tanh|sign|int|bool|prod|any|all|zero|clip|out="
+    r"max|min|[<>]|sort|ops\.|abs|sliding|along|\.at\(|tanh|sign|int|bool|prod|any|all|zero|nan|part"
 )
 
 

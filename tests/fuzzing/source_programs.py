@@ -26,11 +26,9 @@ _CHOICES = re.compile(r"max|min|sort|clip|partition|%|//")  # these may keep eit
 _FINITE_ONLY = re.compile(r"astype\('u?int|exp\(.*@|softmax|attention|conv|complex|\dj\b|hist|interp")
 _HALVES = re.compile(r"b?float16")
 
-# The documented limits of a Builder with symbolic sizes, and of arrays whose identity depends on data.
-_REFUSALS = {
-    "symbolic": "must be equal|not (be )?broadcast|must be the longer",
-    "jit": "which array .* is depends on a loop or a branch",
-}
+# Documented limits, which the reference lacks.
+_REFUSALS = re.compile("which array .* is depends on a loop or a branch|of complex numbers cannot|k must be from 0")
+_SYMBOLIC_REFUSALS = re.compile("must be equal|not (be )?broadcast|must be the longer")
 
 
 class Input(NamedTuple):
@@ -86,8 +84,7 @@ class SourceProgram:
         return self.front in ("jit", "dynamic")
 
     def may_refuse(self, message):
-        pattern = _REFUSALS.get("jit" if self.is_jitted else self.front)
-        return bool(pattern and re.search(pattern, message))
+        return bool(_REFUSALS.search(message) or (self.front == "symbolic" and _SYMBOLIC_REFUSALS.search(message)))
 
     def constants(self, sizes):
         random, given = np.random.default_rng(0), self.inputs.items()

@@ -129,7 +129,7 @@ class Trial:
         try:
             return self.program.compiled(case.sizes)
         except ERRORS as error:  # a Builder with fixed sizes finds some at once
-            if isinstance(error, sdfg.Error) or not case.outcome.error:
+            if isinstance(error, sdfg.Error) or not (case.outcome.error or self.program.may_refuse(str(error))):
                 raise
             return None
 
