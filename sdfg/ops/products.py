@@ -79,8 +79,9 @@ def attention(
         scores = np.where(grouped(stretched(mask, (batch, heads, queries, keys))), scores, -np.inf)
     # Dividing after the product takes fewer operations, and lets the weights be used as soon as they are made.
     weights = exponentials(scores, -1)
+    factors = 1 / weights.sum(axis=-1, keepdims=True)
     result = empty((batch, heads, queries, v.view.shape[3]), q.dtype)
-    grouped(result).assign(weights @ widened(v)[:, :, None] * (1 / weights.sum(axis=-1, keepdims=True)))
+    grouped(result).assign(weights @ widened(v)[:, :, None] * factors)
     return result
 
 

@@ -83,3 +83,45 @@ def test_convolutions(image, filters, options, dynamic):
     with machine(small=dynamic):
         result = sdfg.jit(lambda x, weight: ops.conv2d(x, weight, **options), dynamic=dynamic)(x, weight)
     np.testing.assert_array_equal(result, _conv_reference(x, weight, **usual | options))
+
+
+def softmax(s):
+    e = np.exp(s - s.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def below(s, shift=0):
+    return np.arange(s.shape[-1]) <= np.arange(s.shape[-2])[:, None] + shift
+
+
+MASKED = {
+    "causal": lambda s: softmax(np.where(below(s), s, -np.inf)),
+    "the other way round": lambda s: softmax(np.where(~below(s, 7), -np.inf, s)),
+    "with rows that see nothing": lambda s: softmax(np.where(below(s, -40), s, -np.inf)),
+    "with a tail that counts": lambda s: softmax(np.where(below(s), s, 0.5)),
+    "linear": lambda s: np.tril(s),
+    "whose tail is needed again": lambda s: softmax(np.where(below(s), s, -1.0) + np.arange(s.shape[-1]) % 2),
+}
+
+
+@pytest.mark.parametrize("form", MASKED)
+def test_masked_keys_count_as_in_numpy(form):
+    def attend(q, k, v):
+        return MASKED[form](q @ k.mT / 8) @ v
+
+    q, k, v = whole(2, 150, 8), whole(2, 170, 8), whole(2, 170, 9)
+    compiled = sdfg.jit(attend)
+    for value in (1, np.inf):
+        v[1, -1, 3] = value  # which no row sees
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(compiled(q, k, v), attend(q, k, v), atol=1e-5)
+
+
+def test_causal_attention_over_a_cache_with_symbolic_sizes():
+    attend = sdfg.jit(lambda q, k, v: ops.attention(q, k, v, causal=True), dynamic=True)
+    for queries, keys in ((130, 130), (131, 300), (150, 140)):
+        q, k, v = whole(1, 4, queries, 25) / 4, whole(1, 2, keys, 25), whole(1, 2, keys, 24)
+        with np.errstate(invalid="ignore"):
+            scores = q @ k.repeat(2, axis=1).mT / 5
+            expected = softmax(np.where(below(scores, keys - queries), scores, -np.inf)) @ v.repeat(2, axis=1)
+        np.testing.assert_allclose(attend(q, k, v), expected, atol=1e-5)

@@ -25,6 +25,7 @@ class Depth(NamedTuple):
     cut: Axis
     inner: tuple[Axis, ...]
     step: Index
+    room: Index  # for a step in a buffer; a number if there is one that is enough, since that makes addresses simple
     deepest: int  # about the most terms in a block
 
     @property
@@ -33,7 +34,7 @@ class Depth(NamedTuple):
 
     @property
     def shape(self) -> tuple[Index, ...]:
-        return (self.step, *(axis.extent for axis in self.inner))
+        return (self.room, *(axis.extent for axis in self.inner))
 
 
 def cut_depth(product: Product, nesting: Nesting) -> Depth:
@@ -47,7 +48,9 @@ def cut_depth(product: Product, nesting: Nesting) -> Depth:
     most, step = max(room // inner, 1), cut.extent
     if not likely(most, cut.extent, facts):
         step = nesting.size("step", ceildiv(cut.extent, ceildiv(cut.extent, most)), most)
-    return Depth(axes[:at], cut, axes[at + 1 :], step, (step if isinstance(step, int) else most) * inner)
+    longest = step if isinstance(step, int) else most
+    enough = longest if nesting.facts.nonnegative(longest - step) else step
+    return Depth(axes[:at], cut, axes[at + 1 :], step, enough, longest * inner)
 
 
 def block_shape(product: Product, depth: Depth, nesting: Nesting, threads: bool, sides: int) -> tuple[Index, Index]:

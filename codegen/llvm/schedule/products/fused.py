@@ -7,11 +7,14 @@ The rows of a tile lie side by side in its scratch, so the row-wise work runs ac
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.products.masks import shortened
 from sdfg.codegen.llvm.schedule.threads import share
+from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
@@ -56,8 +59,25 @@ def in_row_tiles(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) -
     if full and length != full:
         start, length = nesting.size("top", minimum(start, rows.extent - full), rows.extent - full, 0), full
     block = part(replace(nest, axes=(rows,)), rows, start, nesting.size("height", length, size))
-    spread = Distribution(block, declarations, (size,), interleave=True, alone=is_product)
-    return nesting.close(spread.body(lambda piece: _piece(scheduler, piece, nesting.facts, threads=False)))
+    return nesting.close(_tile(scheduler, block, size, nesting, is_product))
+
+
+def _tile(
+    scheduler: Scheduler, block: Map, size: int, nesting: Nesting, is_product: Callable[[Statement], bool]
+) -> Body:
+    short = shortened(block, nesting, scheduler.declarations)
+
+    def alone(statement: Statement) -> bool:
+        return is_product(statement) or not statement.symbols.isdisjoint(short.depths)
+
+    def finish(piece: Map) -> Body:
+        inner = Nesting(nesting.facts, nesting.names)
+        for name in sorted(piece.symbols.intersection(short.depths)):
+            inner.enter(short.depths[name])
+        return inner.close(_piece(scheduler, piece, inner.facts, threads=False))
+
+    spread = Distribution(short.rows, scheduler.declarations, (size,), interleave=True, alone=alone)
+    return scope(scheduler.body(short.before.body, nesting.facts) + spread.body(finish), short.before.locals)
 
 
 def _full_height(nest: Map, rows: Axis, facts: Facts) -> int | None:

@@ -130,7 +130,7 @@ class Multiplication:
         self.columns = _Range(left, nesting.size("width", width, self.block_columns))
 
     def open_depth(self) -> None:
-        outer, cut, inner, step, _ = self.cuts
+        outer, cut, inner, step, *_ = self.cuts
         self.nesting.loop(*outer)
         start, length = self.nesting.tiles("block", cut.extent, step)
         self.depth, self.to_block = (Axis(cut.name, length), *inner), {cut.name: start + cut.at}

@@ -49,6 +49,7 @@ def gains_from_tiles(found: Contraction, cpu: Cpu, facts: Facts) -> bool:
     return (
         not likely(SHALLOW, volume(found.depth), facts)
         and all(facts.nonnegative(axis.extent - 1) for axis in found.depth + sides)
+        and all(likely(volume(side), 2, facts) for side in (found.rows, found.columns))
         and any(likely(2 * axis.extent, min(lanes, 8) + 1, facts) for axis in sides)
     )
 
