@@ -10,9 +10,9 @@ from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
-from sdfg.codegen.llvm.schedule import choice, tuning
+from sdfg.codegen.llvm.schedule import choice, filters, sorts, stretches, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
-from sdfg.passes import moments
+from sdfg.passes import moments, pieces
 
 CPUS = {"host": host_cpu()}
 if host_cpu().x86:
@@ -40,8 +40,8 @@ SMALL_TUNING = {
         "SEARCH_CHUNK": 4,
         "JOINED_ROWS": 4,
         "MANY_ROWS": 4,
-    "STAGGERED_LENGTH": 2,
-    "STAGGERED_ROWS": (1, 3),
+        "STAGGERED_LENGTH": 2,
+        "STAGGERED_ROWS": (1, 3),
         "STRIP_BYTES": 256,
         "STREAM_ROW_BYTES": 16,
         "DEPTH_BYTES": 64,
@@ -59,6 +59,16 @@ SMALL_TUNING = {
     reductions: {"SUM_BLOCK": 4},
     moments: {"CACHED_BYTES": 256, "CHUNKS": 4, "LEAST_ROWS": 3},
     specialize: {"LARGE": 2048},
+    pieces: {"LEAST_ELEMENTS": 8},
+    stretches: {"LONG": 3},
+    filters: {"BLOCK": 16, "LEAST_LENGTH": 4},
+    sorts: {
+        "SHARED_BYTES": 256,
+        "SHARED_TO_SELECT": 256,
+        "FILTERED": 2,
+        "PILES": 8,
+        "DEALINGS": (sorts.Dealing(0, 64, 8, 8),),
+    },
 }
 
 
