@@ -1,7 +1,6 @@
 """The lock under which calls are analysed and compiled, though not run.
 
-Threads that race to a first call compile once, and a fork never finds another thread inside the lock of the IR's
-interning.
+Threads that race to a first call compile once. A fork waits until no other thread holds it, or any lock under it.
 """
 
 import gc
@@ -9,6 +8,8 @@ import os
 import threading
 
 import llvmlite.binding as llvm
+
+from sdfg.ir import interning
 
 
 class _Compiling:
@@ -34,5 +35,5 @@ class _Compiling:
 COMPILING = _Compiling()
 
 # The child of a fork has one thread, so no other may be holding a lock. They are taken in the reverse of this order.
-for _lock in (llvm.ffi.lib._lock._lock, COMPILING.lock):
+for _lock in (interning.LOCK, llvm.ffi.lib._lock._lock, COMPILING.lock):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -16,9 +16,9 @@ def recurrence(count):
 
 
 def reduction(count):
-    best = 0.0
+    best = 0
     for number in range(count):
-        best = max(best, np.sin(number))
+        best = max(best, number % 1001)
     return best
 
 
@@ -58,9 +58,9 @@ def pairs():
 def plain_map():
     builder = sdfg.Builder("count")
     total = builder.add_container("total", sdfg.Scalar("float32"), "result")
-    with builder.map(i=HUGE) as i:
+    with builder.map(i=HUGE):
         block = builder.add_block()
-        one = builder.add_tasklet(block, lambda: i / 2)
+        one = builder.add_tasklet(block, lambda: 1.0)
         builder.add_memlet(block, one["out"], builder.add_access(block, total.name), combine="add")
     return sdfg.compile(builder.finish(), optimize=False)()
 

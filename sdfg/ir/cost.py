@@ -62,7 +62,7 @@ def work(body: Iterable[Statement], facts: Facts) -> Index:
     amounts: list[Index] = []
     for statement in body:
         memory = sum(bool(memlet.view.shape or memlet.view.offset) for memlet in statement.loads + statement.stores)
-        amounts.append(memory + sum(map(arithmetic, statement.expressions)))
+        amounts.append(max(memory + sum(map(arithmetic, statement.expressions)), len(statement.stores)))
         inner = total(work(children, within) for children, within in facts.scopes(statement))
         if isinstance(statement, LibraryNode):
             amounts.append(SORT_COST * in_sizes(product(statement.loads[0].view.shape), facts))

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 REMEMBERED_ANSWERS = 1 << 13  # of each function
 
 _alive: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
+LOCK = threading.RLock()
 
 
 def remembered(function: F) -> F:
@@ -23,7 +23,7 @@ class _Interning(type):
     @remembered
     def __call__(cls, *fields: Any, **named: Any) -> Any:
         made = super().__call__(*fields, **named)
-        with _lock:
+        with LOCK:
             return _alive.setdefault((cls, *vars(made).values()), made)
 
 

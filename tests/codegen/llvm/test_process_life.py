@@ -29,7 +29,8 @@ def test_fork_while_other_threads_call_and_compile():
                 work()
         done = False
         double(big)
-        threads = [threading.Thread(target=keep, args=[work]) for work in (lambda: double(big), double.source)]
+        works = (lambda: double(big), double.source, call_graphs.forever)
+        threads = [threading.Thread(target=keep, args=[work]) for work in works]
         [thread.start() for thread in threads]
         statuses = []
         for _ in range(5):
