@@ -4,16 +4,20 @@ The functions must be external, and all else in the module fit to be repeated in
 """
 
 import contextlib
+import itertools
 import marshal
+import math
 import re
 import threading
+from collections.abc import Iterable
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.engine import Library, object_code
 from sdfg.codegen.llvm.runtime.process import get_num_threads
 
 MOST_PARTS = 8  # parsing, which threads cannot share, would leave more of them waiting
-LINES_PER_FUNCTION = 30  # that take LLVM as long as an empty function does
+WORTH_A_THREAD = 150  # lines
+LINES_PER_FUNCTION = 20  # that take LLVM as long as an empty function does
 
 
 def compile_parts(source: str, cpu: Cpu) -> bytes:
@@ -21,21 +25,21 @@ def compile_parts(source: str, cpu: Cpu) -> bytes:
     parts = split(source, min(get_num_threads(), MOST_PARTS))
     objects: dict[int, bytes] = {}
     errors: list[Exception] = []
-    waiting = iter(range(len(parts)))
+    waiting = iter(range(1, len(parts)))
 
-    def work() -> None:
+    def work(numbers: Iterable[int]) -> None:
         try:
-            for number in waiting:
+            for number in numbers:
                 objects[number] = object_code(parts[number], cpu)
         except Exception as error:
             errors.append(error)
 
     # Not an executor, which takes no work once the main thread has ended.
-    helpers = [threading.Thread(target=work) for _ in parts[1:]]
+    helpers = [threading.Thread(target=work, args=(waiting,)) for _ in parts[1:]]
     with contextlib.suppress(RuntimeError):  # the system has no more threads to give
         for helper in helpers:
             helper.start()
-    work()
+    work(itertools.chain((0,), waiting))  # the largest stays where the caches are warm
     for helper in filter(threading.Thread.is_alive, helpers):
         helper.join()
     if errors:
@@ -51,7 +55,8 @@ def split(source: str, most: int) -> list[str]:
     """Modules of about equal work, each of which declares the functions of the others."""
     header, *functions = re.split(r"^define ", source, flags=re.MULTILINE)
     work = [function.count("\n") + LINES_PER_FUNCTION for function in functions]
-    loads = [0] * min(most, -(-sum(work) // max(work)))  # more parts would end no sooner
+    rest = sum(work) - max(work)  # what other threads can take, each no more than the largest function
+    loads = [0] * min(most, 1 + math.ceil(rest / max(work)), 1 + rest // WORTH_A_THREAD)
     parts = [[header] for _ in loads]
     for amount, function in sorted(zip(work, functions, strict=True), reverse=True):
         lightest = loads.index(min(loads))

@@ -35,6 +35,7 @@ def test_functions_reach_one_another_across_the_parts_of_a_module(threads, monke
     source = "define i64 @f0() {\n  ret i64 0\n}\n"
     for n in range(1, 9):
         source += f"define i64 @f{n}() {{\n  %a = call i64 @f{n - 1}()\n  %b = add i64 %a, {n}\n  ret i64 %b\n}}\n"
+    monkeypatch.setattr(parts, "WORTH_A_THREAD", 1)
     assert len(parts.split(source, threads)) == threads
     monkeypatch.setattr(parts, "get_num_threads", lambda: threads)
     library = parts.load_parts(parts.compile_parts(source, host_cpu()))

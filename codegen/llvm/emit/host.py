@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sdfg.codegen.llvm.emit.statements import Emitter
-from sdfg.codegen.llvm.emit.tasks import Task, launch
+from sdfg.codegen.llvm.emit.tasks import GLUE, Task, launch
 from sdfg.codegen.loops import Threads
 from sdfg.codegen.lowered import FRAME_HEADER
 from sdfg.codegen.repeats import Repeat
@@ -61,7 +61,7 @@ def run_function(
         prologue.append(f"  {name}.slot = getelementptr i64, ptr %frame, i64 {position}")
         prologue.append(f"  {name} = load {kind}, ptr {name}.slot")
     writer.lines[:0] = prologue
-    return writer.define("i32 @run(ptr %frame) nounwind")
+    return writer.define(f"i32 @run(ptr %frame) {GLUE}")
 
 
 def _as_threads(kernel: Body, names: Names) -> Threads:

@@ -11,6 +11,7 @@ from sdfg.codegen.lowered import OUT_OF_MEMORY
 from sdfg.ir.index import Index, ceildiv, symbol
 
 NAME = "\0"  # stands for a task's name in its text
+GLUE = "nounwind noinline optnone"  # for a function that only passes words on, which LLVM then compiles quickly
 
 
 class Task(NamedTuple):
@@ -55,7 +56,7 @@ def _entry(entry: Writer, parameters: list[str], scratch: list[str], bounds: str
         arguments.append(f"{kind} {word}")
     entry.line(f"call void @{NAME}.body({', '.join(arguments)}{bounds})")
     entry.line("ret void")
-    return entry.define(f"void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) nounwind")
+    return entry.define(f"void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) {GLUE}")
 
 
 def launch(caller: Function, called: Task, containers: Mapping[str, str] | None = None) -> None:
