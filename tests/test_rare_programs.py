@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graph_shorthand import traced
+from graph_shorthand import assign, traced
 from jit_checks import agrees, floats
 
 import sdfg
@@ -20,3 +20,15 @@ def test_the_first_element_of_an_empty_axis_broadcasts_to_that_axis():
     program = sdfg.compile(traced(lambda x: x - x[:, :1], ("M", "N")))
     assert program(np.ones((3, 0), np.float32)).shape == (3, 0)
     assert program(np.array([[1, 3]], np.float32)).tolist() == [[0, 2]]
+
+
+def test_a_loop_cannot_step_over_the_largest_integer():
+    builder = sdfg.Builder("f")
+    builder.add_container("last", sdfg.Scalar("int64"), role="result")
+    start, stop = (builder.input(name, "int64") for name in ("start", "stop"))
+    with builder.let(a=start) as a, builder.let(b=stop) as b, builder.loop(i=(a, b, 3)) as i:
+        assign(builder, ("last",), lambda: i)
+    program = sdfg.compile(builder.finish(), optimize=False)
+    assert program(2, 9) == 8
+    with pytest.raises(OverflowError):
+        program(2**63 - 5, 2**63 - 1)

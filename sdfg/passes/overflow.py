@@ -60,6 +60,8 @@ def _relied_on(statement: Statement) -> Iterator[Index]:
     wholes = list(statement.indices)
     if isinstance(statement, IfElse | Let):
         wholes += (node.index for node in statement.expressions[0].nodes() if isinstance(node, IndexValue))
+    if isinstance(statement, For) and abs(statement.step) > 1:
+        wholes.append(statement.stop + statement.step)  # the last step goes past the end
     for index in wholes:
         yield from _parts(index)
     for memlet in statement.loads + statement.stores:
