@@ -15,7 +15,7 @@ from .outcomes import Discard, Outcome
 MOST_STEPS = 12_000
 
 
-class _Leave(Exception):
+class _Leave(BaseException):
     pass
 
 

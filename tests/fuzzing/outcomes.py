@@ -8,8 +8,8 @@ SYMBOLS = ("A", "B", "C", "D")  # the sizes of every random program
 ERRORS = (IndexError, ValueError, OverflowError, ZeroDivisionError)  # that a random program may raise
 
 
-class Discard(Exception):
-    """This call has no one right answer, or would take too long."""
+class Discard(BaseException):
+    """This call has no one right answer, or would take too long. No handler of a program's own errors catches it."""
 
 
 class Outcome(NamedTuple):
