@@ -1,7 +1,7 @@
 """The pool that results, transients and scratch come from. Reusing a block spares the page faults of a fresh one.
 
-Sizes are rounded up to one of four classes per doubling, and each class keeps a stack of free blocks. Nobody ever
-waits for the pool's lock: a thread that finds it taken uses `malloc` and `free` for that one block.
+Sizes are rounded up to one of four classes per doubling, and each class keeps a stack of free blocks. Nobody waits
+long for the pool's lock: a thread that does not get it uses `malloc` and `free` for that one block.
 """
 
 from enum import IntEnum
@@ -13,6 +13,7 @@ PAGE = 4 << 10
 HUGE_PAGE = 2 << 20
 LARGEST = 1 << 56
 _MADV_HUGEPAGE = 14
+_LOOKS = 4096  # at the lock, which take a microsecond or two
 _CLASSES = 4 * 64
 
 
@@ -61,7 +62,7 @@ def _allocate(code: Code, size: Word) -> None:
     size_class = shift * 4 + leading_bits + Pool.FREE
     size = (leading_bits + 1) << shift
 
-    with code.if_(_lock(pool)):
+    with code.if_(_lock(code, pool)):
         block = pool[size_class]
         with code.if_(block):
             pool[size_class] = block[Header.NEXT]
@@ -99,7 +100,7 @@ def _release(code: Code, block: Word) -> None:
         # A full pool is emptied, so that sizes which nobody asks for any more cannot keep it to themselves.
         with code.if_(pool.load_atomic(Pool.HELD) + size > pool[Pool.LIMIT]):
             code.call("sdfg_drain")
-        with code.if_(_lock(pool)):
+        with code.if_(_lock(code, pool)):
             block[Header.NEXT] = pool[size_class]
             pool[size_class] = block
             pool[Pool.HELD] += size
@@ -111,7 +112,7 @@ def _release(code: Code, block: Word) -> None:
 def _drain(code: Code) -> None:
     """Give all free blocks back to the system."""
     pool = code.data("sdfg_pool")
-    with code.if_(_lock(pool)):
+    with code.if_(_lock(code, pool)):
         with code.range(Pool.FREE, Pool.WORDS) as size_class, code.loop() as empty:
             block = pool[size_class]
             code.goto_if(block.equals(0), empty)
@@ -121,6 +122,10 @@ def _drain(code: Code) -> None:
         pool.publish(Pool.LOCK, 0)
 
 
-def _lock(pool: Word) -> Word:
-    """Whether this thread got the lock."""
+def _lock(code: Code, pool: Word) -> Word:
+    """Whether this thread got the lock. Threads that start a job together also allocate together."""
+    looks = code.variable(0)
+    with code.loop() as waited:
+        code.goto_if(pool.load_atomic(Pool.LOCK).equals(0) | (looks > _LOOKS), waited)
+        looks.set(looks + 1)
     return pool.update(Pool.LOCK, "xchg", 1).equals(0)

@@ -18,6 +18,8 @@ more elements.
 
 from enum import IntEnum
 
+from llvmlite import ir
+
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.runtime.network import sorted_vectors
 from sdfg.codegen.llvm.runtime.vectors import Vectors
@@ -25,7 +27,7 @@ from sdfg.codegen.llvm.runtime.words import Code, Module, Word
 
 REGISTERS = (2, 4, 8, 16)  # of the sorting networks
 SLACK = 128  # the elements of half the largest network
-UNROLL = 4
+UNROLL = 8  # vectors that are loaded before any is stored, so that no load waits to see where a store goes
 
 
 class Job(IntEnum):
@@ -167,8 +169,7 @@ def _partition(code: Code, vectors: Vectors, source: Word, target: Word, count: 
         code.return_(left)
     pivots, ragged = vectors.splat(pivot), count & lanes - 1
 
-    def move(start: Word, absent: Word | int = 0, taken: Word | int = lanes) -> None:
-        vector = vectors.load(start)
+    def move(vector: ir.Value, absent: Word | int = 0, taken: Word | int = lanes) -> None:
         below = vectors.as_word(vectors.less(vector, pivots)) | absent
         grouped, number = vectors.grouped(vector, below), vectors.count(below)
         vectors.store(vectors.at(target, left), grouped)
@@ -176,13 +177,13 @@ def _partition(code: Code, vectors: Vectors, source: Word, target: Word, count: 
         left.set(left + number + taken - lanes)
         right.set(right + number - lanes)
 
-    move(source, code.variable(-1) << ragged & (1 << lanes) - 1, ragged)
+    move(vectors.load(source), code.variable(-1) << ragged & (1 << lanes) - 1, ragged)
     position, end = code.variable(vectors.at(source, ragged)), vectors.at(source, count)
     for unrolled in (UNROLL, 1):
         with code.loop() as done:
             code.goto_if(vectors.at(position, unrolled * lanes) > end, done)
-            for number in range(unrolled):
-                move(vectors.at(position, number * lanes))
+            for vector in [vectors.load(vectors.at(position, number * lanes)) for number in range(unrolled)]:
+                move(vector)
             position.set(vectors.at(position, unrolled * lanes))
     code.return_(left)
 
