@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, long_division, stride_of, symbol, symbols_of, terms_of, total
+from sdfg.ir.index import Index, constant_term, long_division, stride_of, symbol, symbols_of, terms_of, total
 from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import Block, Break, For, Let, Loop, Map, Statement
 from sdfg.ir.types import Shape, View
@@ -158,7 +158,8 @@ def frames(container: Container, found: Sequence[Access], outside: Facts) -> Ite
     def candidates() -> Iterator[View | None]:
         yield first.memlet.view
         yield container.view
-        yield loop_view(first.memlet, first.facts, varying(first, outside))
+        yield (reached := loop_view(first.memlet, first.facts, varying(first, outside)))
+        yield reached and _with_gaps(reached)
 
     tried: list[View | None] = [None]
     for frame in candidates():
@@ -170,6 +171,14 @@ def frames(container: Container, found: Sequence[Access], outside: Facts) -> Ite
             coordinates = [at for at in located if at is not None]
             if len(coordinates) == len(found):
                 yield frame, coordinates
+
+
+def _with_gaps(view: View) -> View | None:
+    """With an axis for the elements that a view steps over, as `x[0::2]` does over those of `x[1::2]`."""
+    step = view.strides[order[-1]] if (order := memory_order(view)) else None
+    if not isinstance(step, int) or step < 2:
+        return None
+    return View((*view.shape, step), (*view.strides, 1), view.offset - constant_term(view.offset) % step)
 
 
 def pinned(at: Index | None, name: str, moving: Collection[str]) -> tuple[int, Index] | None:

@@ -182,8 +182,9 @@ class Facts:
                     return small if atom.function == "min" else large
         elif self.nonnegative(right - 1):
             quotient, rest = algebra.long_division(left, right)
-            if self.below(rest, right):
-                return quotient if atom.function == "floordiv" else rest
+            for turns in (0, 1, -1) if atom.function == "mod" else (0,):  # an index may wrap round either end
+                if self.below(rest - turns * right, right):
+                    return quotient if atom.function == "floordiv" else rest - turns * right
         return algebra.FUNCTIONS[atom.function](left, right)
 
     def _prove(self, index: Index, depth: int) -> bool:

@@ -14,7 +14,7 @@ from sdfg.ir.access import injective, locate, loop_view
 from sdfg.ir.collapse import collapse
 from sdfg.ir.contraction import as_contraction, volume
 from sdfg.ir.cost import arithmetic, likely, trips
-from sdfg.ir.expr import Apply, Expr, Memlet, Read
+from sdfg.ir.expr import Apply, Expr, Memlet, Read, as_index
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
@@ -23,6 +23,7 @@ from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, Whil
 from sdfg.ir.rewrite import Rewriter, Substitute
 from sdfg.ir.threads import Grid
 from sdfg.ir.types import View
+from sdfg.passes.simplify import Simplifier
 
 MAX_NODES = 64  # larger expressions stay in their own tasklets, which keeps this pass linear
 REPEATED = 16  # operations and loads that are worth doing again at further reads, to save a trip to memory
@@ -141,7 +142,9 @@ class _Inliner:
         statement = facts.descend(statement, lambda body, within: self.body(body, inside(), within, nested))
         if not found:
             return statement
-        statement = _ReplaceReads({memlet: value for memlet, (value, _) in found.items()}).statement(statement)
+        statement = ReplaceReads({memlet: value for memlet, (value, _) in found.items()}).statement(statement)
+        if any(as_index(value) is not None for value, _ in found.values()):
+            statement = Simplifier(facts).statement(statement)  # an array of indices may become a plain index
         if isinstance(statement, Tasklet):
             sources = (*(source for _, lines in found.values() for source in lines), *statement.inlined)
             return replace(statement, inlined=tuple(dict.fromkeys(sources)))
@@ -242,7 +245,7 @@ def _worthwhile(definition: _Definition, between: tuple[Statement, ...], others:
     return False
 
 
-class _ReplaceReads(Rewriter):
+class ReplaceReads(Rewriter):
     """In one statement's own expressions."""
 
     def __init__(self, values: dict[Memlet, Expr]) -> None:

@@ -18,15 +18,15 @@ from sdfg.ir.access import accesses, locate, pinned, varying
 from sdfg.ir.contraction import contractions
 from sdfg.ir.cost import arithmetic, likely
 from sdfg.ir.coverage import Box, join, whole
-from sdfg.ir.expr import Expr, Memlet, Read, index_value, select
+from sdfg.ir.expr import Expr, Memlet, index_value, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, minimum, product, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Rewriter, Substitute
+from sdfg.ir.rewrite import Substitute, splice
 from sdfg.ir.types import Shape
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.inline import REPEATED
+from sdfg.passes.inline import REPEATED, ReplaceReads
 
 LEAST_ELEMENTS = 1024  # of an array that is worth the longer code
 REACH = 64  # statements from the first piece to the last read, which keeps this pass linear
@@ -60,12 +60,13 @@ def inline_pieces(graph: Graph, facts: Facts) -> Graph:
                 span = slice(first, others[-1] + 1)
                 result[span] = _inlined(result[span], assembled[name], facts) or result[span]
         shared = outside.union(name for name, positions in places.items() if len(positions) > 1)
-        return tuple(
-            statement
-            if isinstance(statement, Map) or statement.has_effects or statement.touches.isdisjoint(assembled)
-            else facts.descend(statement, lambda inner, within: visit(inner, within, shared | _own(statement)))
-            for statement in result
-        )
+
+        def inside(statement: Statement) -> Statement:
+            if isinstance(statement, Map) or statement.has_effects or statement.touches.isdisjoint(assembled):
+                return statement
+            return facts.descend(statement, lambda inner, within: visit(inner, within, shared | _own(statement)))
+
+        return tuple(map(inside, result))
 
     return replace(graph, body=visit(graph.body, facts, frozenset()))
 
@@ -150,14 +151,16 @@ def _chosen(reader: Statement, array: Container, pieces: list[_Piece], facts: Fa
         if values.setdefault(use.memlet, value) is not value or not likely(size, count, use.facts):
             return None
         repeats += likely(2 * count, size, use.facts)
-    changed = _ReplaceReads(values).statement(reader)
+    (changed,) = splice((reader,), lambda inner: (ReplaceReads(values).statement(inner),))
     return (changed, repeats) if sum(len(inner.loads) for inner in walk((changed,))) <= MOST_READS else None
 
 
 def _value_at(index: Shape, pieces: list[_Piece], facts: Facts) -> Expr:
     value: Expr | None = None
     for box, names, made in pieces:
-        margins = [margin for at, (start, stop) in zip(index, box, strict=True) for margin in (at - start, stop - 1 - at)]
+        margins = [
+            margin for at, (start, stop) in zip(index, box, strict=True) for margin in (at - start, stop - 1 - at)
+        ]
         if any(facts.nonnegative(-1 - margin) for margin in margins):
             continue
         nearest: dict[str, Index] = {
@@ -170,11 +173,3 @@ def _value_at(index: Shape, pieces: list[_Piece], facts: Facts) -> Expr:
         value = select(reduce(and_, doubts), here, value) if doubts and value is not None else here
     assert value is not None
     return value
-
-
-class _ReplaceReads(Rewriter):
-    def __init__(self, values: dict[Memlet, Expr]) -> None:
-        self.values = values
-
-    def node(self, node: Expr) -> Expr:
-        return self.values.get(node.memlet, node) if isinstance(node, Read) else node

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfg.ir import index as algebra
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, apply, as_index, constant, index_value
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, as_index, constant, index_value
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
@@ -127,10 +127,8 @@ def fold(node: Apply, facts: Facts) -> Expr:
             return condition & then
         case "not", (Apply(_, "not", (operand,)),):
             return operand
-        case ("and" | "or", (Constant() as known, value)) | ("and" | "or", (value, Constant() as known)) if (
-            node.dtype == BOOL and known.value == (node.function == "and")
-        ):
-            return value
+        case "abs", (IndexValue(index=signed),) if fits(signed, facts):
+            return index_value(algebra.maximum(signed, -signed))
         case _ if (index := as_index_arithmetic(node, facts)) is not None:
             return index
         case "floordiv" | "mod", (value, Constant() as divisor) if _is_power_of_two(divisor):

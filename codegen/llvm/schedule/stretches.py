@@ -8,7 +8,7 @@ That is done for the innermost axis with such choices. For the axes around it, a
 """
 
 from dataclasses import replace
-from functools import cmp_to_key
+from functools import cmp_to_key, reduce
 from itertools import pairwise
 
 from sdfg.codegen.guards import questions, versions
@@ -18,7 +18,7 @@ from sdfg.ir.contraction import contractions
 from sdfg.ir.cost import likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, stride_of, substitute, symbols_of
+from sdfg.ir.index import Index, maximum, minimum, stride_of, substitute, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
 from sdfg.passes.simplify import simplified
 
@@ -88,5 +88,6 @@ def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:
     cuts: list[Index] = []
     for options in sorted(choices, key=len):  # a clamp is decided by a cut on either side of its tie
         if all(cut not in cuts and facts.below(cut - 1, axis.extent - 1) for cut in options):
-            cuts.append(options[0])
+            nearest_end = minimum if likely(axis.extent, 2 * options[0], facts) else maximum
+            cuts.append(reduce(nearest_end, options))
     return cuts
