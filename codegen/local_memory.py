@@ -17,6 +17,7 @@ from sdfg.ir.threads import Barrier, Grid
 from sdfg.ir.types import BOOL
 from sdfg.passes.scope import Declarations
 
+ALIGNMENT = 16  # bytes, of each array
 MOST_POSITIONS = 1 << 16  # of one access, that are worth listing
 
 
@@ -39,7 +40,7 @@ def check_limits(grid: Grid, declarations: Declarations, device: str, most_threa
         )
     lines, used = dict(zip(grid.shared, grid.declared, strict=False)), 0
     for array in shared_arrays(grid, declarations):
-        used += count(array.view.shape) * array.dtype.itemsize
+        used += -used % ALIGNMENT + count(array.view.shape) * array.dtype.itemsize
         if used > most_bytes:
             raise UnsupportedError(
                 f"{lines.get(array.name) or grid.source}: the local arrays come to {used} bytes, and {device} has "

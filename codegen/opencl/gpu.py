@@ -17,6 +17,7 @@ class Gpu:
     exact_division: bool  # can round float32 quotients and square roots correctly
     is_cpu: bool  # its work-items are turns of a loop, so writing loops out only slows its compiler
     ptx: int = 0  # NVIDIA's compute capability, such as 90; 0 on a device that takes no inline PTX
+    parameters: int = 128  # the most that a kernel may have
 
     # What `codegen.math` asks of a processor.
     fma = True
@@ -25,9 +26,17 @@ class Gpu:
     avx512 = scales = False
 
     @property
+    def float_atomics(self) -> bool:
+        return self.ptx >= 60
+
+    @property
     def shuffles(self) -> bool:
         return self.ptx >= 70
 
     @property
     def tensor_cores(self) -> bool:
         return self.ptx >= 80
+
+    @property
+    def double_tensor_cores(self) -> bool:
+        return self.ptx == 90  # the later ones that are sold for graphics have few float64 units of any kind

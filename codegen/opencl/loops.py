@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sdfg.ir.expr import Expr, Memlet, index_value
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Statement, Tasklet
+from sdfg.ir.nodes import Axis, Body, Check, For, IfElse, Let, Loop, Statement, Tasklet, walk
 from sdfg.ir.types import Shape
 
 
@@ -51,8 +51,8 @@ class Move(Tasklet):
 
 
 @dataclass(frozen=True)
-class Atomic(Tasklet):
-    """Combines into an element of 4 or 8 bytes that other threads combine into too."""
+class Tally(Tasklet):
+    """Combines atomically into an element of 4 or 8 bytes that other threads combine into too."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,10 @@ class LoadFragments(Tasklet):
 
 @dataclass(frozen=True)
 class TileMultiply(Statement):
-    """A warp adds a 16 x 16 by 16 x 8 product on the tensor cores. Each memlet is the first of a thread's words."""
+    """A warp adds a product of 16 x 8 on the tensor cores. Each memlet is the first of a thread's registers.
+
+    The depth is 16, or 4 for float64.
+    """
 
     total: Memlet
     left: Memlet
@@ -115,3 +118,7 @@ def when(conditions: list[Expr], body: Body, otherwise: Body = ()) -> Body:
 
 def below(index: Index, limit: Index) -> Expr:
     return index_value(index) < index_value(limit)
+
+
+def can_fail(body: Body) -> bool:
+    return any(isinstance(s, Check) or any(memlet.indirections for memlet in s.loads + s.stores) for s in walk(body))

@@ -11,8 +11,11 @@ from sdfg.codegen.opencl.emit.host import HostEmitter
 from sdfg.codegen.opencl.emit.writer import Module
 from sdfg.codegen.opencl.gpu import UNOPTIMISED, Gpu
 from sdfg.codegen.opencl.loops import Kernel
+from sdfg.codegen.opencl.narrowing import narrow_transients
 from sdfg.codegen.opencl.schedule.context import Context
+from sdfg.codegen.opencl.schedule.loosening import loosened
 from sdfg.codegen.opencl.schedule.nests import Scheduler
+from sdfg.codegen.opencl.schedule.units import Units
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
@@ -21,6 +24,7 @@ from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
 from sdfg.ir.uniformity import has_barriers
 from sdfg.library.sorting import Sort
+from sdfg.passes.moments import merge_moments
 from sdfg.passes.pipeline import FUSION, PLAIN, Pass, debug, expand_all, graph_facts, run_passes
 from sdfg.passes.scope import Declarations
 
@@ -34,17 +38,19 @@ def expansion(optimize: bool) -> Pass:
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
     plain = tuple(expansion(optimize) if step is expand_all else step for step in PLAIN)
-    graph = run_passes(unsteered(graph), (*plain, specialize, *FUSION) if optimize else plain, sizes)
+    fusion = (step for step in FUSION if step is not merge_moments)  # the schedule does that in its own chunks
+    graph = run_passes(unsteered(graph), (*plain, specialize, *fusion, narrow_transients) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
 
-    started = time.perf_counter()
-    scheduler = Scheduler(Context(declarations, gpu, starts), optimize)
-    units = tuple(unit if unit.children else Map((), (unit,)) for unit in scheduler.units(graph.body, facts))
-    parts = [scheduler.unit(unit, facts) for unit in units]
+    started, context = time.perf_counter(), Context(declarations, gpu, starts)
+    body = loosened(context, graph.body, facts) if optimize else graph.body
+    sorter = Units(context, body, facts, numbers, optimize)
+    units = tuple(unit if unit.children else Map((), (unit,)) for unit in sorter.of(body, facts))
+    parts = Scheduler(context, sorter, optimize).parts(units, facts)
     debug("schedule", started, Block(sum(parts, ())))
 
     started = time.perf_counter()
-    module = Module(gpu, declarations.containers, starts, numbers, fuse=optimize)
+    module = Module(gpu, declarations.containers, starts, sorter.on_host, fuse=optimize)
     emitter = HostEmitter(module, sizes)
     transients = (name for name in graph.containers if declarations.is_transient(name) and name not in graph.private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
@@ -78,4 +84,5 @@ def _starts(graph: Graph, sizes: Sizes) -> dict[str, Index]:
 
 
 def _describe(part: Body) -> str:
-    return ", then ".join(s.description for s in walk(part) if isinstance(s, Kernel)) or "on the host"
+    kernels = ", then ".join(s.description for s in walk(part) if isinstance(s, Kernel))
+    return kernels or ("on the host" if part else "launched with the next kernel")

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sdfg.errors import GraphError
-from sdfg.ir.functions import FUNCTIONS, SIMPLE
+from sdfg.ir.functions import DIVISION, FUNCTIONS, SIMPLE
 from sdfg.ir.index import Index, Poly, symbols_of
 from sdfg.ir.interning import Interned, remembered
 from sdfg.ir.lazy import lazy
@@ -123,8 +123,11 @@ class Expr(Interned):
         """See `cost.arithmetic`."""
 
         def own(node: Expr) -> int:
-            if isinstance(node, Apply):
-                return FUNCTIONS[node.function].cost if node.function in FUNCTIONS else SIMPLE
+            match node:
+                case Apply(dtype, "floordiv" | "mod", (_, Constant(_, bits))) if dtype.kind in "iu":
+                    return SIMPLE if bits.bit_count() == 1 else DIVISION  # a shift, or a multiplication
+                case Apply(_, function):
+                    return FUNCTIONS[function].cost if function in FUNCTIONS else SIMPLE
             return LOOKUP_COST if node.children else 0
 
         return sum(map(own, self.nodes()))

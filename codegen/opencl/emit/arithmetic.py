@@ -30,9 +30,10 @@ _WRAPPING = ("add", "sub", "mul", "left")  # done unsigned, since C leaves signe
 
 # Primitives that take a statement, or a function of their own. They are printed only where a kernel calls them.
 HELPERS = {
-    "floor_divide": "long floor_divide(long a, long b) { return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0; }",
+    "floor_divide": "long floor_divide(long a, long b) "
+    "{ return b == 0 || b == -1 ? as_long((ulong)a * b) : a / b - (a % b != 0 && (a < 0) != (b < 0)); }",
     "floor_modulo": "long floor_modulo(long a, long b) "
-    "{ return b ? a % b + (a % b != 0 && (a < 0) != (b < 0)) * b : a; }",
+    "{ return b == 0 ? a : b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0)) * b; }",
     "from_half": "float from_half(ushort x) { return vload_half(0, (const half *)&x); }",
     "to_half": "ushort to_half(float x) { ushort y; vstore_half_rte(x, 0, (half *)&y); return y; }",
     "to_bfloat16": "ushort to_bfloat16(float x) "

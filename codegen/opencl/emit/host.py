@@ -9,44 +9,18 @@ No user's text enters it. `call` is a `runtime.launcher.Launcher`.
 
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from sdfg.codegen.opencl.emit.indices import Reaches, polynomial
+from sdfg.codegen.opencl.emit.indices import Reaches
 from sdfg.codegen.opencl.emit.kernel import PLACEHOLDER, KernelEmitter
+from sdfg.codegen.opencl.emit.python import python_constant, python_index, python_operation
 from sdfg.codegen.opencl.emit.writer import Module
-from sdfg.codegen.opencl.loops import Kernel
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read
-from sdfg.ir.index import Atom, Index
-from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Map, Statement, While, walk
+from sdfg.codegen.opencl.loops import Kernel, can_fail
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, apply, read
+from sdfg.ir.index import Index
+from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Map, Statement, Tasklet, While
 from sdfg.ir.sizes import Sizes
-from sdfg.ir.types import BOOL
-
-_OPERATORS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=", "and": "and", "or": "or"}
-
-
-def is_host_value(value: Expr) -> bool:
-    """Can the host compute it without the device?"""
-
-    def is_known(node: Expr) -> bool:
-        if isinstance(node, Apply):
-            return node.dtype == BOOL and node.function in (*_OPERATORS, "not")
-        return isinstance(node, IndexValue) or (isinstance(node, Constant) and node.dtype.kind in "bi")
-
-    return all(map(is_known, value.nodes()))
-
-
-def python_index(index: Index, name: Callable[[str], str]) -> str:
-    def factor(atom: Atom) -> str:
-        if not atom.function:
-            return name(atom.name)
-        left, right = (python_index(operand, name) for operand in atom.operands)
-        if atom.function in ("min", "max"):
-            return f"{atom.function}({left}, {right})"
-        text = f"(({left}) {'//' if atom.function == 'floordiv' else '%'} ({right}))"
-        by_zero = 0 if atom.function == "floordiv" else left
-        return text if isinstance(atom.operands[1], int) else f"({text} if {right} else {by_zero})"
-
-    return polynomial(index, factor)
 
 
 class HostEmitter:
@@ -68,6 +42,7 @@ class HostEmitter:
 
     def source(self) -> str:
         pragmas = ["#pragma OPENCL FP_CONTRACT OFF", "#define ALIGNED __attribute__((aligned(16)))"]
+        pragmas.append("typedef uint __attribute__((may_alias)) word;")  # as vectors may
         pragmas += ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * self.module.has_float64
         kernels = [text.replace(PLACEHOLDER, f"kernel{number}") for number, text in self._kernels.values()]
         if any("atom_" in text for text in kernels):
@@ -100,18 +75,32 @@ class HostEmitter:
         return python_index(index, self.symbol)
 
     def value(self, value: Expr) -> str:
-        match value:
-            case Read(memlet=memlet):
-                return f"call.read({self.container(memlet.container)}, {value.dtype.name!r})"
-            case IndexValue(index=index):
-                return f"({self.index(index)})"
-            case Constant():
-                return f"({value.value.item()})"
-            case Apply(_, "not", (operand,)):
-                return f"(not {self.value(operand)})"
-            case Apply(_, function, (left, right)):
-                return f"({self.value(left)} {_OPERATORS[function]} {self.value(right)})"
-        raise AssertionError(f"the host cannot compute {value}")
+        """Each operation gets a line, so that shared ones are written once."""
+        texts: dict[Expr, str] = {}
+        for node in value.nodes():
+            match node:
+                case IndexValue(index=index):
+                    texts[node] = f"({self.index(index)})"
+                case Constant():
+                    texts[node] = python_constant(node)
+                case Read(memlet=memlet) if memlet.container in self.module.numbers:
+                    texts[node] = self.container(memlet.container)
+                case Read(memlet=memlet):
+                    texts[node] = self.hold(f"call.read({self.container(memlet.container)}, {node.dtype.name!r})")
+                case Apply():
+                    texts[node] = self.hold(python_operation(node, [texts[operand] for operand in node.operands]))
+        return texts[value]
+
+    def hold(self, text: str) -> str:
+        name = f"t{len(self.lines)}"
+        self.line(f"{name} = {text}")
+        return name
+
+    def allocate(self, name: str) -> None:
+        container = self.module.containers[name]
+        sizes = ", ".join(map(self.index, (container.dtype.itemsize, *container.view.shape)))
+        made = f"from_bits(0, {container.dtype.name!r})" if name in self.module.numbers else f"call.allocate({sizes})"
+        self.line(f"{self.define(name, is_container=True)} = {made}")
 
     def scope(self, body: Body, owned: Iterable[str], numbered: bool = False) -> None:
         """Each transient is held from the first statement that touches it to the last, so the pool reuses it."""
@@ -122,9 +111,7 @@ class HostEmitter:
             names = sorted(statement.touches & owned)
             for name in names:
                 if name not in held:
-                    container = self.module.containers[name]
-                    sizes = ", ".join(map(self.index, (container.dtype.itemsize, *container.view.shape)))
-                    self.line(f"{self.define(name, is_container=True)} = call.allocate({sizes})")
+                    self.allocate(name)
             held.update(names)
             if numbered:
                 self.line(f"call.part = {position}")
@@ -135,10 +122,13 @@ class HostEmitter:
 
     def statement(self, statement: Statement) -> None:
         if isinstance(statement, For | While):  # a failure may come from an earlier iteration
-            self._after_failures |= any(map(_can_fail, walk(statement.body)))
+            self._after_failures |= can_fail(statement.body)
         match statement:
             case Kernel():
                 self.launch(statement)
+            case Tasklet(output, value):
+                value = apply(output.combine, read(replace(output, combine=None)), value) if output.combine else value
+                self.line(f"{self.container(output.container)} = cast({self.value(value)}, {output.dtype.name!r})")
             case Map((), body):
                 self.scope(body, statement.locals)
             case For(name, start, stop, step, body):
@@ -148,7 +138,8 @@ class HostEmitter:
                     self.line("call.pace()")
                     self.scope(body, statement.locals)
             case While(condition, body):
-                with self.block(f"while {self.value(condition)}"):
+                with self.block("while True"):
+                    self.line(f"if not {self.value(condition)}: break")
                     self.line("call.pace()")
                     self.scope(body, statement.locals)
             case IfElse(condition, body, otherwise):
@@ -158,7 +149,7 @@ class HostEmitter:
                     self.scope(otherwise, ())
             case Let(name, value, body):
                 text = self.value(value)
-                self.line(f"{self.define(name)} = {text}")
+                self.line(f"{self.define(name)} = int({text})")
                 self.reaches.enter(statement)
                 self.scope(body, ())
             case Check(condition, error, message):
@@ -178,7 +169,7 @@ class HostEmitter:
         arguments = [
             str(number),
             *map(self.index, (kernel.groups.extent, kernel.threads.extent)),
-            *map(self.container, emitter.containers),
+            *(self.container(name) + ".tobytes()" * (name in self.module.numbers) for name in emitter.containers),
             *(
                 f"{'int32' if type == 'int' else 'int64'}({self.symbol(name)})"
                 for name, type in emitter.symbols.items()
@@ -186,7 +177,3 @@ class HostEmitter:
             *["*call.status()"] * emitter.has_status,
         ]
         self.line(f"call.launch({', '.join(arguments)})")
-
-
-def _can_fail(statement: Statement) -> bool:
-    return isinstance(statement, Check) or any(memlet.indirections for memlet in statement.loads + statement.stores)

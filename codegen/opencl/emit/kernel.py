@@ -1,12 +1,26 @@
 """One kernel as an OpenCL C function."""
 
+from collections.abc import Iterator
+
 from sdfg.codegen.opencl.emit import tensor_cores
 from sdfg.codegen.opencl.emit.arithmetic import stored_type
 from sdfg.codegen.opencl.emit.effects import emit_atomic, emit_print
 from sdfg.codegen.opencl.emit.indices import Reaches
 from sdfg.codegen.opencl.emit.memory import Memory
 from sdfg.codegen.opencl.emit.writer import Module, Writer
-from sdfg.codegen.opencl.loops import AsyncMove, AwaitMoves, Bind, Kernel, LoadFragments, Move, TileMultiply, Unrolled
+from sdfg.codegen.opencl.loops import (
+    AsyncMove,
+    AwaitMoves,
+    Bind,
+    Kernel,
+    LoadFragments,
+    Move,
+    Tally,
+    TileMultiply,
+    Unrolled,
+    can_fail,
+)
+from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Expr, as_index
 from sdfg.ir.index import symbol
 from sdfg.ir.nodes import Body, Break, Check, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
@@ -14,6 +28,9 @@ from sdfg.ir.threads import Atomic, Barrier, Print
 from sdfg.ir.uniformity import has_barriers
 
 PLACEHOLDER = "\0"  # for the function's name
+
+# A thread that has failed reads zeros, which may never end a search. Yet it must keep up with its group's own loops.
+TURNS_AFTER_FAILURE = 1 << 18
 
 
 class KernelEmitter:
@@ -23,6 +40,7 @@ class KernelEmitter:
         self.module, self.reaches, self.kernel = module, reaches, kernel
         self.writer = Writer(module, reaches, self.symbol)
         self.memory = Memory(self.writer, may_return=not has_barriers(kernel.body))
+        self.goes_on = not self.memory.may_return and can_fail(kernel.body)  # after a failure, to its barriers
         self.containers = self.memory.parameters
         self.symbols: dict[str, str] = {}  # the C types of the parameters
         self._names: dict[str, str] = {}
@@ -34,14 +52,29 @@ class KernelEmitter:
             self.define(axis.name, f"{call}(0)")
         self.iteration(kernel)
 
-        # After a failure no argument may change, and no loop may wait for data that was never computed. But threads
-        # with barriers must agree on whether to run, which they cannot on a word that they write themselves.
+        # After a failure no argument may change, and no loop may wait for data that was never computed.
         matters = any(module.containers[name].role == "argument" for name in kernel.writes)
         matters |= any(type(statement) in (While, Let) for statement in walk(kernel.body))
-        stops = after_failures and matters and (self.memory.may_return or not self.memory.can_fail)
-        if stops:
-            self.writer.lines.insert(len(kernel.shared), "    if (status[slot]) return;")
+        stops = after_failures and matters
         self.has_status = stops or self.memory.can_fail
+        self.writer.lines[len(kernel.shared) : len(kernel.shared)] = (f"    {line}" for line in self.opening(stops))
+        if (count := len(self.containers) + len(self.symbols) + 2 * self.has_status) > module.gpu.parameters:
+            raise UnsupportedError(
+                f"a kernel needs {count} arrays and numbers, and the device {module.gpu.name!r} takes at most "
+                f"{module.gpu.parameters}. Stack some of the arrays into one"
+            )
+
+    def opening(self, stops: bool) -> Iterator[str]:
+        """Threads with barriers must agree on whether to stop, so one reads the word that they may also write."""
+        if not self.goes_on:
+            yield from ["if (status[slot]) return;"] * stops
+            return
+        yield "int failed = 0;"
+        if stops:
+            yield "local int stopped;"
+            yield "if (get_local_id(0) == 0) stopped = atomic_or(status + slot, 0);"
+            yield "barrier(CLK_LOCAL_MEM_FENCE);"
+            yield "if (stopped) return;"
 
     def text(self) -> str:
         parameters = []
@@ -94,6 +127,8 @@ class KernelEmitter:
                 writer.line(tensor_cores.instruction(statement, self.memory))
             case Move():
                 self.memory.move(statement)
+            case Tally(output, value):
+                emit_atomic(self.memory, output, (value,), None, statement.source)
             case Tasklet():
                 self.memory.assign(statement)
             case Barrier(everything):
@@ -108,6 +143,8 @@ class KernelEmitter:
             case While(condition):
                 with writer.block("for (;;)"):
                     writer.line(f"if (!{self.evaluate(condition, statement)}) break;")
+                    if self.goes_on:
+                        writer.line(f"if (failed > {TURNS_AFTER_FAILURE}) break; else if (failed) failed++;")
                     self.iteration(statement)
             case IfElse(condition, body, otherwise):
                 with writer.block(f"if ({self.evaluate(condition, statement)})"):
@@ -119,8 +156,8 @@ class KernelEmitter:
                 self.let(statement)
             case Check(condition, error, message):
                 self.memory.fail(f"!{self.evaluate(condition, statement)}", error, message, statement.source)
-            case Atomic():
-                emit_atomic(self.memory, statement)
+            case Atomic(target, operands, old):
+                emit_atomic(self.memory, target, operands, old, statement.source)
             case Print():
                 emit_print(self.memory, statement)
             case Break():

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 from sdfg.codegen.opencl.emit.arithmetic import stored_type, value_type
 from sdfg.codegen.opencl.emit.writer import Writer
-from sdfg.codegen.opencl.loops import Atomic, Move
-from sdfg.errors import UnsupportedError
+from sdfg.codegen.opencl.loops import Move
 from sdfg.ir.expr import Apply, Expr, Memlet, Read
 from sdfg.ir.index import product
 from sdfg.ir.nodes import Source, Tasklet
-from sdfg.ir.types import FLOAT32, FLOAT64, kind
+from sdfg.ir.types import FLOAT32, FLOAT64
 
 WIDEST = 16  # bytes in one access
-
-_NATIVE_ATOMICS = {4: ("add", "min", "max", "and", "or", "xor"), 8: ("add",)}  # of integers, by their size
 
 
 class Memory:
@@ -56,8 +53,8 @@ class Memory:
     def fail(self, condition: str, error: str, message: str, source: Source | None) -> None:
         self.can_fail = True
         word = self.module.error(error, message + (f" (at {source})" if source else ""))
-        report = f"if (!status[slot]) status[slot] = {word};"  # later failures may only follow from the first
-        self.writer.line(f"if ({condition}) {{ {report}{' return;' * self.may_return} }}")
+        report = f"atomic_cmpxchg(status + slot, 0, {word});"  # later failures may only follow from the first
+        self.writer.line(f"if ({condition}) {{ {report} {'return' if self.may_return else 'failed |= 1'}; }}")
 
     def checked(self, memlet: Memlet, values: Sequence[str], source: Source | None) -> tuple[str, str]:
         """The element, and the condition under which it may be touched if that needs saying."""
@@ -83,48 +80,19 @@ class Memory:
         return self.writer.evaluate(roots, load)
 
     def assign(self, tasklet: Tasklet) -> None:
-        writer, output, value = self.writer, tasklet.output, tasklet.value
-        is_sum = output.combine == "add" and output.dtype in (FLOAT32, FLOAT64) and not isinstance(tasklet, Atomic)
+        output, value = tasklet.output, tasklet.value
+        is_sum = output.combine == "add" and output.dtype in (FLOAT32, FLOAT64)
         fused = self.module.fuse and is_sum and isinstance(value, Apply) and value.function == "mul"
         terms = value.children if fused else (value,)
         texts = self.evaluate((*terms, *output.indirections), tasklet.source)
         element, inside = self.checked(output, texts[len(terms) :], tasklet.source)
-
-        def combined(old: str) -> str:
+        with self.writer.when(inside):
             if fused:
-                return f"fma({texts[0]}, {texts[1]}, {old})"
-            node = Apply(output.dtype, output.combine or "", (Read(output.dtype, output), value))
-            return writer.apply(node, (old, texts[0]))
-
-        def store() -> None:
-            space = self.place(output.container)[1]
-            if not isinstance(tasklet, Atomic) or space == "private":
-                writer.line(f"{element} = {combined(element) if output.combine else texts[0]};")
-                return
-            type, bits = stored_type(output.dtype), "uint" if output.dtype.itemsize == 4 else "ulong"
-            prefix = self.atomics(output)
-            if kind(output.dtype) != "f" and output.combine in _NATIVE_ATOMICS[output.dtype.itemsize]:
-                writer.line(f"{prefix}_{output.combine}(&{element}, {texts[0]});")
-            elif output.dtype == FLOAT32 and output.combine == "add" and space == "global" and self.module.gpu.ptx:
-                writer.line(f'__asm__ volatile("red.global.add.f32 [%0], %1;" :: "l"(&{element}), "f"({texts[0]}));')
-            else:
-                seen, old, pointer = writer.name("seen"), writer.name("old"), f"(volatile {space} {bits} *)&{element}"
-                with writer.block(f"for ({bits} {old} = 0, {seen};; {old} = {seen})"):
-                    new = f"as_{bits}({combined(f'as_{type}({old})')})"
-                    writer.line(f"if (({seen} = {prefix}_cmpxchg({pointer}, {old}, {new})) == {old}) break;")
-
-        if inside:
-            with writer.block(f"if ({inside})"):
-                store()
-        else:
-            store()
-
-    def atomics(self, output: Memlet) -> str:
-        if output.dtype.itemsize == 4:
-            return "atomic"
-        if not self.module.gpu.atomics64:
-            raise UnsupportedError(f"the device {self.module.gpu.name!r} has no atomics for {output.dtype}")
-        return "atom"
+                texts[0] = f"fma({texts[0]}, {texts[1]}, {element})"
+            elif output.combine:
+                node = Apply(output.dtype, output.combine, (Read(output.dtype, output), value))
+                texts[0] = self.writer.apply(node, (element, texts[0]))
+            self.writer.line(f"{element} = {texts[0]};")
 
     def move(self, move: Move) -> None:
         assert isinstance(move.value, Read)
@@ -134,10 +102,10 @@ class Memory:
         count = min(move.width, WIDEST // dtype.itemsize)
         vector = carrier = f"{stored_type(dtype)}{count}"
         if dtype.itemsize < 4 <= count * dtype.itemsize:  # compilers split accesses to vectors of narrow elements
-            carrier = {4: "uint", 8: "uint2", 16: "uint4"}[count * dtype.itemsize]
+            carrier = {4: "word", 8: "uint2", 16: "uint4"}[count * dtype.itemsize]
 
         def retyped(text: str, type: str) -> str:
-            return text if vector == carrier else f"as_{type}({text})"
+            return text if vector == carrier else f"as_{'uint' if type == 'word' else type}({text})"
 
         for first in range(0, move.width, count):
             whole = f"*({self.place(far.container)[1]} {'const ' * is_load}{carrier} *)&{self.element(far, first)}"

@@ -26,6 +26,11 @@ def instruction(statement: AsyncMove | AwaitMoves | LoadFragments | TileMultiply
                 f"ldmatrix.sync.aligned.m8n8.x4{'.trans' * statement.transposed}.shared.b16 {{%0, %1, %2, %3}}, [%4];"
             )
             return f'__asm__ volatile("{text}" : {words("=r", output, 4)} : {shared(source)} : "memory");'
+        case TileMultiply(total, left, right, "float64"):
+            text = "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"
+            text += " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            factors = f"{words('d', left, 2)}, {words('d', right, 1)}"
+            return f'__asm__ volatile("{text}" : {words("+d", total, 4)} : {factors});'
         case TileMultiply(total, left, right, element):
             text = f"mma.sync.aligned.m16n8k16.row.col.f32.{_ELEMENTS[element]}.{_ELEMENTS[element]}.f32"
             text += " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

@@ -28,7 +28,7 @@ class Module:
     gpu: Gpu
     containers: dict[str, Container]
     starts: dict[str, Index]  # of the arguments that do not begin where their buffers do
-    numbers: frozenset[str]  # the arguments that are passed by value
+    numbers: frozenset[str]  # the scalars that the host holds, and passes by value
     fuse: bool  # `s += a * b` rounds once, as on the CPU
     helpers: dict[str, str] = field(default_factory=dict)
     errors: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -67,6 +67,10 @@ class Writer:
         yield
         self._depth -= 1
         self.line("}")
+
+    def when(self, condition: str) -> contextlib.AbstractContextManager[None]:
+        """An empty condition always holds."""
+        return self.block(f"if ({condition})") if condition else contextlib.nullcontext()
 
     def name(self, stem: str) -> str:
         """Only the letters of a user's name enter the code, and the number keeps it from being a keyword."""

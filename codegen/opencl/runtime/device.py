@@ -57,6 +57,7 @@ def _describe(device: Any) -> Gpu:
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         is_cpu=bool(device.type & cl.device_type.CPU),
         ptx=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv if is_nvidia else 0,
+        parameters=device.max_parameter_size // 8,
     )
 
 

@@ -1,20 +1,19 @@
 """What a host plan runs against: one call's way to the device."""
 
-import struct
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from sdfg.codegen.opencl.emit.python import NAMES
 from sdfg.codegen.opencl.runtime.device import Device, cl
 from sdfg.codegen.opencl.runtime.memory import Buffer, Outcome, outcomes_of, upload
 from sdfg.codegen.variants import Variant
 from sdfg.ir.graph import Graph, Snapshot
+from sdfg.ir.types import DTYPES
 
 PACE = 4096  # turns of the host's loops after which it lets the device catch up
-
-_NAMES = {"int32": struct.Struct("i").pack, "int64": struct.Struct("q").pack}
 
 # By the id of the snapshot, which all who hold the buffer hold too.
 _constants: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
@@ -35,7 +34,7 @@ class Executable:
         self.constants = {name: _uploaded(device, snapshot) for name, snapshot in self._snapshots.items()}
         kernels = device.build(source) if "kernel0" in source else {}
         self.kernels = [kernels[f"kernel{number}"] for number in range(len(kernels))]
-        scope: dict[str, Any] = dict(_NAMES)
+        scope: dict[str, Any] = dict(NAMES)
         exec(compile(lowered.host, "<host plan>", "exec"), scope)
         self.run: Callable[..., None] = scope["run"]
 
@@ -64,7 +63,8 @@ class Launcher:
             return None
         kernel = self.executable.kernels[number]
         for position, argument in enumerate(arguments):
-            kernel.set_arg(position, argument)
+            # `set_arg` takes 15 µs to find that bytes are not a buffer.
+            (kernel._set_arg_buf if type(argument) is bytes else kernel.set_arg)(position, argument)
         return cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * threads,), (threads,))
 
     def status(self) -> tuple[Any, bytes]:
@@ -72,7 +72,7 @@ class Launcher:
         outcomes = outcomes_of(self.device)
         if self._slot is None:
             self.outcome = Outcome(self.executable.lowered.errors, (self.outcome,) if self.outcome else ())
-            self._slot = _NAMES["int32"](outcomes.add(self.outcome))
+            self._slot = NAMES["int32"](outcomes.add(self.outcome))
         return outcomes.table, self._slot
 
     def check(self) -> None:
@@ -91,10 +91,10 @@ class Launcher:
         failure.check()
 
     def read(self, buffer: Any, dtype: str) -> Any:
-        value = np.empty(1, dtype)
-        cl.enqueue_copy(self.queue, value, buffer)
+        value = np.empty(1, DTYPES[dtype])
+        cl.enqueue_copy(self.queue, value.view(np.uint8), buffer)
         self.check()
-        return value.item()
+        return value[0]
 
     def pace(self) -> None:
         self._turns += 1

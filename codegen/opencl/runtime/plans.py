@@ -7,7 +7,7 @@ import numpy as np
 
 from sdfg.codegen.call import Call
 from sdfg.codegen.layout import Placement
-from sdfg.codegen.opencl.emit.host import python_index
+from sdfg.codegen.opencl.emit.python import python_index
 from sdfg.codegen.opencl.runtime.device import Device, check_process
 from sdfg.codegen.opencl.runtime.launcher import Executable, Launcher
 from sdfg.codegen.opencl.runtime.memory import Buffer
@@ -92,7 +92,7 @@ class Plan:
         for slot, position in self._buffers:
             arguments[slot] = values[position].memory.handle
         for slot, position, dtype in self._numbers:
-            arguments[slot] = _bytes(values[position], dtype)
+            arguments[slot] = _scalar(values[position], dtype)
         with device.lock:
             results = []
             for place, (dtype, shape, strides, size) in zip(self._results, shapes, strict=True):
@@ -112,7 +112,7 @@ class Plan:
         return results[0] if len(results) == 1 else tuple(results) or None
 
 
-def _bytes(number: Any, dtype: DType) -> bytes:
+def _scalar(number: Any, dtype: DType) -> Any:
     array = np.empty((), dtype)
     array[()] = number
-    return array.tobytes()
+    return array[()]

@@ -14,7 +14,7 @@ from sdfg.ir.access import exits
 from sdfg.ir.contraction import volume
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of, symbols_of
-from sdfg.ir.nodes import For, Map
+from sdfg.ir.nodes import For, Loop, Map
 
 
 def direction(nest: Map, loops: Sequence[Shared]) -> str | None:
@@ -39,11 +39,17 @@ def chunk_size(context: Context, nest: Map, loop: Shared, facts: Facts, way: str
     """How many iterations of an inner loop one team should take, if it should not take them all."""
     length, count, within = volume(loop.nest.axes), volume(nest.axes), loop.facts
     if way == "columns":
-        size = context.group // _columns(context, nest, facts) * tuning.COLUMN_STEPS
-        return size if not exceeds(count, context.machine // 2, facts) and exceeds(length, 2 * size, within) else None
+        lanes = context.group // _columns(context, nest, facts)
+        size, longer = (lanes * steps for steps in (tuning.COLUMN_STEPS, tuning.COLUMN_STEPS * tuning.STEPS))
+        longest = longer if exceeds(count * lanes, context.machine // 2, facts) else 2 * size
+        if exceeds(count, context.machine // 2, facts) or not exceeds(length, longest, within):
+            return None
+        return longer if exceeds(length, 2 * size * size, within) else size  # the chunks should need no chunks
     few = not exceeds(count, 2 * context.gpu.units, facts)
     if is_leaf(loop.nest):
-        return tuning.CHUNK if exceeds(length, 4 * tuning.CHUNK if few else tuning.LONG_ROW, within) else None
+        passes = sum(isinstance(statement, Loop) for statement in nest.body)
+        longest = 4 * tuning.CHUNK if few or passes > 1 else tuning.LONG_ROW
+        return tuning.CHUNK if exceeds(length, longest, within) else None
     if not few or not exceeds(operations((loop.nest,), within), tuning.ONE_GROUP, within):
         return None
     inside = within.within(loop.nest)
@@ -83,7 +89,9 @@ def _lanes(context: Context, nest: Map, loop: Shared, facts: Facts) -> int:
         return min(power_of_two(length), context.group)
     width = vector_width(context, loop.nest, loop.facts, nest.private)
     vectors = power_of_two(-(-length // width))
-    lanes = max(power_of_two(length) // (4 * tuning.STEPS), min(vectors, 8 if width > 1 else WARP))
+    lanes = max(
+        power_of_two(length) // (4 * tuning.STEPS), min(vectors, 8 if width > 1 or length <= 2 * WARP else WARP)
+    )
     if not exceeds(volume(nest.axes) * lanes, context.machine // 2, facts):
         lanes = max(lanes, min(vectors, context.group))  # few rows finish sooner on more threads
     most = context.gpu.threads if length <= context.gpu.threads * tuning.HELD else context.group

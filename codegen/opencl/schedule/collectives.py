@@ -33,6 +33,12 @@ def _shuffled(kind: str, value: Expr, distance: Operand) -> Expr:
     return bitcast(moved, value.dtype)
 
 
+def butterfly(function: str, value: Memlet, lanes: int) -> Body:
+    """Leave in each of some neighbouring threads of a warp the total of them all."""
+    own, distances = read(value), (1 << level for level in range(lanes.bit_length() - 1))
+    return tuple(Tasklet(value, apply(function, own, _shuffled("shuffle_xor", own, d))) for d in distances)
+
+
 class Collectives:
     """For a group of `teams` with `lanes` threads each. `across` puts the same lanes of all teams side by side."""
 
@@ -88,7 +94,7 @@ class Collectives:
             gather = self._gather(function, lambda at: board(first + at), self.segment, value, noted)
             return (Tasklet(board(self.lane), own), Barrier(), *gather)
         if before is None:
-            return tuple(Tasklet(value, apply(function, own, _shuffled("shuffle_xor", own, d))) for d in distances)
+            return butterfly(function, value, self.segment)
         steps = (
             Tasklet(value, select(below(self.place, d), own, apply(function, _shuffled("shuffle_up", own, d), own)))
             for d in distances

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from sdfg.codegen.loops import scope
+from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds, power_of_two
+from sdfg.codegen.opencl.schedule.launches import side_by_side
 from sdfg.codegen.opencl.schedule.serial import is_leaf, serial
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
 from sdfg.codegen.opencl.schedule.storage import Storage
-from sdfg.codegen.restructure import memlets, tile
+from sdfg.codegen.restructure import memlets, part, tile
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, stride_of
@@ -17,6 +19,18 @@ from sdfg.ir.rewrite import MapMemlets
 
 
 def flat_kernel(context: Context, nest: Map, facts: Facts, sizes: dict[str, Index]) -> Body:
+    """One long axis gets vectors whatever its length, and its last elements get a group of their own."""
+    if len(nest.axes) == 1 and is_leaf(nest) and not sizes and exceeds(nest.indices[0], context.machine, facts):
+        (axis,), whole = nest.axes, nest.indices[0] // tuning.WIDEST * tuning.WIDEST
+        parts = part(nest, axis, 0, whole), part(nest, axis, whole, axis.extent % tuning.WIDEST)
+        if vector_width(context, parts[0], facts, nest.private) > vector_width(context, nest, facts, nest.private):
+            (most,), (rest,) = (_kernel(context, each, facts, sizes) for each in parts)
+            assert isinstance(most, Kernel) and isinstance(rest, Kernel)
+            return (replace(side_by_side(context, most, rest, facts), description=most.description),)
+    return _kernel(context, nest, facts, sizes)
+
+
+def _kernel(context: Context, nest: Map, facts: Facts, sizes: dict[str, Index]) -> Body:
     count, threads, width, steps = count_of(nest.axes, facts), context.group, 1, 1
     if is_leaf(nest) and not sizes and exceeds(count, context.machine // 8, facts):
         width = vector_width(context, nest, facts, nest.private)

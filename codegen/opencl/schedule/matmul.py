@@ -5,11 +5,13 @@ The sums stay in registers until the statements after the product have used them
 """
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Kernel, Move, below, unrolled, when
+from sdfg.codegen.opencl.gpu import WARP
+from sdfg.codegen.opencl.loops import Kernel, Move, TileMultiply, below, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
+from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds, power_of_two
+from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Sums
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
-from sdfg.codegen.opencl.schedule.tensor_cores import TensorProduct, tensor_tile
+from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, tensor_kernel
 from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, oriented
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.expr import constant, read
@@ -18,9 +20,10 @@ from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv
 from sdfg.ir.nodes import Body, For, Map, Tasklet
 from sdfg.ir.threads import Barrier
-from sdfg.ir.types import BOOL
+from sdfg.ir.types import BOOL, FLOAT64
 
 PADDING = 4  # elements after each row of a tile, against bank conflicts
+DOUBLE_DEPTH = 4  # of one multiplication of float64 on tensor cores
 
 
 def is_tiled(context: Context, product: Contraction, facts: Facts) -> bool:
@@ -29,9 +32,18 @@ def is_tiled(context: Context, product: Contraction, facts: Facts) -> bool:
     whole = volume(product.batch + product.rows + product.columns + product.depth)
     return (
         product.total.dtype != BOOL
+        and bool(_fitting(context, product))
+        and exceeds(volume(product.rows + product.columns), tuning.SMALLEST_PRODUCT - 1, facts)
         and all(exceeds(volume(side), tuning.THINNEST - 1, facts) for side in sides)
         and exceeds(whole, tuning.DETAILED // 4, facts)
     )
+
+
+def _fitting(context: Context, product: Contraction) -> list[int]:
+    """The sides of the tiles for which the device has the threads and the shared memory."""
+    room = context.gpu.local_bytes // (4 * tuning.TILE_DEPTH * max(product.total.dtype.itemsize, 4))
+    sides = tuning.TILE_SIDES.items()
+    return [side for side, (threads, _) in sides if side + PADDING <= room and threads**2 <= context.group]
 
 
 def _tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> Index:
@@ -41,10 +53,7 @@ def _tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> 
 
 def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, int]:
     """The largest tile that is not mostly empty, and that leaves no unit idle."""
-    largest = 128 if product.total.dtype.itemsize <= 4 else 64
-    sides = [
-        side for side, (threads, _) in tuning.TILE_SIDES.items() if side <= largest and threads**2 <= context.group
-    ]
+    sides = _fitting(context, product)
     rows, columns = (
         next((side for side in sides if not exceeds(volume(axes), side, facts)), sides[-1])
         for axes in (product.rows, product.columns)
@@ -56,35 +65,41 @@ def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, i
     return rows, columns
 
 
-def split_depth(context: Context, product: Contraction, facts: Facts) -> Index | None:
-    """The depth of one piece, if tiles are so few that several work-groups should share each."""
-    depth, tiles = product.depth[0].extent, _tile_count(product, *_sides(context, product, facts), facts)
-    if len(product.depth) > 1 or not context.detailed or exceeds(tiles, context.gpu.units // 2, facts):
+def split_depth(context: Context, product: Contraction, facts: Facts) -> int | None:
+    """How much of the first axis of the depth one piece takes, if tiles are so few that several groups share each."""
+    tiles, units = _tile_count(product, *_sides(context, product, facts), facts), context.gpu.units
+    depth, deeper = product.depth[0].extent, volume(product.depth[1:])
+    if not context.detailed or not isinstance(deeper, int) or exceeds(tiles, units, facts):
         return None
-    if not isinstance(depth, int):
-        return None
-    for pieces in (256, 64, 32, 16, 12, 8, 6, 4, 3, 2):
-        wanted = not exceeds(tiles * pieces, 2 * context.gpu.units, facts)
-        if wanted and depth % (pieces * tuning.TILE_DEPTH) == 0 and depth >= pieces * tuning.SPLIT_DEPTH:
-            return depth // pieces
-    return None
+    size = power_of_two(-(-tuning.SPLIT_DEPTH // max(deeper, 1)))
+    while exceeds(tiles * ceildiv(depth, size), tuning.SPLIT_GROUPS * units, facts):
+        size *= 2
+    return size if exceeds(depth, 2 * size - 1, facts) else None
 
 
 def product_kernel(context: Context, product: Contraction, facts: Facts) -> Body:
     product = oriented(product)
-    if shape := tensor_tile(context, product, facts):
-        return (TensorProduct(context, product, facts, shape).kernel(),)
-    return (_Product(context, product, facts).kernel(),)
+    if are_narrow(context, product.left, product.right):
+        return (tensor_kernel(context, product, facts),)
+    sides = _sides(context, product, facts)
+    is_double = context.gpu.double_tensor_cores and product.total.dtype == FLOAT64 and min(sides) >= 2 * FRAGMENT
+    return ((_DoubleProduct if is_double else _Product)(context, product, facts, sides).kernel(),)
 
 
 class _Product:
     """While one pair of tiles is multiplied, the next is on its way from memory into registers."""
 
-    def __init__(self, context: Context, product: Contraction, facts: Facts) -> None:
+    note = ""
+
+    def __init__(self, context: Context, product: Contraction, facts: Facts, sides: tuple[int, int]) -> None:
         self.context, self.facts, self.dtype = context, facts, product.total.dtype
-        self.sides = _sides(context, product, facts)
-        self.depth = tuning.TILE_DEPTH
+        self.sides, self.depth = sides, tuning.TILE_DEPTH
         self.tiling = Tiling(context, product, facts, *self.sides, self.depth)
+        self.deal()
+
+    def deal(self) -> None:
+        """Choose the threads, and the sums that each holds."""
+        context = self.context
         (high, self.rows), (wide, self.columns) = (tuning.TILE_SIDES[side] for side in self.sides)
         self.threads = context.axis("thread", high * wide)
         # A warp covers 4 by 8 threads, so that it reads few distinct vectors of either tile.
@@ -104,7 +119,7 @@ class _Product:
             Barrier(),
         )
         loop = For(turn.name, 0, turn.extent + 1, 1, body, locals=sum(copies, ()))
-        what = f"matrix product in tiles of {self.sides[0]} x {self.sides[1]}"
+        what = f"matrix product in tiles of {self.sides[0]} x {self.sides[1]}{self.note}"
         return tiling.kernel(self.threads, self.sums, (loop, *self.finish()), tiles, what)
 
     def filling(self, operand: Operand, tile: Container) -> tuple[Body, Body, tuple[str, ...]]:
@@ -150,3 +165,32 @@ class _Product:
         first = self.sums.at((band.at * high + line.at) * self.columns + part.at * wide)
         body = self.tiling.finish(self.position(0, band.at) + line.at, self.position(1, part.at), first, wide)
         return unrolled(band, unrolled(line, unrolled(part, body)))
+
+
+class _DoubleProduct(_Product):
+    """The same tiles, multiplied by tensor cores, which round float64 as other instructions do."""
+
+    note = ", on tensor cores"
+
+    def deal(self) -> None:
+        self.threads = self.context.axis("thread", 4 * WARP)
+        quarter = (self.sides[0] // 2, self.sides[1] // 2)
+        self.warp = Sums(self.context, FLOAT64, self.threads, self.sides[1], quarter)
+        self.sums = self.warp.array
+
+    def multiply(self, tiles: list[Container]) -> Body:
+        """Of each eight rows or columns, a thread reads one element."""
+        context, warp = self.context, self.warp
+        k = context.axis("k", self.depth // DOUBLE_DEPTH)
+        row = (self.tiling.turn.at + 1) % 2 * self.depth + k.at * DOUBLE_DEPTH + warp.lane % 4
+        left, right = factors = [context.array("factors", FLOAT64, side // FRAGMENT) for side in self.sides]
+        body: Body = ()
+        for side, size in enumerate(self.sides):
+            block = context.axis("block", size // FRAGMENT)
+            source = tiles[side].at(row * (size + PADDING) + warp.corner[side] + 8 * block.at + warp.lane // 4)
+            body += unrolled(block, (Tasklet(factors[side].at(block.at), read(source)),))
+        body += warp.each(lambda i, j: (TileMultiply(warp.at(i, j), left.at(2 * i), right.at(j), "float64"),))
+        return unrolled(k, scope(body, (left.name, right.name)))
+
+    def finish(self) -> Body:
+        return self.warp.finish(self.tiling)

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.codegen.restructure import memlets, tile
-from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
-from sdfg.ir.index import Index
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, apply, cast, identity, index_value, read, select
+from sdfg.ir.index import Index, symbols_of
 from sdfg.ir.nodes import Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Rewriter, Substitute
 from sdfg.ir.types import FLOAT32, FLOAT64
@@ -61,6 +61,15 @@ def fewer_passes(context: Context, nest: Map, chunks: Chunks) -> tuple[Map, Chun
     pairs = [pair for at in range(len(body)) for pair in ((stages.get(at), 1), (body[at], sizes[at]))]
     kept = tuple(statement for statement, _ in pairs if statement and (statement.children or statement.stores))
     return replace(nest, body=kept), {id(statement): size for statement, size in pairs if statement and size}
+
+
+def without_array(nest: Map, name: str) -> Map:
+    """The map with a local array computed wherever it is read, or else the map itself."""
+    body = _recomputed(list(nest.body), name, nest)
+    if body is None:
+        return nest
+    kept = tuple(statement for statement in body if statement.children or not isinstance(statement, Map))
+    return replace(nest, body=kept, locals=tuple(local for local in nest.locals if local != name))
 
 
 def _recomputed(body: list[Statement], name: str, nest: Map) -> list[Statement] | None:
@@ -117,8 +126,11 @@ def _joined(
     for statement in body[earlier + 1 : later]:
         derived |= statement.writes if statement.reads & derived else set()
     is_result = shift is read(first) or (first.combine == "add" and any(m.container in derived for m in shift.memlets))
-    if not is_result or loop.bound[0] in shift.symbols or any(m.container in nest.writes for m in x.memlets):
+    moves = any(loop.bound[0] in symbols_of(m.linear) or m.indirections for m in shift.memlets)
+    moves |= any(isinstance(node, IndexValue) and loop.bound[0] in node.symbols for node in shift.nodes())
+    if not is_result or moves or any(m.container in nest.writes for m in x.memlets):
         return None
+    shift = Substitute({loop.bound[0]: 0}).expression(shift)  # a broadcast view still names the index
 
     chunks, inner = tile(loop, loop.axes[0], size, context.declarations)
     count, x = cast(index_value(inner.indices[0]), x.dtype), inner.body[0].expressions[0]

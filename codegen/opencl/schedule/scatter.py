@@ -1,6 +1,6 @@
 """Runs a loop in parallel whose iterations meet only where they store at indices that come from data.
 
-Those that combine do so atomically. Otherwise the last must win, so each first claims its element:
+The last must win, so each first claims its element:
 
     for i: y[at[i]] = x[i]      =>      map i: claims[at[i]] = 0
                                         map i: claims[at[i]] max= i, atomically
@@ -10,7 +10,7 @@ Those that combine do so atomically. Otherwise the last must win, so each first 
 from dataclasses import replace
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Atomic
+from sdfg.codegen.opencl.loops import Tally
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, operations
 from sdfg.codegen.restructure import memlets
@@ -40,15 +40,13 @@ def as_scatter(context: Context, loop: Statement, facts: Facts) -> tuple[Map, Ta
     ):
         return None
     output = store.output
-    if output.combine:
-        possible = output.dtype.itemsize == 4 or (output.dtype.itemsize == 8 and context.gpu.atomics64)
-    else:
-        possible = (
-            not any(statement.bound or hasattr(statement, "locals") for statement in walk(nest.body))
-            and nest.writes - nest.private == {name}
-            and output.view.symbols.isdisjoint(nest.bound)
-            and injective(output.view, facts.within(nest))
-        )
+    possible = (
+        not output.combine
+        and not any(statement.bound or hasattr(statement, "locals") for statement in walk(nest.body))
+        and nest.writes - nest.private == {name}
+        and output.view.symbols.isdisjoint(nest.bound)
+        and injective(output.view, facts.within(nest))
+    )
     return (nest, store) if possible and exceeds(operations((nest,), facts), tuning.SERIAL, facts) else None
 
 
@@ -57,8 +55,6 @@ def in_parallel(context: Context, nest: Map, store: Tasklet, facts: Facts) -> Bo
         return replace(nest, body=splice(nest.body, lambda old: statements if old is store else (old,)))
 
     output = store.output
-    if output.combine:
-        return (with_store(Atomic(output, store.value, source=store.source)),)
     is_short = facts.nonnegative(2**31 - volume(nest.axes))
     dtype = INT32 if is_short else INT64
     claims = context.declarations.add(output.container, Array(dtype, output.view.shape))
@@ -67,7 +63,7 @@ def in_parallel(context: Context, nest: Map, store: Tasklet, facts: Facts) -> Bo
     own = cast(index_value(position), dtype)
     stages = (
         with_store(Tasklet(claim, constant(0, dtype), source=store.source)),
-        with_store(Atomic(replace(claim, combine="max"), own, source=store.source)),
+        with_store(Tally(replace(claim, combine="max"), own, source=store.source)),
         with_store(IfElse(read(claim).eq(own), (store,), source=store.source)),
     )
     return scope(stages, (claims.name,))

@@ -15,7 +15,7 @@ from sdfg.ir.nodes import Body, Map, Statement
 
 
 def is_leaf(statement: Statement) -> bool:
-    return not any(child.children for child in statement.children)
+    return not statement.has_loops
 
 
 def serial(context: Context, body: Body, facts: Facts, own: Collection[str]) -> Body:

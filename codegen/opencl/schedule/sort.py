@@ -14,7 +14,7 @@ from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
 from sdfg.codegen.restructure import unflatten
 from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, ceildiv, maximum, minimum, total
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, symbols_of, total
 from sdfg.ir.nodes import Axis, Body, For, Let, LibraryNode, Map, Tasklet
 from sdfg.ir.threads import Barrier
 from sdfg.ir.types import INT32, INT64, Array, DType, kind
@@ -23,6 +23,8 @@ from sdfg.library.sorting import Sort, sort_key
 
 SMALLEST_TILE = 512
 MOST_LEVELS = 30  # of merges between tiles
+
+Source = Callable[[Index, Index], tuple[Expr, Expr]]  # the key and the place at a position in a row
 
 
 def sort_kernels(context: Context, node: LibraryNode, facts: Facts, schedule: Callable[[Body], Body]) -> Body:
@@ -79,15 +81,39 @@ class _Sort:
             body += (Tasklet(self.element("Y1", row, at), cast(place, INT64)),)
         return body
 
-    def kernels(self, schedule: Callable[[Body], Body]) -> Body:
+    def given(self, row: Index, at: Index) -> tuple[Expr, Expr]:
+        return _key(read(self.element("X", row, at)), self.sort.descending), cast(index_value(at), self.place)
+
+    def first_few(self, source: Source, length: Index) -> Body:
+        """Sort what fits one tile. Of a longer row, only the first few of each tile go on to the next round."""
         context, kept = self.context, self.kept
-        capacity = context.capacity(self.length, self.facts)
+        capacity = context.capacity(length, self.facts)
         if capacity is not None and capacity <= self.largest:
 
             def finish(row: Index, at: Index, *pair: Expr) -> Body:
                 return when([below(at, kept)], self.results(row, at, *pair))
 
-            return (self.in_tiles(max(power_of_two(capacity), EACH), 1, finish),)
+            return (self.in_tiles(source, length, max(power_of_two(capacity), EACH), 1, finish),)
+        tiles = ceildiv(length, self.largest)
+        arrays = [context.declarations.add("best", Array(d, (self.rows, tiles * kept))) for d in (self.key, self.place)]
+
+        def keep(row: Index, at: Index, *pair: Expr) -> Body:
+            place = at // self.largest * kept + at % self.largest
+            stores = tuple(Tasklet(array.at(row, place), value) for array, value in zip(arrays, pair, strict=True))
+            return when([below(at % self.largest, kept)], stores)
+
+        rest = self.first_few(lambda row, at: (read(arrays[0].at(row, at)), read(arrays[1].at(row, at))), tiles * kept)
+        return scope((self.in_tiles(source, length, self.largest, tiles, keep), *rest), tuple(a.name for a in arrays))
+
+    def kernels(self, schedule: Callable[[Body], Body]) -> Body:
+        context, kept, facts = self.context, self.kept, self.facts
+        capacity = context.capacity(self.length, facts)
+        is_few = self.place == INT32 and symbols_of(kept, self.length).isdisjoint(facts.ranges)
+        if (capacity is not None and capacity <= self.largest) or (is_few and facts.below(kept, self.largest // 4)):
+            return self.first_few(self.given, self.length)
+
+        def keep(row: Index, at: Index, *pair: Expr) -> Body:
+            return when([below(at, self.length)], self.keep(0, row, at, *pair))
 
         # Each level of merges goes from one side of these to the other.
         shape, tiles = (2, self.rows, self.length), ceildiv(self.length, self.largest)
@@ -98,7 +124,7 @@ class _Sort:
         final = self.results(row.at, at.at, *(read(array.at(levels.at % 2, row.at, at.at)) for array in self.arrays))
         merges = For(level.name, 0, levels.at, 1, self.merges(level.at, tiles, schedule))
         body = (
-            self.in_tiles(self.largest, tiles, lambda row, at, *pair: self.keep(0, row, at, *pair)),
+            self.in_tiles(self.given, self.length, self.largest, tiles, keep),
             Let(levels.name, index_value(needed), (merges, *schedule((Map((row, at), final),)))),
         )
         return scope(body, tuple(array.name for array in self.arrays))
@@ -115,7 +141,7 @@ class _Sort:
         held, shared = (tuple(array.name for array in arrays) for arrays in (tile.held, tile.shared))
         return Kernel(groups, tile.threads, body, locals=held, shared=shared, description=description)
 
-    def in_tiles(self, run: int, pieces: Index, finish: Callable[..., Body]) -> Kernel:
+    def in_tiles(self, source: Source, length: Index, run: int, pieces: Index, finish: Callable[..., Body]) -> Kernel:
         """Sort each of the pieces of every row, filled up to `run` elements with the greatest key."""
         context = self.context
         tile = Tile(context, max(run, min(SMALLEST_TILE, self.largest)), self.key, self.place)
@@ -124,17 +150,16 @@ class _Sort:
         def located(position: Index) -> tuple[Index, Index, list[Expr]]:
             piece = groups.at * (tile.size // run) + (position // run if tile.size > run else 0)
             row, at = piece // pieces, piece % pieces * run + position % run
-            return row, at, [below(row, self.rows), below(at, self.length)]
+            return row, at, [below(row, self.rows), below(at, length)]
 
         def load(position: Index) -> Body:
-            (row, at, inside), key = located(position), tile.shared[0].at(position)
-            present = Tasklet(key, _key(read(self.element("X", row, at)), self.sort.descending))
-            place = Tasklet(tile.shared[1].at(position), cast(index_value(at), self.place))
-            return (*when(inside, (present,), (Tasklet(key, identity("min", self.key)),)), place)
+            (row, at, inside), places = located(position), [array.at(position) for array in tile.shared]
+            absent = identity("min", self.key), constant(0, self.place)
+            return when(inside, tuple(map(Tasklet, places, source(row, at))), tuple(map(Tasklet, places, absent)))
 
         def store(position: Index) -> Body:
             row, at, inside = located(position)
-            return when(inside, finish(row, at, *(read(array.at(position)) for array in tile.shared)))
+            return when(inside[:1], finish(row, at, *(read(array.at(position)) for array in tile.shared)))
 
         level = context.axis("level", (run // EACH).bit_length() - 1)
         width, start = left(constant(EACH, INT32), small(level.at)), small(tile.start)

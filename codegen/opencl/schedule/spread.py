@@ -27,12 +27,20 @@ from sdfg.ir.types import Shape
 Held = dict[tuple[str, Index], Container]  # a thread's copies, by the container and the position in it
 
 
+def _certain(body: Body) -> list[Memlet]:
+    """The accesses that happen whichever way the body's branches go, stores first."""
+    return [*(m for s in body if type(s) is Tasklet for m in s.stores), *(m for s in body for m in s.loads)]
+
+
 def vector_width(context: Context, nest: Map, facts: Facts, own: Collection[str]) -> int:
     """How many neighbours along the last axis one thread should take."""
     name, extent = nest.axes[-1]
-    if any(statement.children for statement in nest.body):
+    found = [memlet for memlet in memlets(nest.body) if memlet.container not in own and not memlet.indirections]
+    if nest.has_loops or not {memlet for memlet in found if name in memlet.symbols} <= set(_certain(nest.body)):
         return 1
-    found = (memlet for memlet in memlets(nest.body) if memlet.container not in own and not memlet.indirections)
+    stores = (memlet for statement in nest.body for memlet in statement.stores if memlet in found)
+    if any(stride_of(memlet.linear, name) in range(2, tuning.SHORT) for memlet in stores):
+        return 1  # its threads would write ever further apart
     sizes = [memlet.dtype.itemsize for memlet in found if stride_of(memlet.linear, name) == 1]
     width = min(tuning.VECTOR_BYTES // min(sizes, default=4), tuning.WIDEST)
     while not context.divides(width, extent, facts):
@@ -54,14 +62,14 @@ def stage(
 ) -> Staged:
     """Route through a thread's own arrays what the body is sure to access. Adds its read-only ones to `held`."""
     assert isinstance(element.extent, int)
-    width, plain = element.extent, [statement for statement in body if type(statement) is Tasklet]
+    width = element.extent
     written = frozenset().union(*(statement.writes for statement in body))
     hidden = {memlet.container for memlet in memlets(tuple(s for s in body if type(s) is not Tasklet))}
     loads: list[Tasklet | For] = []
     stores: list[Tasklet] = []
     copies: Held = {}
     fresh = []
-    for memlet in memlets(tuple(plain)):
+    for memlet in _certain(body):
         name, key = memlet.container, (memlet.container, memlet.linear)
         stride = stride_of(memlet.linear, element.name)
         if name in own or memlet.indirections or stride == 0 or key in copies:
@@ -82,7 +90,7 @@ def stage(
             stores.append(Move(first, read(vector), width=width))
         else:
             held[key] = copy
-        if name in next(statement for statement in plain if name in statement.touches).reads:
+        if name in next(statement for statement in body if name in statement.touches).reads:
             single = Tasklet(copy.at(step.at * width + element.at), read(memlet))
             loads += (Move(vector, read(first), width=width),) if wide else unrolled(element, (single,))  # type: ignore[arg-type]
 

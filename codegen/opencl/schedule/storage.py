@@ -39,13 +39,15 @@ def local_sizes(context: Context, nest: Map, facts: Facts) -> dict[str, Index] |
     return sizes if len(sizes) == len(found) else None
 
 
-def _moved(body: Body, name: str, target: Container, scale: Index, offset: Index) -> Body:
-    def move(memlet: Memlet) -> Memlet:
-        view = memlet.view
-        view = View(view.shape, tuple(stride * scale for stride in view.strides), view.offset * scale + offset)
-        return replace(memlet, container=target.name, view=view)
+def relocated(memlet: Memlet, target: Container, scale: Index, offset: Index) -> Memlet:
+    """The access at `position * scale + offset` in another container."""
+    view = memlet.view
+    view = View(view.shape, tuple(stride * scale for stride in view.strides), view.offset * scale + offset)
+    return replace(memlet, container=target.name, view=view)
 
-    return MapMemlets((name,), move).body(body)
+
+def _moved(body: Body, name: str, target: Container, scale: Index, offset: Index) -> Body:
+    return MapMemlets((name,), lambda memlet: relocated(memlet, target, scale, offset)).body(body)
 
 
 class Storage:

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import below, bound, unrolled, when
+from sdfg.codegen.opencl.loops import below, bound, can_fail, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.collectives import Collectives
 from sdfg.codegen.opencl.schedule.context import Context, count_of
@@ -63,11 +63,13 @@ def shared_loops(context: Context, body: Body, facts: Facts) -> Iterator[Shared]
                 yield from shared_loops(context, inner, within)
 
 
-def can_cooperate(body: Body) -> bool:
-    """A thread that fails must go on to its barriers, so nothing may rely on its stopping."""
-    inner = list(walk(body))
-    may_fail = any(memlet.indirections for memlet in memlets(body))
-    return not any(isinstance(s, Check) or (may_fail and isinstance(s, While)) for s in inner)
+def can_cooperate(context: Context, body: Body) -> bool:
+    """A thread that fails must go on to its barriers, so no argument or loop may rely on its stopping."""
+    inner, written = list(walk(body)), Map((), body).writes
+    if can_fail(body) and any(isinstance(statement, While) for statement in inner):
+        return False
+    keeps_arguments = all(context.declarations[name].role != "argument" for name in written)
+    return keeps_arguments or not any(isinstance(statement, Check) for statement in inner)
 
 
 def team_kernel(context: Context, nest: Map, facts: Facts, sizes: dict[str, Index], teams: Teams) -> Body:

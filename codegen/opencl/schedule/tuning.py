@@ -25,14 +25,28 @@ SUM_BLOCK = 1024  # terms that one thread may add one after another
 
 TRANSPOSED_TILE = 64
 
+# Kernels that are launched as one may have this many arrays and bytes of shared memory between them.
+SIDE_BY_SIDE_ARRAYS, SIDE_BY_SIDE_BYTES = 32, 4096
+
+TALLY_BYTES = 16384  # of the shared memory that a work-group tallies in
+TALLY_COPIES = 32  # at most, of each element there
+TALLY_PIECES = (32768, 8192, 2048)  # iterations for one such group: the most that leave no unit idle
+
 # A matrix product's tile, by the length of one side: the threads along that side, and the elements for each.
 TILE_SIDES = {16: (8, 2), 32: (8, 4), 64: (16, 4), 128: (16, 8)}
 TILE_DEPTH = 16
 THINNEST = 4  # a product with fewer rows or columns is a set of dot products
+SMALLEST_PRODUCT = 64  # and so is one with fewer results
 SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
+SPLIT_GROUPS = 3  # for each unit, at most, when they share the depth
+BETWEEN_KERNELS = 1 << 30  # bytes that the parts of one map may pass to one another
 
 # On tensor cores: the rows and columns of a tile, those of one warp's part, its depth and the tiles under way.
 TENSOR_TILES = ((128, 128, 64, 64, 32, 3), (64, 64, 32, 32, 32, 4))
+
+ATTENTION_ROWS = 64  # queries for one work-group
+ATTENTION_TILE = 4096  # elements in one tile of keys or values
+ATTENTION_DEPTHS = (32, 64, 128)  # that keys and values are filled up to
 
 SORTED_BY_THREAD = 8  # elements; a power of two
 SORTED_BY_GROUP = 4096

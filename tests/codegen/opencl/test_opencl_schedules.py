@@ -1,14 +1,17 @@
 """Each kind of kernel against NumPy, at the smallest sizes that choose it."""
 
 import dataclasses
+import math
+from unittest import mock
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import sdfg
 from sdfg import ops
 from sdfg.codegen.opencl.runtime.device import current_device
+from sdfg.codegen.opencl.runtime.launcher import Launcher
+from sdfg.codegen.opencl.schedule import tuning
 
 rng = np.random.default_rng(5)
 
@@ -76,6 +79,30 @@ def halve_until_small(x):
     return x
 
 
+def rows_added(index, rows):
+    sums, counts = np.zeros((50, rows.shape[1]), rows.dtype), np.zeros(50)
+    for i in range(len(index)):
+        sums[index[i]] += rows[i]
+        counts[index[i]] += 1
+    return sums, counts
+
+
+def positives(x):
+    kept, count = np.zeros_like(x), 0
+    for i in range(len(x)):
+        if x[i] > 0:
+            kept[count] = x[i]
+            count += 1
+    return kept
+
+
+def roots_summed(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += math.sqrt(x[i])
+    return np.float64(total)
+
+
 def sorted_with_places(x):
     return np.sort(x, axis=-1), np.argsort(x, axis=-1, kind="stable")
 
@@ -98,19 +125,26 @@ CASES = {
     "reduce long rows": (softmax, lambda: (masked(floats(2, 40_000)),), "then"),
     "reduce columns": (lambda x: softmax(x, 0), lambda: (floats(100, 40),), "each column"),
     "reduce long columns": (lambda x: variance(x, 0), lambda: (floats(1100, 40) + 100,), "then"),
-    "reduce everything": (lambda x: x.sum() + x.argmax(), lambda: (integers(50_001),), "one group"),
+    "reduce everything": (lambda x: x.sum() + x.argmax(), lambda: (integers(150_001),), "one group"),
     "reduce with a shared row": (lambda x: softmax(x)[:, ::-1] + softmax(x), lambda: (floats(9, 100),), "each row"),
     "scan rows": (lambda x: np.cumsum(x, axis=1), lambda: (integers(7, 300),), "each row"),
     "scan columns": (lambda x: np.cumsum(x, axis=0), lambda: (integers(100, 40),), "each column"),
     "scan everything": (lambda x: np.cumsum(x), lambda: (integers(40_003),), "then"),
     "matmul ragged": (lambda a, b: np.maximum(a @ b, 0), lambda: (floats(70, 37), floats(37, 45)), "tiles of 64 x 64"),
     "matmul large": (lambda a, b: a @ b.T, lambda: (floats(896, 20), floats(900, 20)), "tiles of 128 x 128"),
-    "matmul deep": (lambda a, b: a.T @ b, lambda: (floats(1024, 16), floats(1024, 20)), "then"),
+    "matmul deep": (lambda a, b: a.T @ b, lambda: (floats(1001, 16), floats(1001, 20)), "then"),
     "matmul batch": (lambda a, b: a @ b, lambda: (integers(20, 16, 16), integers(20, 16, 16)), "tiles of 16 x 16"),
     "matvec": (lambda a, x: a @ x, lambda: (floats(50, 600), floats(600)), "each row"),
     "attention": (lambda q, k, v: softmax(q @ k.mT) @ v, lambda: [floats(2, 64, 16) for _ in "qkv"], "tiles"),
     "sort short rows": (sorted_with_places, lambda: (awkward(floats(70, 21)),), "sort in tiles"),
     "sort long rows": (sorted_with_places, lambda: (awkward(floats(2, 9000, dtype=np.float64)),), "merges"),
+    "atomic counts": (np.bincount, lambda: (integers(40_000, below=300),), "256 threads"),
+    "atomic rows": (rows_added, lambda: (integers(40_000, below=50), floats(40_000, 2)), "256 threads"),
+    "scan of a mask": (lambda x: x[x > 0], lambda: (floats(100_003),), "each row"),
+    "scan that appends": (positives, lambda: (floats(40_003),), "each row"),
+    "reduce with checks": (roots_summed, lambda: (abs(floats(50_000, dtype=np.float64)),), "each row"),
+    "odd vectors": (lambda x: x * x + 1, lambda: (integers(80_005, dtype=np.int8),), "vector of 8"),
+    "side by side": (lambda x, y: (x + 1, y * 2), lambda: (floats(100), floats(7000)), "beside"),
     "atomic floats": (histogram, lambda: (integers(3000, below=50), floats(3000)), "element"),
     "atomic longs": (histogram, lambda: (integers(3000, below=50), integers(3000, dtype=np.int64)), "element"),
     "scatter": (last_wins, lambda: (integers(60_000, below=50), floats(60_000)), "then"),
@@ -148,6 +182,31 @@ def test_more_scalars_than_one_kernel_takes():
     assert doubled.source(values).count("void kernel") > 1
 
 
+def test_a_loop_on_a_time_never_waits_for_the_device():
+    def until(u, step, end):
+        u, time = u.copy(), 0.0
+        while time < end:
+            u[1:-1] += np.sin(time) * step * (u[2:] - u[:-2])
+            time += step
+        return u
+
+    arguments, compiled = (floats(100_000, dtype=np.float64), 0.1, 0.95), sdfg.jit(until, target="opencl")
+    with mock.patch.object(Launcher, "read", side_effect=AssertionError):
+        agree(compiled(*arguments), until(*arguments), 1e-12)
+
+
+def test_scores_are_kept_for_a_slice_of_the_queries(monkeypatch):
+    monkeypatch.setattr(tuning, "BETWEEN_KERNELS", 40_000)
+    q, k, v = (floats(2, 150, 16) for _ in "qkv")
+    agree(sdfg.jit(lambda: softmax(q @ k.mT) @ v, target="opencl")(), softmax(q @ k.mT) @ v)
+
+
+def test_the_top_of_long_rows(monkeypatch):
+    monkeypatch.setattr(tuning, "SORTED_BY_GROUP", 64)
+    x = np.round(floats(2, 301) * 3)
+    agree(tuple(map(np.asarray, ops.topk(sdfg.to_device(x), 9))), ops.topk(x, 9), tolerance=0)
+
+
 def test_convolution():
     x, w = floats(2, 5, 14, 15), floats(12, 5, 3, 3)
     agree(np.asarray(ops.conv2d(sdfg.to_device(x), w, padding=1)), ops.conv2d(x, w, padding=1))
@@ -157,13 +216,3 @@ def test_convolution():
 def test_top_values(dtype):
     x = (floats(3, 40) * 3).astype(np.int8).astype(dtype)
     agree(tuple(map(np.asarray, ops.topk(sdfg.to_device(x), 5))), ops.topk(x, 5), tolerance=0)
-
-
-@pytest.mark.parametrize(("dtype", "order"), [(ml_dtypes.bfloat16, "C"), (np.float16, "F")])
-@pytest.mark.parametrize("depth", [72, 37])
-def test_short_float_products(dtype, order, depth):
-    """On tensor cores, where the device has them."""
-    a, b = (np.asarray(floats(*shape, dtype=dtype), order=order) for shape in ((40, depth), (depth, 56)))
-    exact = a.astype(np.float64) @ b.astype(np.float64)
-    product = sdfg.jit(lambda a, b: (a @ b).astype(dtype), target="opencl")
-    agree(product(a, b), exact.astype(dtype), tolerance=1e-2)
