@@ -21,7 +21,7 @@ FLOAT32 = np.finfo(np.float32)
 # Past this size these are 0, 1 or infinite in float32. In float64 they would go on, and take a slow path.
 FLAT_BEYOND, FLAT = 200, ("expm1", "sinh", "cosh")
 CIRCULAR = ("sin", "cos", "tan")
-_STEPS = np.arange(CHUNK, dtype=np.uint32)
+_STEPS, _ENDS = np.arange(CHUNK, dtype=np.uint32), np.array([0, -1])
 
 
 def _inputs(first):
@@ -45,6 +45,12 @@ def _largest_error(got, want):
     ulps = abs(got - want) * PerUlp()(np.clip(abs(want), FLOAT32.smallest_normal, FLOAT32.max))
     same = (got == want.astype(np.float32)) | (np.isnan(got) & np.isnan(want))
     return np.where(ulps < np.inf, ulps, np.where(same, 0, np.inf)).max()
+
+
+@sdfg.jit
+def _is_worst_at_an_end(x, got):
+    """Where all results are one value, or all are their inputs, the true function draws away from them steadily."""
+    return (got == got[0]).all() | np.isnan(got).all() | (got == x).all()
 
 
 def _directly(name, x, got):
@@ -81,9 +87,12 @@ def worst_stretch(name, function, every=1):
 
     def error(first):
         x = _inputs(np.uint32(first))
+        got = function(x)
+        if _is_worst_at_an_end(x, got):
+            x, got = x[_ENDS], got[_ENDS]
         if name in CIRCULAR and 1 <= abs(x[0]) < np.inf:
-            return by_half_turns(x, function(x), *_half_turns(math.frexp(x[0])[1]))
-        return directly(x, function(x))
+            return by_half_turns(x, got, *_half_turns(math.frexp(x[0])[1]))
+        return directly(x, got)
 
     largest, first = max((error(first), first) for first in range(0, 1 << 32, CHUNK * every))
     return float(largest), _inputs(np.uint32(first))

@@ -4,6 +4,7 @@ import functools
 import json
 
 import numpy as np
+import onnx
 from call_graphs import traced
 from sample_graphs import SAMPLES
 
@@ -28,9 +29,16 @@ def sweep(a, b):
     return b[b > 0]
 
 
+def template():
+    """It holds an ONNX model, since its shapes depend on an input's values."""
+    text = "g (float[M, N] x, int64[2] times) => (float[] y) { y = Tile(x, times) }"
+    return sdfg.from_onnx(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}'))
+
+
 GRAPHS = [
     *(sample.graph for sample in SAMPLES.values()),
     steered,
+    template,
     lambda: sdfg.jit(sweep, dynamic=True).graph(np.ones((5, 5)), np.ones(5)),
     lambda: traced(lambda x, w: (ops.softmax(x), ops.layernorm(x, w, w)), x=ROWS, w=VECTOR),
     lambda: traced(lambda x: (*ops.sort(x), *ops.topk(x, 2)), x=ROWS),
@@ -75,7 +83,8 @@ SIZES = {"shape", "strides", "offset", "index", "extent", "start", "stop", "marg
 
 @functools.cache
 def original(graph, form):
-    return sdfg.dumps(FORMS[form](GRAPHS[graph]()), sources=False)
+    make = GRAPHS[graph]
+    return sdfg.dumps(make() if make is template else FORMS[form](make()), sources=False)
 
 
 def mutant(random):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from fuzzing.buffers import guarded, small_values
+from fuzzing.machines import machine
 
 import sdfg
 from sdfg.ir.index import substitute
-from sdfg.ir.nodes import ERRORS
 
 from . import onnx_models, saved_graphs
 
@@ -20,7 +20,7 @@ SIZES = (0, 1, 2, 3, 4, 5, 7, 8, 9, 17, 33, 70)
 MOST_ELEMENTS = 1 << 16  # of an argument
 COMPILING_SECONDS = 10  # of CPU, for loading and compiling
 RUNNING_SECONDS = 0.2  # a mutant may well loop forever, but it must then stop when told to
-CALL_ERRORS = (sdfg.Error, TypeError, MemoryError, *ERRORS.values())
+REFUSALS = (sdfg.Error, TypeError, ValueError, IndexError, OverflowError)  # before anything runs
 
 
 class Overtime(BaseException):
@@ -60,11 +60,12 @@ def _ending(load, path, random):
         return "out of memory when loaded"
     arguments = _arguments(graph, random)
     try:
-        program = sdfg.compile(graph, optimize=random.random() < 0.8)
-        if arguments is None:
-            return "loaded, but too large to call"
-        program(**arguments)
-    except CALL_ERRORS as error:
+        with machine(small=random.random() < 0.5, fenced=True):
+            program = sdfg.compile(graph, optimize=random.random() < 0.8)
+            if arguments is None:
+                return "loaded, but too large to call"
+            program(**arguments)
+    except Exception as error:
         if not _is_deliberate(error):
             raise
         return "refused when called"
@@ -90,7 +91,8 @@ def _watch_the_time():
 def _is_deliberate(error):
     """Did sdfg raise it, with a message of its own, or did Python or a library stumble?"""
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return "site-packages" not in place.filename and (place.name == "launch" or place.line.startswith("raise "))
+    is_ours = "site-packages" not in place.filename and place.line.startswith("raise ")
+    return place.name == "launch" or (is_ours and isinstance(error, REFUSALS))
 
 
 def _arguments(graph, random):
