@@ -20,10 +20,10 @@ _REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
 def report_kernels(
     graph: Graph, scheduled: Sequence[Body], facts: Facts, describe: Callable[[Body], str] | None = None
 ) -> tuple[KernelReport, ...]:
-    """`describe` puts a schedule in words, if it is not the CPU's."""
+    """There is a schedule for each statement with a body. `describe` puts one in words, if it is not the CPU's."""
     facts = Facts(facts.known, facts.sizes and facts.sizes.copy())  # words must not narrow the guards
     merger = Merger(graph)
-    kernels = [(statement, body) for statement, body in zip(graph.body, scheduled, strict=True) if statement.children]
+    kernels = list(zip((statement for statement in graph.body if statement.children), scheduled, strict=True))
     writers: dict[str, int] = {}
     reports = []
     for number, (statement, body) in enumerate(kernels):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, For, Let, Map, Statement, Tasklet
+from sdfg.ir.nodes import Body, Compound, For, Let, Map, Statement, Tasklet
 from sdfg.ir.types import Shape
 
 # A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
@@ -91,6 +91,34 @@ class Call(Statement):
 @dataclass(frozen=True)
 class ReadAhead(Tasklet):
     """Asks for the lines that its value, a plain read, would need. That may lie outside, and nothing is assigned."""
+
+
+@dataclass(frozen=True)
+class InCache(Map):
+    """A scope whose statements soon read again what they write, so that no store should pass the caches by."""
+
+
+@dataclass(frozen=True)
+class Buffers(Map):
+    """A scope whose locals may be swapped. It raises at its end what an `Attempt` in it has held back."""
+
+
+@dataclass(frozen=True)
+class Attempt(Compound):
+    """A failure in its body ends only that."""
+
+    body: Body
+
+
+@dataclass(frozen=True)
+class Swap(Statement):
+    """Two locals of one type trade their memory."""
+
+    arrays: tuple[Memlet, ...]
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return self.arrays
 
 
 def scope(body: Body, locals: tuple[str, ...]) -> Body:

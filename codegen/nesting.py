@@ -7,8 +7,8 @@ from sdfg.codegen.loops import Size
 from sdfg.codegen.restructure import tiles
 from sdfg.ir.expr import index_value
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, name_of, symbol
-from sdfg.ir.nodes import Axis, Body, Let, Map
+from sdfg.ir.index import Index, Poly, name_of, symbol
+from sdfg.ir.nodes import Axis, Body, For, Let, Map
 from sdfg.ir.rewrite import Names
 
 
@@ -23,7 +23,7 @@ class Nesting:
         self._wrappers.append(wrap)
         self.facts = facts
 
-    def enter(self, statement: Map | Let) -> None:
+    def enter(self, statement: For | Map | Let) -> None:
         self.open(lambda body: (replace(statement, body=body),), self.facts.within(statement))
 
     def add(self, before: Body = (), after: Body = ()) -> None:
@@ -32,6 +32,12 @@ class Nesting:
 
     def loop(self, *axes: Axis) -> None:
         self.enter(Map(axes, ()))
+
+    def in_order(self, stem: str, start: Index, stop: Index) -> Poly:
+        """Open a sequential loop. Gives its index."""
+        loop = For(self.names.fresh(stem), start, stop, 1, ())
+        self.enter(loop)
+        return symbol(loop.name)
 
     def size(self, stem: str, value: Index, most: Index, least: Index = 1) -> Index:
         """A name for a value that lies between two limits, unless it is simple as it is."""

@@ -10,12 +10,13 @@ from sdfg.codegen.llvm.emit.host import run_function
 from sdfg.codegen.llvm.emit.polling import LONG_WORK
 from sdfg.codegen.llvm.emit.statements import Emitter
 from sdfg.codegen.llvm.emit.tasks import NAME
+from sdfg.codegen.llvm.reorder import reordering
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.llvm.schedule.searches import shorten_searches
-from sdfg.codegen.loops import Call
 from sdfg.codegen.llvm.schedule.stretches import cut_into_stretches
+from sdfg.codegen.loops import Call
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import find_repeats
@@ -32,7 +33,10 @@ def lower(
     graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
 ) -> Lowered:
     plain = plain_passes("cpu", optimize)
-    graph = run_passes(graph, (*plain, specialize, *FUSION, cut_into_stretches, shorten_searches) if optimize else plain, sizes)
+    fused = run_passes(
+        graph, (*plain, specialize, *FUSION, cut_into_stretches, shorten_searches) if optimize else plain, sizes
+    )
+    graph = run_passes(fused, reordering(cpu), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
     started = time.perf_counter()
@@ -50,7 +54,7 @@ def lower(
     debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
 
     started = time.perf_counter()
-    amount = work(graph.body, facts)
+    amount = work(fused.body, facts)
     module = Module(cpu, declarations.containers, long=likely(amount, LONG_WORK, facts))
     emitter = Emitter(module, facts, fuse=optimize, is_task=False)
     run = run_function(emitter, graph, kernels, repeats, declarations.names, profile)
@@ -58,6 +62,7 @@ def lower(
     source = "\n".join((*sorted(module.declarations), "", *tasks, run))
     debug("emit", started, source)
 
+    schedules = [kernel for statement, kernel in zip(graph.body, kernels, strict=True) if statement.children]
     predictable = sizes.knows(amount) and not any(isinstance(statement, While) for statement in walk(graph.body))
     return Lowered(
         source=source,
@@ -65,7 +70,7 @@ def lower(
         symbols=tuple(emitter.function.symbols),
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
-        kernels=report_kernels(graph, kernels, facts) if report else (),
+        kernels=report_kernels(fused, schedules, facts) if report else (),
         routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )

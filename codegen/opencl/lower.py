@@ -26,6 +26,7 @@ from sdfg.ir.uniformity import has_barriers
 from sdfg.library.sorting import Sort
 from sdfg.passes.moments import merge_moments
 from sdfg.passes.pipeline import FUSION, PLAIN, Pass, debug, expand_all, graph_facts, run_passes
+from sdfg.passes.promote import carry_elements
 from sdfg.passes.scope import Declarations
 
 
@@ -38,7 +39,7 @@ def expansion(optimize: bool) -> Pass:
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
     plain = tuple(expansion(optimize) if step is expand_all else step for step in PLAIN)
-    fusion = (step for step in FUSION if step is not merge_moments)  # the schedule does that in its own chunks
+    fusion = (step for step in (*FUSION, carry_elements) if step is not merge_moments)  # the schedule does that
     graph = run_passes(unsteered(graph), (*plain, specialize, *fusion, narrow_transients) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
 

@@ -7,9 +7,9 @@ not. Rounding each inequality to integers, and the divisibility of equations, te
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from sdfg.ir.index import Atom, Index, Monomial, Poly, floordiv, terms_of
+from sdfg.ir.index import Index, Monomial, floordiv, functions_in, terms_of
 
 MOST_INEQUALITIES = 200  # elimination may square their number, so a system that outgrows this is given up
 MOST_EXTREMES = 4  # minima and maxima that are split into cases, each of which doubles the work
@@ -20,7 +20,7 @@ Row = tuple[int, ...]  # a constant, and a coefficient for each unknown
 def impossible(margins: Iterable[Index], zeros: Iterable[Index] = ()) -> bool:
     """Can it be proved that the `zeros` are never all zero while none of the `margins` is negative?"""
     margins, zeros, cases = list(margins), list(zeros), []
-    for atom in sorted(set(_functions((*margins, *zeros)))):
+    for atom in sorted(set(functions_in((*margins, *zeros)))):
         left, right = atom.operands
         if atom.function in ("min", "max"):
             gaps = [(side - atom.poly) * (1 if atom.function == "min" else -1) for side in (left, right)]
@@ -37,14 +37,6 @@ def impossible(margins: Iterable[Index], zeros: Iterable[Index] = ()) -> bool:
         _contradict(inequalities, [_row(zero, columns) for zero in (*zeros, *case)])
         for case in itertools.product(*cases[:MOST_EXTREMES])
     )
-
-
-def _functions(indices: Iterable[Index]) -> Iterator[Atom]:
-    for index in indices:
-        for atom in index.atoms if isinstance(index, Poly) else ():
-            if atom.function:
-                yield atom
-                yield from _functions(atom.operands)
 
 
 def _row(index: Index, columns: dict[Monomial, int]) -> Row:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -146,6 +146,14 @@ def constant_term(index: Index) -> int:
 @remembered
 def symbols_of(*indices: Index) -> frozenset[str]:
     return frozenset().union(*[index.symbols for index in indices if isinstance(index, Poly)])
+
+
+def functions_in(indices: Iterable[Index]) -> Iterator[Atom]:
+    """Their divisions, remainders, minima and maxima at any depth, innermost first."""
+    for index in indices:
+        for atom in sorted(index.atoms) if isinstance(index, Poly) else ():
+            if atom.function:
+                yield from (*functions_in(atom.operands), atom)
 
 
 def total(indices: Iterable[Index]) -> Index:

@@ -19,7 +19,7 @@ from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, maximum, stride_of, substitute, symbol, symbols_of
 from sdfg.ir.nodes import Body, Break, For, IfElse, Loop, Statement, Tasklet, While
 from sdfg.ir.rewrite import with_bodies
-from sdfg.ir.types import INT64, Scalar, View
+from sdfg.ir.types import INT64, Scalar
 from sdfg.passes.overflow import fits
 from sdfg.passes.scope import KnownScalars, LoopPass
 
@@ -122,38 +122,32 @@ class _Counter:
         return (replace(loop, body=followed[0]), end) if followed and fits(end, facts) else None
 
     def body(self, body: Body, moved: Index, facts: Facts) -> tuple[Body, Index] | None:
-        name, result = self.scalar.container, []
-        offsets = {name: moved}  # also of the scalars that hold it on its way
+        result: list[Statement] = []
         for statement in body:
-            if name not in offsets or not fits(offsets[name], facts):
+            if not fits(moved, facts):
                 return None
-            now, offset = self.at(offsets[name]), _offset(statement, offsets)
-            if name not in statement.writes:
-                stored = Tasklet(self.scalar, now, source=statement.source)
-                result += _before_breaks(KnownScalars({name: now}).statement(statement), stored)
+            if self.scalar.container not in statement.writes:
+                known = KnownScalars({self.scalar.container: self.at(moved)})
+                result += _before_breaks(known.statement(statement), Tasklet(self.scalar, self.at(moved)))
+            elif (step := self.increment(statement)) is not None:
+                moved += step
             elif isinstance(statement, For) and not any(map(exits, statement.body)):
-                if (inner := self.loop(statement, offsets[name], facts)) is None:
+                if (inner := self.loop(statement, moved, facts)) is None:
                     return None
                 result.append(inner[0])
-                offset = inner[1]
-            offsets = {each: known for each, known in offsets.items() if each not in statement.writes}
-            if offset is not None:
-                offsets[name if name in statement.writes else statement.stores[0].container] = offset
-        return (tuple(result), offsets[name]) if name in offsets else None
+                moved = inner[1]
+            else:
+                return None
+        return tuple(result), moved
 
-
-def _offset(statement: Statement, offsets: dict[str, Index]) -> Index | None:
-    """Of the value that a statement gives to a scalar, if that is one with a known offset, plus an index."""
-    if not isinstance(statement, Tasklet) or statement.output.view != View() or statement.output.combine:
+    def increment(self, statement: Statement) -> Index | None:
+        match statement:
+            case Tasklet(output, Apply(_, function, (left, right))) if output == self.scalar:
+                if function == "add" and right is read(output):
+                    return as_index(left)
+                if function in ("add", "sub") and left is read(output) and (index := as_index(right)) is not None:
+                    return index if function == "add" else -index
         return None
-    match statement.value:
-        case Read(memlet=memlet):
-            return offsets.get(memlet.container)
-        case Apply(_, "add" | "sub" as function, (Read(memlet=memlet), other)) | Apply(
-            _, "add" as function, (other, Read(memlet=memlet))
-        ) if memlet.container in offsets and (index := as_index(other)) is not None:
-            return offsets[memlet.container] + (index if function == "add" else -index)
-    return None
 
 
 def _before_breaks(statement: Statement, stored: Tasklet) -> Body:

@@ -59,9 +59,9 @@ def as_map(loop: Statement) -> Map | None:
             if (start, step) != (0, 1):
                 body = Substitute({name: start + step * symbol(name)}).body(body)
             return as_map(Map((Axis(name, iterations(loop)),), body, locals=loop.locals, source=loop.source))
-        case Map(axes, (inner,)) if not loop.locals and symbols_of(*inner.indices).isdisjoint(loop.bound):
-            nested = as_map(inner)
-            return replace(nested, axes=axes + nested.axes) if nested and not nested.independent else loop
+        case Map(axes, (inner,)) if not loop.locals and (nested := as_map(inner)) and not nested.independent:
+            is_rectangle = symbols_of(*nested.indices).isdisjoint(loop.bound)
+            return replace(nested, axes=axes + nested.axes) if is_rectangle else loop
         case Map():
             return loop
     return None

@@ -15,6 +15,7 @@ from sdfg.ir.nodes import Block, For, IfElse, LibraryNode, While, walk
 from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.bounds import check_bounds
+from sdfg.passes.coalesce import coalesce_scalars
 from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.expand import expand
@@ -30,7 +31,7 @@ from sdfg.passes.moments import merge_moments
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize, turn_sweeps
 from sdfg.passes.pieces import inline_pieces
-from sdfg.passes.promote import carry_elements, promote_elements
+from sdfg.passes.promote import promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
 from sdfg.passes.selects import make_selects
@@ -62,7 +63,7 @@ def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
     if not any(isinstance(statement, For | While | IfElse) for statement in walk(graph.body)):
         return graph
     graph = simplify(graph, facts)
-    for step in (make_selects, follow_inductions, make_selects, speculate):
+    for step in (make_selects, coalesce_scalars, follow_inductions, make_selects, speculate):
         if (eased := step(graph, facts)).body != graph.body:
             graph = remove_dead_code(simplify(inline(simplify(eased, facts), facts), facts), facts)
     return graph
@@ -93,7 +94,6 @@ FUSION: tuple[Pass, ...] = (
     remove_dead_code,
     merge_moments,
     turn_sweeps,
-    carry_elements,
 )
 
 

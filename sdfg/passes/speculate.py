@@ -14,7 +14,7 @@ from operator import and_
 from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, index_value
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, Poly, symbol
+from sdfg.ir.index import Index, Poly, functions_in, symbol
 from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import INT64
@@ -112,8 +112,4 @@ def _wanted(loop: Statement) -> Iterator[Index]:
 
 def _wrapped(index: Index) -> Iterator[Index]:
     """Each `x` that stands in it as `max(0, -x)`."""
-    for atom in sorted(index.atoms) if isinstance(index, Poly) else ():
-        if atom.function == "max" and atom.operands[0] == 0:
-            yield -atom.operands[1]
-        for operand in atom.operands:
-            yield from _wrapped(operand)
+    return (-atom.operands[1] for atom in functions_in((index,)) if atom.function == "max" and atom.operands[0] == 0)

@@ -59,6 +59,8 @@ class Function:
         self.writer = Writer(module.cpu, module.declarations)
         self.vector: Vector | None = None
         self.places: dict[str, Place] = {}
+        self.buffers: dict[str, str] = {}  # where the pointer is kept, of each container that may be swapped
+        self.way_out = "exit"  # the label for failures
         self.pointers: dict[str, str] = {}  # parameters, by container
         self.symbols: dict[str, Value] = {}  # parameters, by symbol
         self.scratch: list[Index] = []  # the bytes behind each of the parameters %scratchN
@@ -67,6 +69,8 @@ class Function:
         self._indices: ChainMap[Index, Value] = ChainMap()
 
     def place(self, name: str) -> Place:
+        if name in self.buffers:
+            return Place(self.writer.assign(f"load ptr, ptr {self.buffers[name]}"))
         if name not in self.places:
             return Place(self.pointers.setdefault(name, f"%pointer{len(self.pointers)}"))
         return self.places[name]
@@ -204,7 +208,11 @@ class Function:
         with self.when(condition, UNLIKELY):
             if status is not None:
                 self.writer.line(f"store atomic i64 {status}, ptr %frame monotonic, align 8")
-            self.leave_for("exit")
+            self.leave_for(self.way_out)
+
+    def fail_if_failed(self) -> None:
+        status = self.writer.assign("load atomic i64, ptr %frame monotonic, align 8")
+        self.fail_if(self.writer.assign(f"icmp ne i64 {status}, 0"))
 
     def active(self, condition: Value) -> Value:
         """A condition in the lanes that are running."""

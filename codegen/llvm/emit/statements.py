@@ -10,13 +10,13 @@ from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_call, emit_print
 from sdfg.codegen.llvm.emit.function import Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
-from sdfg.codegen.llvm.emit.polling import FUEL, Polling
 from sdfg.codegen.llvm.emit.memory import prefetch
+from sdfg.codegen.llvm.emit.polling import FUEL, Polling
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
 from sdfg.codegen.llvm.writer import Value, llvm_type
-from sdfg.codegen.loops import Call, Lanes, Opaque, Prefetch, Threads
+from sdfg.codegen.loops import Attempt, Buffers, Call, Lanes, Opaque, Prefetch, Swap, Threads
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
@@ -64,6 +64,18 @@ class Emitter:
                 LaneLoop(statement, self.tasklets, lambda: self.iteration(statement, fuel)).emit()
             case For():
                 self.for_loop(statement)
+            case Buffers():
+                with self.storage.swapping(statement.locals):
+                    self.body(statement.body)
+                function.fail_if_failed()
+            case Swap(arrays):
+                self.storage.swap(*(memlet.container for memlet in arrays))
+            case Attempt(body):
+                outer, function.way_out = function.way_out, self.writer.label("attempted")
+                with function.region():
+                    self.body(body)
+                function.jump(function.way_out)
+                function.way_out = outer
             case Map(axes):
                 self.nest(statement, axes)
             case While(condition):

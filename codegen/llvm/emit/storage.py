@@ -1,7 +1,7 @@
 """Where transients live: in registers, on the stack, in a thread's scratch, or in a block from the pool."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sdfg.codegen.llvm.emit.function import Function, Place, integer
 from sdfg.codegen.llvm.emit.memory import stored_dtype
@@ -35,6 +35,23 @@ class Storage:
             self.release(name)
             if place is not None:
                 self.function.places[name] = place
+
+    @contextlib.contextmanager
+    def swapping(self, names: Sequence[str]) -> Iterator[None]:
+        """Hold arrays behind pointers that may change. Each block is released as it was taken, whoever has it then."""
+        function, writer = self.function, self.function.writer
+        with self.holding(names):
+            for name in names:
+                pointer, function.buffers[name] = function.place(name).pointer, writer.alloca("ptr", 8)
+                writer.line(f"store ptr {pointer}, ptr {function.buffers[name]}")
+            yield
+            for name in names:
+                del function.buffers[name]
+
+    def swap(self, first: str, second: str) -> None:
+        function = self.function
+        for name, place in ((first, function.place(second)), (second, function.place(first))):
+            function.writer.line(f"store ptr {place.pointer}, ptr {function.buffers[name]}")
 
     def allocate(self, name: str) -> None:
         function = self.function

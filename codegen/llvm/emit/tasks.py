@@ -75,8 +75,7 @@ def launch(caller: Function, called: Task, containers: Mapping[str, str] | None 
     else:
         _call_runtime(caller, called, words, offsets[-1])
     if task.can_fail:
-        status = writer.assign("load atomic i64, ptr %frame monotonic, align 8")
-        caller.fail_if(writer.assign(f"icmp ne i64 {status}, 0"))
+        caller.fail_if_failed()
 
 
 def _call_runtime(caller: Function, called: Task, words: list[str], scratch: Index) -> None:

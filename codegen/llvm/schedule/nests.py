@@ -21,7 +21,7 @@ from sdfg.codegen.llvm.schedule.stagger import stagger
 from sdfg.codegen.llvm.schedule.staging import stage_transposes
 from sdfg.codegen.llvm.schedule.steered import steer
 from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
-from sdfg.codegen.loops import Threads
+from sdfg.codegen.loops import InCache, Threads
 from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, is_float_sum, until_decided
 from sdfg.codegen.restructure import arrange
 from sdfg.ir.contraction import as_contraction, contractions
@@ -42,6 +42,10 @@ class Scheduler(Context):
         match statement:
             case Grid():
                 return schedule_grid(statement, self.declarations, facts, threads, self.body)
+            case InCache():
+                outer, self.in_memory = self.in_memory, self.in_memory - statement.writes
+                loops, self.in_memory = self.inside(statement, facts, threads), outer
+                return loops
             case Map():
                 return (
                     steer(self, statement, facts, threads)

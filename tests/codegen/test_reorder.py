@@ -1,0 +1,316 @@
+"""The CPU's reordering of loops: where each pass applies, where it must not, and that the values stay NumPy's."""
+
+import numpy as np
+import pytest
+from fuzzing.machines import machine
+from jit_checks import agrees, floats
+
+import sdfg
+from sdfg.codegen.llvm import lower
+from sdfg.passes import pipeline
+
+
+@pytest.fixture
+def applied(monkeypatch):
+    """Runs a function against NumPy with small thresholds. Gives the names of the reordering passes that changed it."""
+    names = set()
+
+    def run_passes(graph, passes, sizes=None):
+        for step in passes:
+            before, graph = graph, pipeline.run_passes(graph, (step,), sizes)
+            names.update([step.__name__] * (graph.body != before.body))
+        return graph
+
+    def run(function, *arguments, dynamic=False):
+        names.clear()
+        agrees(sdfg.jit(function, dynamic=dynamic), *arguments)
+        return names
+
+    monkeypatch.setattr(lower, "run_passes", run_passes)
+    with machine(small=True):
+        yield run
+
+
+def both_ways(test):
+    return pytest.mark.parametrize("dynamic", [False, True])(test)
+
+
+def shortest_paths(d):
+    for k in range(len(d)):
+        for i in range(len(d)):
+            for j in range(len(d)):
+                d[i, j] = min(d[i, j], 0.5 * (d[i, k] + d[k, j]))
+
+
+def from_pivot(x, k):
+    for i in range(len(x) - 2):
+        x[i] = x[i] * 0.5 + x[k]
+
+
+def two_pivots(x):
+    for i in range(len(x)):
+        x[i] = x[i] * 0.5 + x[3] - x[9]
+
+
+@both_ways
+def test_a_loop_splits_at_its_pivot(applied, dynamic):
+    assert "split_at_pivots" in applied(shortest_paths, floats(19, 19), dynamic=dynamic)
+
+
+def test_a_pivot_may_be_anywhere_but_there_is_only_one(applied):
+    for k in (0, 7, 27, 29):
+        applied(from_pivot, floats(30), k)
+    assert "split_at_pivots" not in applied(two_pivots, floats(30))
+
+
+def gauss_seidel(u):
+    change = 0.0
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            new = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+            change += abs(new - u[i, j])
+            u[i, j] = new
+    return change
+
+
+def from_the_upper_right(u, reach):
+    for i in range(1, u.shape[0]):
+        for j in range(1, u.shape[1] - 3):
+            u[i, j] = 0.5 * (u[i, j - 1] + u[i - 1, j + (1 if reach else 3)])
+
+
+def running(u):
+    last = 0.0
+    for i in range(u.shape[0]):
+        for j in range(u.shape[1]):
+            last = u[i, j] = 0.5 * (u[i, j] + last)
+
+
+@both_ways
+def test_a_recurrence_runs_as_a_wavefront(applied, dynamic):
+    assert "skew_recurrences" in applied(gauss_seidel, floats(29, 43), dynamic=dynamic)
+    assert "skew_recurrences" in applied(from_the_upper_right, floats(41, 22), True, dynamic=dynamic)
+
+
+def test_rows_that_need_more_of_the_one_above_stay_in_order(applied):
+    assert "skew_recurrences" not in applied(from_the_upper_right, floats(30, 30), False)
+    assert "skew_recurrences" not in applied(running, floats(30, 30))
+
+
+def nearest(x, wanted):
+    best, at = np.inf, -1
+    for i in range(len(x) - 1, 0, -2):
+        distance = abs(x[i] - wanted)
+        if distance < best:
+            best, at = distance, i
+    return best, at
+
+
+def first_above(x, limit):
+    i = 0
+    while i < len(x) and not x[i] > limit:
+        i += 1
+    return i
+
+
+def first_above_by_table(x, order):
+    for i in range(len(order)):
+        if x[order[i]] > 1:
+            return i
+    return -1
+
+
+def test_a_search_skips_blocks(applied):
+    x = floats(77)
+    x[[5, 60]] = np.nan
+    assert "probe_searches" in applied(nearest, x, 1.1)
+    for limit in (0.0, 1.45, 2.0):
+        assert "probe_searches" in applied(first_above, x, limit)
+
+
+def test_a_search_makes_no_test_that_may_raise_after_it_has_ended(applied):
+    assert "probe_searches" not in applied(first_above_by_table, np.arange(3.0), np.arange(50))
+
+
+def periodic(u):
+    out, (rows, columns) = np.zeros_like(u), u.shape
+    for i in range(rows):
+        for j in range(columns):
+            out[i, j] = u[i - 1, (j + 1) % columns] - u[i, (j - 2) % columns] + u[i, j - 1] * u[i, max(j - 1, 0)]
+    return out
+
+
+def blurred(x, weights):
+    total = 0.0
+    for i in range(len(x)):
+        for k in range(-2, 3):
+            if 0 <= i + k < len(x):
+                total += i * x[i + k] * weights[k + 2]
+    return total
+
+
+@both_ways
+def test_the_ends_of_a_row_run_apart(applied, dynamic):
+    assert "split_edges" in applied(periodic, floats(3, 37), dynamic=dynamic)
+    applied(periodic, floats(3, 2), dynamic=dynamic)
+    applied(blurred, floats(41), floats(5), dynamic=dynamic)
+
+
+def covariance(x):
+    result = np.zeros((x.shape[1], x.shape[1]))
+    for i in range(x.shape[1]):
+        result[i:, i] = result[i, i:] = x[:, i] @ x[:, i:] / 3
+    return result
+
+
+def rank_two(c, a, b):
+    for i in range(len(a)):
+        for k in range(a.shape[1]):
+            c[i, : i + 1] += a[: i + 1, k] * b[i, k] + b[: i + 1, k] * a[i, k]
+
+
+def orthogonalise(a):
+    for i in range(len(a)):
+        for j in range(i + 1):
+            a[i, j] -= a[i] @ a[j] / 100
+
+
+@both_ways
+def test_a_triangle_of_a_product_runs_in_blocks(applied, dynamic):
+    assert "block_triangles" in applied(covariance, floats(9, 21), dynamic=dynamic)
+    assert "block_triangles" in applied(rank_two, floats(19, 19), floats(19, 11), floats(19, 11), dynamic=dynamic)
+
+
+def test_a_product_of_what_the_loop_writes_waits_for_it(applied):
+    assert "block_triangles" not in applied(orthogonalise, floats(20, 20))
+
+
+def jacobi(a, b, steps):
+    for _ in range(steps):
+        b[1:-1, 1:-1] = 0.25 * (a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:] + a[1:-1, :-2])
+        a[1:-1, 1:-1] = 0.25 * (b[2:, 1:-1] + b[:-2, 1:-1] + b[1:-1, 2:] + b[1:-1, :-2])
+
+
+def driven(u, v, steps):
+    for t in range(steps):
+        u[0, :] = np.sin(0.3 * t)
+        u[2:-2, 1:] += 0.1 * (u[4:, 1:] - u[:-4, :-1]) * v[2:-2, 1:]
+        u[-1, :] = u[-2, :]
+        v[:, 0] = u[:, 1]
+        v[40, 3] += t
+
+
+def wrapped(a, b, steps):
+    for _ in range(steps):
+        b[1:-1] = 0.5 * (a[2:] + a[:-2])
+        a[1:-1] = 0.5 * (b[2:] + b[:-2])
+        a[0] = a[-2]
+
+
+def normalised(a, b, steps):
+    for _ in range(steps):
+        b[1:-1] = a[2:] + a[:-2]
+        a[1:-1] = b[1:-1] / b.mean()
+
+
+@both_ways
+@pytest.mark.parametrize("function", [jacobi, driven])
+def test_stencils_fuse_across_steps(applied, function, dynamic):
+    for steps in (3, 9):
+        assert "tile_time_loops" in applied(function, floats(311, 9), floats(311, 9), steps, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("function", [wrapped, normalised])
+def test_steps_that_reach_across_all_rows_do_not_fuse(applied, function):
+    assert "tile_time_loops" not in applied(function, floats(311, 9), floats(311, 9), 5)
+
+
+def snapshot(u, steps):
+    for _ in range(steps):
+        old = u.copy()
+        u[1:-1, 1:-1] = 0.5 * (old[2:, 2:] + old[:-2, :-2])
+        u[0] = old[-2] + u[1]
+
+
+def write_back(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.5 * (u[2:, 2:] + u[:-2, :-2])
+        if u[3, 3] > 9:
+            break
+
+
+def write_back_with_borders(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.5 * (u[2:, 2:] + u[:-2, :-2])
+        u[0] += u[-2]
+
+
+def rebound(u, steps):
+    for _ in range(steps):
+        u = 0.5 * (u + u[::-1].T)
+    return u
+
+
+def leapfrog(u, steps):
+    old, new = u * 0.5, np.ones_like(u)
+    for _ in range(steps):
+        new[1:-1, 1:-1] = u[2:, 1:-1] - old[1:-1, 1:-1] + u[::-1][1:-1, 2:]
+        old[:] = u
+        u[:] = new
+    return old
+
+
+def leapfrog_returning_the_new(u, steps):
+    new = np.ones_like(u)
+    for _ in range(steps):
+        new[1:-1, 1:-1] = 0.5 * (u[2:, 1:-1] + u[::-1][1:-1, 2:])
+        u[:] = new
+    return new
+
+
+def transposed(u, steps):
+    for _ in range(steps):
+        u[:] = (u + u[::-1]).T / 2
+
+
+def accumulated(u, steps):
+    for _ in range(steps):
+        old = u.copy()
+        u[1:-1, 1:-1] += old[::-1][1:-1, 1:-1]
+        u[0] = old[-1]
+
+
+def left_early(u, steps):
+    for step in range(9):
+        old = u.copy()
+        if old[0, 0] + step > steps:
+            break
+        u[1:-1, 1:-1] = old[::-1][2:, 2:]
+        u[0] = old[-1]
+
+
+@both_ways
+@pytest.mark.parametrize("function", [snapshot, write_back, write_back_with_borders, rebound, leapfrog])
+def test_copies_become_swaps(applied, function, dynamic):
+    for steps in (3, 4):
+        assert "rotate_buffers" in applied(function, floats(18, 18), steps, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("function", [leapfrog_returning_the_new, transposed, accumulated, left_early])
+def test_a_source_that_is_still_needed_keeps_its_values(applied, function):
+    applied(function, floats(18, 18), 3)
+
+
+def test_arguments_are_up_to_date_when_a_loop_with_swaps_raises():
+    def diffuse(u, divisors):
+        for divisor in divisors:
+            u[1:-1] = 0.5 * (u[2:] + u[:-2])
+            u[0] = 1 / float(divisor)
+
+    for last in (2, 3):
+        u = floats(400)
+        expected, divisors = u.copy(), np.arange(-last, 5)
+        for function, array in ((diffuse, expected), (sdfg.jit(diffuse), u)):
+            with pytest.raises(ZeroDivisionError):
+                function(array, divisors)
+        np.testing.assert_array_equal(u, expected)
