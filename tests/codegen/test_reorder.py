@@ -141,19 +141,19 @@ def periodic(u):
 
 
 def blurred(x, weights):
-    total = 0.0
+    y = np.zeros_like(x)
     for i in range(len(x)):
         for k in range(-2, 3):
             if 0 <= i + k < len(x):
-                total += i * x[i + k] * weights[k + 2]
-    return total
+                y[i] += x[i + k] * weights[k + 2]
+    return y
 
 
 @both_ways
-def test_the_ends_of_a_row_run_apart(applied, dynamic):
-    assert "split_edges" in applied(periodic, floats(3, 37), dynamic=dynamic)
+def test_wrapped_and_guarded_ends_of_a_row_run_apart(applied, dynamic):
+    assert "cut_into_stretches" in applied(periodic, floats(3, 37), dynamic=dynamic)
     applied(periodic, floats(3, 2), dynamic=dynamic)
-    applied(blurred, floats(41), floats(5), dynamic=dynamic)
+    assert "cut_into_stretches" in applied(blurred, floats(41), floats(5), dynamic=dynamic)
 
 
 def covariance(x):

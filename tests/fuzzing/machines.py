@@ -10,7 +10,7 @@ from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
-from sdfg.codegen.llvm.reorder import borders, edges, probes, rotation, time_tiles, triangles, wavefronts
+from sdfg.codegen.llvm.reorder import borders, probes, rotation, time_tiles, triangles, wavefronts
 from sdfg.codegen.llvm.schedule import choice, filters, sorts, stretches, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
 from sdfg.passes import moments, pieces
@@ -57,7 +57,6 @@ SMALL_TUNING = {
         "NEAR_STRIDE_BYTES": 64,
         "FUSED_ROWS": (16, 8),
     },
-    edges: {"END_SHARE": 2},
     probes: {"BLOCK": 2},
     rotation: {"LEAST_ELEMENTS": 2},
     borders: {"BORDER_SHARE": 1},

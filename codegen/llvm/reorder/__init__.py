@@ -4,7 +4,6 @@ They come after the last proof of independence, so the maps that they make need 
 """
 
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.llvm.reorder.edges import split_edges
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
 from sdfg.codegen.llvm.reorder.probes import probe_searches
 from sdfg.codegen.llvm.reorder.rotation import rotate_buffers
@@ -28,6 +27,5 @@ def reordering(cpu: Cpu) -> tuple[Pass, ...]:
         probe_searches,
         tile_time_loops,
         rotate_buffers,
-        split_edges,
         carry_elements,
     )

@@ -7,6 +7,7 @@ map i in n: y[i] = x[(i + 1) % n] + x[max(i - 1, 0)]      =>      y[0] = x[1] + 
 That is done for the innermost axis with such choices. For the axes around it, a long stretch gets a second version.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cmp_to_key, reduce
 from itertools import pairwise
@@ -20,6 +21,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, maximum, minimum, stride_of, substitute, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
+from sdfg.ir.types import Shape
 from sdfg.passes.simplify import simplified
 
 LONG = 8  # iterations of a stretch that gets its own code
@@ -81,7 +83,7 @@ def _stretches(nest: Map, facts: Facts) -> Body | None:
 def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:
     """The values of an index, inside its range, at which the answer to some question changes."""
     sizes, choices = nest.symbols - facts.ranges.keys(), []
-    for question in dict.fromkeys(question for inner in walk(nest.body) for question in questions(inner)):
+    for question in dict.fromkeys(_asked(nest.body, facts.within(nest), facts.within(nest))):
         lines = [(stride_of(margin, axis.name), substitute(margin, {axis.name: 0})) for margin in question]
         if all(stride in (-1, 1) and symbols_of(start, axis.extent) <= sizes for stride, start in lines):
             choices.append([-start if stride == 1 else start + 1 for stride, start in lines])
@@ -91,3 +93,14 @@ def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:
             nearest_end = minimum if likely(axis.extent, 2 * options[0], facts) else maximum
             cuts.append(reduce(nearest_end, options))
     return cuts
+
+
+def _asked(body: Body, facts: Facts, outside: Facts) -> Iterator[Shape]:
+    """Its questions at their worst over the loops inside, as where a window hangs over the edge."""
+    inner = facts.ranges.keys() - outside.ranges.keys()
+    for statement in body:
+        for question in questions(statement):
+            if worst := tuple(end for margin in question if (end := facts.lowest(margin, inner)) is not None):
+                yield worst
+        for children, within in facts.scopes(statement):
+            yield from _asked(children, within, outside)
