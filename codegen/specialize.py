@@ -1,14 +1,11 @@
 """Fixes those sizes of a large job on which its best loops depend: sizes of 1, and short rows."""
 
-from dataclasses import replace
-
 from sdfg.ir.cost import SHORT, likely, work
 from sdfg.ir.facts import Facts
-from sdfg.ir.graph import Container, Graph
+from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, name_of, symbol
 from sdfg.ir.nodes import Map, walk
 from sdfg.ir.rewrite import Substitute
-from sdfg.ir.types import Array
 
 LARGE = 1 << 18  # operations; below this, another variant would cost more than it ever saves
 
@@ -32,17 +29,4 @@ def specialize(graph: Graph, facts: Facts) -> Graph:
         for name in graph.symbol_names
         if name in extents and sizes.at_least(SHORT if name in rows else 1, symbol(name))
     }
-    if not values:
-        return graph
-    fix = Substitute(values)
-
-    def fixed(container: Container) -> Container:
-        view = fix.view(container.view)
-        shape = [max(size, 0) if isinstance(size, int) else size for size in view.shape]
-        return (
-            replace(container, type=Array(container.dtype, shape, view.strides))
-            if isinstance(container.type, Array)
-            else container
-        )
-
-    return replace(graph, declarations=tuple(map(fixed, graph.declarations)), body=fix.body(graph.body))
+    return Substitute(values).graph(graph)

@@ -7,7 +7,7 @@ from operator import is_
 from typing import Any, TypeVar
 
 from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, substitute
 from sdfg.ir.nodes import (
     Axis,
@@ -25,7 +25,7 @@ from sdfg.ir.nodes import (
     While,
 )
 from sdfg.ir.threads import Atomic, Barrier, Grid, Print
-from sdfg.ir.types import View
+from sdfg.ir.types import Array, View
 
 S = TypeVar("S", bound=Statement)
 
@@ -164,6 +164,18 @@ class Substitute(MapIndices):
 
     def statement(self, statement: Statement) -> Statement:
         return statement if self.names.isdisjoint(statement.symbols) else super().statement(statement)
+
+    def container(self, container: Container) -> Container:
+        if not isinstance(container.type, Array):
+            return container
+        view = self.view(container.view)
+        shape = [max(size, 0) if isinstance(size, int) else size for size in view.shape]
+        return replace(container, type=Array(container.dtype, shape, view.strides))
+
+    def graph(self, graph: Graph) -> Graph:
+        if not self.names:
+            return graph
+        return replace(graph, declarations=tuple(map(self.container, graph.declarations)), body=self.body(graph.body))
 
 
 class MapMemlets(Rewriter):

@@ -1,5 +1,6 @@
 """Convolution and pooling, as sums and maxima over a view of an image's windows."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -106,12 +107,14 @@ def conv2d(
     expect_rank("weight", weight, "out, in / groups, height, width")
     groups, _ = _pair("groups", groups, 1)
     outputs, inputs, *size = weight.view.shape
-    same_size(image.view.shape[1], groups * inputs, "the channels of x and those of weight times groups")
+    batch, channels, *sides = image.view.shape
+    same_size(channels, groups * inputs, "the channels of x and those of weight times groups")
+    image = image.viewed(replace(image.view, shape=(batch, groups * inputs, *sides)))
     demand(-(outputs % groups), f"the {outputs} output channels must be a multiple of the {groups} groups")
 
     padded = _padded(widened(image), padding, 0, layout)
     windows = _windows(padded, tuple(size), stride, dilation)
-    batch, _, height, width, _, _ = windows.view.shape
+    height, width = windows.view.shape[2:4]
     result = primitives.empty(x.builder, (batch, outputs, height, width), working_dtype(x.dtype), _order(layout))
     # The axes: batch, group, output channel, height and width, and then those summed over.
     shape = (batch, groups, outputs // groups, height, width, *size, inputs)

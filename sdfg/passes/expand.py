@@ -38,7 +38,8 @@ def expand(
     """
     demand_graph(graph)
     emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
-    _Expansion(emit, target, sizes, keep, graph).body(graph.body, only or _every)
+    expansion = _Expansion(emit, target, sizes, keep, graph)
+    expansion.body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}
     added = (Requirement(margin, message) for margin, message in emit.requirements.items() if margin not in known)
     expanded = replace(
@@ -47,7 +48,7 @@ def expand(
         body=emit.body,
         requirements=(*graph.requirements, *added),
     )
-    return house_transients(expanded)
+    return house_transients(Substitute(expansion.pinned).graph(expanded))
 
 
 def _every(node: LibraryNode) -> bool:
@@ -57,6 +58,7 @@ def _every(node: LibraryNode) -> bool:
 class _Expansion:
     def __init__(self, emit: Emitter, target: str, sizes: Sizes | None, keep: tuple[type, ...], graph: Graph) -> None:
         self.emit, self.target, self.sizes, self.keep, self.graph = emit, target, sizes, keep, graph
+        self.pinned: dict[str, int] = {}  # the symbols that operators were specialised on
 
     def body(self, body: Body, wanted: Callable[[LibraryNode], bool]) -> None:
         def changes(statement: Statement) -> bool:
@@ -163,6 +165,7 @@ class _Expansion:
             raise _declined(node, f"needs static shapes; got the symbols {', '.join(wanted)}. {advice}")
         if not values:
             return operator, node
+        self.pinned |= values
         changed = Substitute(values).statement(node)
         assert isinstance(changed, LibraryNode)
         return operator.with_sizes(lambda size: substitute(size, values)), changed

@@ -11,9 +11,7 @@ from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
 from sdfg.codegen.llvm.schedule.periodic import in_long_rows
-from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
-from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
-from sdfg.codegen.llvm.schedule.products.stages import multiply
+from sdfg.codegen.llvm.schedule.products import product_loops
 from sdfg.codegen.llvm.schedule.scatters import by_rows
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
 from sdfg.codegen.llvm.schedule.sorts import sort_loops
@@ -83,13 +81,10 @@ class Scheduler(Context):
         if scatter := by_rows(self, nest, facts, threads):
             return self.body(scatter, facts)
 
-        contraction = as_contraction(nest)
-        if contraction and gains_from_tiles(contraction, self.cpu, facts):
-            return multiply(self, contraction, facts, threads)
-        has_products = not contraction and any(contractions(nest))
+        if products := product_loops(self, nest, facts, threads):
+            return products
+        has_products = not as_contraction(nest) and any(contractions(nest))
         if has_products:
-            if tiled := in_row_tiles(self, nest, facts, threads):
-                return tiled
             lane = None
         else:
             lane = Chooser(self.declarations, self.cpu).choose(nest, facts).axis

@@ -3,3 +3,34 @@
 `plan.py` decides which way round a product runs, `blocks.py` cuts it up, and `loops.py` writes its loops. `stages.py`
 first takes some products apart, and `fused.py` has those that stand among row-wise work.
 """
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
+from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
+from sdfg.codegen.llvm.schedule.products.stages import multiply
+from sdfg.codegen.llvm.schedule.products.windows import in_windows
+from sdfg.ir.contraction import as_contraction, contractions
+from sdfg.ir.facts import Facts
+from sdfg.ir.nodes import Axis, Body, Map
+
+if TYPE_CHECKING:
+    from sdfg.codegen.llvm.schedule.nests import Scheduler
+
+
+def product_loops(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) -> Body | None:
+    """None if the map has no product that gains from a schedule of its own."""
+    products = list(contractions(nest))
+    if not products:
+        return in_windows(scheduler, nest, facts, threads)
+    # A side whose symbolic length is 1 makes a matrix-vector product, as when no heads of attention share their keys.
+    sides = {axis for found in products for axis in found.rows + found.columns}
+    axes = tuple(Axis(axis.name, 1) if axis in sides and facts.equal(axis.extent, 1) else axis for axis in nest.axes)
+    if axes != nest.axes:
+        return scheduler.nest(replace(nest, axes=axes), facts, threads)
+    if found := as_contraction(nest):
+        return multiply(scheduler, found, facts, threads) if gains_from_tiles(found, scheduler.cpu, facts) else None
+    return in_row_tiles(scheduler, nest, facts, threads)

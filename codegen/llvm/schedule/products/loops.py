@@ -82,6 +82,8 @@ class Multiplication:
         self.next_block: Memlet | None = None  # its first element, if the right operand is a packed constant
         self.starts: dict[Index, Index] = {}  # the symbols that stand for them
         self.cuts = cut_depth(product, self.nesting)
+        self.goes_back = self.cuts.is_whole and not upper and product.goes_back
+        self.whole_panels = self.goes_back or product.whole_tiles
         self.stage_rows = math.lcm(product.tile_rows * tuning.STAGED_TILES, product.lanes)
 
     def loops(self, threads: bool) -> Body:
@@ -126,6 +128,10 @@ class Multiplication:
             height = minimum(share_of_rows, left + width - top)
             is_there = (index_value(width) > 0) & (index_value(height) > 0)
             nesting.open(lambda body: (IfElse(is_there, body),), nesting.facts)
+        if self.goes_back and across.extent != 1:
+            last = columns - self.product.tile_columns
+            left = nesting.size("left", minimum(left, last), last, 0)
+            width = minimum(self.block_columns, columns - left)
         self.rows = _Range(top, nesting.size("height", height, self.block_rows))
         self.columns = _Range(left, nesting.size("width", width, self.block_columns))
 
@@ -138,6 +144,11 @@ class Multiplication:
         self.is_last = index_value(start + length + total(axis.at + 1 - axis.extent for axis in outer)).eq(
             index_value(cut.extent)
         )
+
+    def first_column(self, panel: Index) -> Index:
+        """Of a panel, in its block."""
+        width = self.product.tile_columns
+        return minimum(panel * width, self.columns.length - width) if self.goes_back else panel * width
 
     def buffer(self, stem: str, shape: Shape, padding: int) -> Callable[..., Memlet]:
         """Scratch, with padding after each step of its first axis so that these fall into different cache sets."""
@@ -153,7 +164,7 @@ class Multiplication:
         depth, column, step = tuple(axis.at for axis in self.depth), symbol(name), self.cuts.step
 
         def in_place(panel: Index, column: Index) -> Expr:
-            place = {**self.to_block, name: self.columns.start + panel * width + column}
+            place = {**self.to_block, name: self.columns.start + self.first_column(panel) + column}
             return Substitute(place).expression(self.of.right)
 
         if product.panels and isinstance(step, int):
@@ -164,7 +175,7 @@ class Multiplication:
             following = ((block + 1) % blocks, start + (block + 1) // blocks * panels)
             self.next_block = whole_copy.at(*following, *(0 for _ in self.depth), 0)
             return lambda panel, column: whole_copy.at(block, start + panel, *depth, column)
-        if product.right_in_place:
+        if self.whole_panels and product.right_in_place:
             return lambda panel, column: in_place(panel, column).memlets[0]
         padding = tuning.CACHE_LINE // product.itemsize
         packed = self.buffer("packed", (self.block_columns // width, *self.cuts.shape, width), padding)
@@ -173,10 +184,11 @@ class Multiplication:
             copy = Map((*self.depth, *axes), (Tasklet(packed(panel, *depth, column), value),))
             return self.schedule((copy,), self.nesting.facts)
 
-        whole = Axis(self.nesting.names.fresh("panel"), self.columns.length // width)
+        count = ceildiv(self.columns.length, width) if self.goes_back else self.columns.length // width
+        whole = Axis(self.nesting.names.fresh("panel"), count)
         if whole.extent != 0:
             self.nesting.add(fill(whole.at, in_place(whole.at, column), whole, Axis(name, width)))
-        if not product.whole_tiles:
+        if not self.whole_panels:
             rest = self.columns.length % width
             zeros = fill(whole.extent, constant(0, self.dtype), Axis(name, width))
             last = fill(whole.extent, in_place(whole.extent, column), Axis(name, rest))
@@ -219,7 +231,7 @@ class Multiplication:
         if not waiting and not self.stores_directly():
             waiting = self.epilogue_after(rows, product.tile_rows, skipped * product.tile_columns)
         panel = Axis(nesting.names.fresh("panel"), ceildiv(self.columns.length, product.tile_columns) - skipped)
-        first, lane = (skipped + panel.at) * product.tile_columns, nesting.names.fresh("lane")
+        first, lane = self.first_column(skipped + panel.at), nesting.names.fresh("lane")
         wanted = self.fetch_epilogue(rows, first)
         nesting.loop(panel)
         offsets = [start + symbol(lane) for start in range(0, product.tile_columns, product.lanes)]
@@ -288,7 +300,7 @@ class Multiplication:
     def stores_directly(self) -> bool:
         product, cost = self.product, arithmetic_of(self.of.before + self.of.after)
         is_straight = product.epilogue_move is Move.STRAIGHT
-        return self.cuts.is_whole and cost <= CHEAP_EPILOGUE and is_straight and product.whole_tiles
+        return self.cuts.is_whole and cost <= CHEAP_EPILOGUE and is_straight and self.whole_panels
 
     def finish(self, rows: _Range, columns: list[Index], sums: list[list[Container]]) -> Body:
         """The epilogue, on the registers of a tile."""

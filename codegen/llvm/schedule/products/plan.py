@@ -49,7 +49,6 @@ def gains_from_tiles(found: Contraction, cpu: Cpu, facts: Facts) -> bool:
     return (
         not likely(SHALLOW, volume(found.depth), facts)
         and all(facts.nonnegative(axis.extent - 1) for axis in found.depth + sides)
-        and all(likely(volume(side), 2, facts) for side in (found.rows, found.columns))
         and any(likely(2 * axis.extent, min(lanes, 8) + 1, facts) for axis in sides)
     )
 
@@ -149,10 +148,10 @@ class Product:
 
     def _tile_cycles(self, tile_rows: int, vectors: int) -> float:
         def tiles(length: int, is_guess: bool, size: int) -> float:
-            """A guess is a power of two, as many true lengths are. Others leave half a tile empty."""
-            if not is_guess or length <= size:
+            """An unknown length leaves half a tile empty, but for long ones, which are often powers of two."""
+            if not is_guess:
                 return math.ceil(length / size)
-            return length / size + (0.4 if size & (size - 1) else 0.25)
+            return max(length / size + (0.5 if length < TYPICAL_SIZE or size & (size - 1) else 0.25), 1)
 
         rows, columns, (depth, _) = self._sides
         sums = tile_rows * vectors
@@ -199,6 +198,19 @@ class Product:
         return next((depth[at:] for at in reversed(range(len(depth))) if self.count(depth[at:]) > SHALLOW), depth)
 
     @lazy
+    def goes_back(self) -> bool:
+        """Can the last panel go back over columns that are done, if it would stick out? That must change nothing."""
+        epilogue = Map((), self.of.before + self.of.after, locals=self.of.locals)
+        operands = {memlet.container for memlet in self.of.left.memlets + self.of.right.memlets}
+        return (
+            self.panels is None
+            and self.column.extent % self.tile_columns != 0
+            and not epilogue.has_effects
+            and (epilogue.writes & (epilogue.reads | operands)) <= epilogue.private
+            and self.facts.nonnegative(self.column.extent - self.tile_columns)
+        )
+
+    @lazy
     def whole_tiles(self) -> bool:
         return self.facts.nonnegative(-(self.column.extent % self.tile_columns))
 
@@ -220,11 +232,12 @@ class Product:
 
     @lazy
     def right_in_place(self) -> bool:
+        """If no panel sticks out."""
         right = self.of.right
         if not self._is_near(right) or stride_of(right.memlets[0].linear, self.column.name) != 1:
             return False
         cached = likely(self.cpu.l1 // 2, volume(self.of.depth + self.of.columns) * self.itemsize, self.facts)
-        return (cached or likely(tuning.UNPACKED_ROWS, volume(self.of.rows), self.facts)) and self.whole_tiles
+        return cached or likely(tuning.UNPACKED_ROWS, volume(self.of.rows), self.facts)
 
     def _is_plain(self, operand: Expr) -> bool:
         """Is it memory, with fixed strides along the depth?"""
