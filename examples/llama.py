@@ -12,6 +12,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 - safetensors asks NumPy for bfloat16 by name
 import numpy as np
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from safetensors import safe_open
