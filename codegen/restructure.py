@@ -11,7 +11,7 @@ from sdfg.ir.access import absolute, magnitude
 from sdfg.ir.collapse import collapse
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbols_of
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Array, Shape, View
@@ -44,6 +44,10 @@ def arrange(nest: Map, facts: Facts, in_memory: Container[str] = ()) -> Map:
         return magnitude(absolute(stride)) if stride else (len(nest.axes) + 1, 0)
 
     return collapse(replace(nest, axes=tuple(sorted(nest.axes, key=distance, reverse=True))), facts)
+
+
+def clamped(extent: Index, facts: Facts) -> Index:
+    return extent if facts.nonnegative(extent) else maximum(extent, 0)
 
 
 def tiles(name: str, extent: Index, size: Index) -> tuple[Axis, Index, Index]:

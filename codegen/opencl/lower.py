@@ -1,10 +1,10 @@
 """From a graph to OpenCL C and its host plan, for the calls that are like the one at hand."""
 
-import functools
 import time
 from dataclasses import replace
 
 from sdfg.codegen.call import hidden
+from sdfg.codegen.expansion import plain_passes
 from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.opencl.emit.host import HostEmitter
@@ -23,22 +23,15 @@ from sdfg.ir.nodes import Block, Body, For, Loop, Map, Statement, While, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
 from sdfg.ir.uniformity import has_barriers
-from sdfg.library.sorting import Sort
 from sdfg.passes.moments import merge_moments
-from sdfg.passes.pipeline import FUSION, PLAIN, Pass, debug, expand_all, graph_facts, run_passes
+from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
 from sdfg.passes.promote import carry_elements
 from sdfg.passes.scope import Declarations
 
 
-def expansion(optimize: bool) -> Pass:
-    """Sorts stay whole until they are scheduled."""
-    keep = (Sort,) if optimize else ()
-    return functools.update_wrapper(functools.partial(expand_all, target="opencl", keep=keep), expand_all)
-
-
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
-    plain = tuple(expansion(optimize) if step is expand_all else step for step in PLAIN)
+    plain = plain_passes("opencl", optimize)
     fusion = (step for step in (*FUSION, carry_elements) if step is not merge_moments)  # the schedule does that
     graph = run_passes(unsteered(graph), (*plain, specialize, *fusion, narrow_transients) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)

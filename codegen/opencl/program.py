@@ -10,10 +10,11 @@ import numpy as np
 
 from sdfg.codegen.arguments import made_plain
 from sdfg.codegen.call import Call, address_of, hidden
+from sdfg.codegen.expansion import expansion
 from sdfg.codegen.layout import Placement
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
-from sdfg.codegen.opencl.lower import expansion, lower
+from sdfg.codegen.opencl.lower import lower
 from sdfg.codegen.opencl.runtime.device import current_device
 from sdfg.codegen.opencl.runtime.launcher import Executable, Launcher, Profiler
 from sdfg.codegen.opencl.runtime.plans import Plan, owners
@@ -126,7 +127,7 @@ class OpenclProgram(Program):
             graph,
             options=(self.device.gpu, self.optimize, sorted(numbers)),
             lower=functools.partial(lower, gpu=self.device.gpu, optimize=self.optimize, numbers=numbers),
-            expand=expansion(self.optimize),
+            expand=expansion("opencl", self.optimize),
             assemble=str.encode,
             load=functools.partial(Executable, self.device),
         )

@@ -7,13 +7,13 @@ from sdfg.codegen.llvm.schedule.staging import in_runs, stage_gathers
 from sdfg.codegen.loops import Lanes, scope
 from sdfg.codegen.reductions import pairwise
 from sdfg.codegen.restructure import arrange, memlets, reduced_scalars, unroll
+from sdfg.ir.access import span
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic_of, likely, trips
 from sdfg.ir.dependence import carried
+from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, Monomial, product, terms_of, total
-from sdfg.ir.expr import Memlet
-from sdfg.ir.access import span
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, walk
 from sdfg.ir.types import BOOL
 
@@ -25,7 +25,18 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
     body = _inner_loops(context, row, row.body, facts.within(row))
     stages = widths(context, row, facts, widest)
     streamed, is_aligned = _streamed(context, row, facts) if stages[0] > 1 else (frozenset[str](), False)
-    return Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, streamed=streamed, is_aligned=is_aligned, source=row.source)
+    return Lanes(
+        name,
+        0,
+        extent,
+        1,
+        body,
+        locals=row.locals,
+        widths=stages,
+        streamed=streamed,
+        is_aligned=is_aligned,
+        source=row.source,
+    )
 
 
 def as_scan(context: Context, loop: For, facts: Facts) -> Lanes | None:

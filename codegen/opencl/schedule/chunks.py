@@ -5,10 +5,10 @@ from dataclasses import replace
 from sdfg.codegen.opencl.schedule.choice import chunk_size
 from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.codegen.opencl.schedule.one_pass import Chunks, fewer_passes
-from sdfg.codegen.opencl.schedule.scans import Scan, scan_in_chunks
 from sdfg.codegen.opencl.schedule.teams import Shared, as_shared
 from sdfg.codegen.reductions import in_chunks
 from sdfg.codegen.restructure import part, reduced_scalars
+from sdfg.codegen.scans import Scan, scan_in_chunks
 from sdfg.ir.contraction import volume
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, maximum, symbols_of

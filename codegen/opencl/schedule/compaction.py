@@ -6,7 +6,7 @@ for i: if keep[i]: y[n] = x[i]; n += 1      =>      scan i: n += keep[i]; if kee
 from dataclasses import replace
 
 from sdfg.codegen.opencl.schedule.context import Context
-from sdfg.codegen.opencl.schedule.scans import Scan
+from sdfg.codegen.scans import Scan
 from sdfg.ir.access import injective
 from sdfg.ir.expr import Memlet, cast, constant, index_value, read, select
 from sdfg.ir.facts import Facts, margins

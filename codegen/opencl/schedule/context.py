@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.codegen.opencl.loops import Bind
 from sdfg.codegen.opencl.schedule import tuning
+from sdfg.codegen.restructure import clamped
 from sdfg.ir.cost import likely, work
 from sdfg.ir.expr import Expr, Memlet, cast, index_value
 from sdfg.ir.facts import Facts, Range
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, Monomial, from_terms, maximum, product, terms_of
+from sdfg.ir.index import Index, Monomial, from_terms, product, terms_of
 from sdfg.ir.nodes import Axis, Body
 from sdfg.ir.types import INT32, INT64, Array, DType, Scalar
 from sdfg.passes.scope import Declarations
@@ -34,10 +35,6 @@ def exceeds(amount: Index, limit: Index, facts: Facts) -> bool:
 
 def operations(body: Body, facts: Facts) -> Index:
     return work(body, _with_guesses(facts))
-
-
-def clamped(extent: Index, facts: Facts) -> Index:
-    return extent if facts.nonnegative(extent) else maximum(extent, 0)
 
 
 def count_of(axes: tuple[Axis, ...], facts: Facts) -> Index:

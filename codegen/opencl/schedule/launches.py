@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Kernel, below, bound, can_fail, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, clamped, exceeds
+from sdfg.codegen.opencl.schedule.context import Context, exceeds
+from sdfg.codegen.restructure import clamped
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, maximum, product
 from sdfg.ir.nodes import Body, IfElse

@@ -6,10 +6,10 @@ from dataclasses import replace
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.attention import AttentionKernel, as_attention
-from sdfg.codegen.opencl.schedule.context import Context, clamped, exceeds
+from sdfg.codegen.opencl.schedule.context import Context, exceeds
 from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_depth
 from sdfg.codegen.opencl.schedule.one_pass import without_array
-from sdfg.codegen.restructure import Distribution, can_distribute, tile, tiles
+from sdfg.codegen.restructure import Distribution, can_distribute, clamped, tile, tiles
 from sdfg.ir.contraction import Contraction, as_contraction, contractions, volume
 from sdfg.ir.expr import constant, read
 from sdfg.ir.facts import Facts

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, exceeds
-from sdfg.codegen.opencl.schedule.scans import as_scan
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
 from sdfg.codegen.reductions import in_blocks, is_float_sum
 from sdfg.codegen.restructure import arrange
+from sdfg.codegen.scans import as_scan
 from sdfg.ir.contraction import volume
 from sdfg.ir.facts import Facts
 from sdfg.ir.nodes import Body, Map, Statement

@@ -9,9 +9,9 @@ from sdfg.codegen.loops import scope
 from sdfg.codegen.math.primitives import bitcast, integer_dtype, left
 from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, clamped, count_of, power_of_two, small, trusted
+from sdfg.codegen.opencl.schedule.context import Context, count_of, power_of_two, small, trusted
 from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
-from sdfg.codegen.restructure import unflatten
+from sdfg.codegen.restructure import clamped, unflatten
 from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, symbols_of, total

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Move, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, clamped
-from sdfg.codegen.restructure import memlets, unflatten
+from sdfg.codegen.opencl.schedule.context import Context
+from sdfg.codegen.restructure import clamped, memlets, unflatten
 from sdfg.ir.collapse import at_position
 from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.facts import Facts

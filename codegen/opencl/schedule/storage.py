@@ -6,7 +6,8 @@ from dataclasses import replace
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Kernel, bound
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, clamped
+from sdfg.codegen.opencl.schedule.context import Context
+from sdfg.codegen.restructure import clamped
 from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container

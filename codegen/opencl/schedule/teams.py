@@ -15,11 +15,11 @@ from sdfg.codegen.opencl.loops import below, bound, can_fail, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.collectives import Collectives
 from sdfg.codegen.opencl.schedule.context import Context, count_of
-from sdfg.codegen.opencl.schedule.scans import Scan, as_scan, in_order, totals
 from sdfg.codegen.opencl.schedule.serial import is_leaf, serial
 from sdfg.codegen.opencl.schedule.spread import Held, Spread, Staged, vector_width
 from sdfg.codegen.opencl.schedule.storage import Storage
 from sdfg.codegen.restructure import memlets, reduced_scalars, unflatten
+from sdfg.codegen.scans import Scan, as_scan, in_order, totals
 from sdfg.ir.access import exits
 from sdfg.ir.contraction import volume
 from sdfg.ir.expr import Memlet, apply, neutral, read

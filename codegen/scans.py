@@ -7,9 +7,8 @@ for k: s += x[k]; y[k] = s      =>      map c: part = 0; map k in chunk c: part 
 
 from dataclasses import dataclass, replace
 
-from sdfg.codegen.opencl.schedule.context import clamped
 from sdfg.codegen.reductions import in_chunks
-from sdfg.codegen.restructure import reduced_scalars, tile
+from sdfg.codegen.restructure import clamped, reduced_scalars, tile
 from sdfg.ir.cost import trips
 from sdfg.ir.dependence import carried
 from sdfg.ir.expr import read
