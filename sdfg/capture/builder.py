@@ -12,10 +12,10 @@ from sdfg.frontend.draft import Level
 from sdfg.frontend.scopes import Item, Scope, freeze, scopes_in
 from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, Read, read
-from sdfg.ir.facts import Facts, margins
+from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Body, Check, Compound, IfElse, Let, Loop, Statement, Tasklet
+from sdfg.ir.index import Index, maximum, product, symbol
+from sdfg.ir.nodes import Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
 
 Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
@@ -43,6 +43,8 @@ class TracingBuilder(Builder):
         self._twins: dict[Expr, Expr] = {}
         self.errors: list[str] = []  # those of the checks so far
         self.latest: Statement | None = None
+        self.checks_products = True
+        self._ranges: dict[str, Range] = {}  # of all the symbols so far, in scope or not
 
     @property
     def place(self) -> Place:
@@ -64,10 +66,11 @@ class TracingBuilder(Builder):
         """Record statements that are no part of this graph. Their transients leave it too, for the dict."""
         here, known, made = self.place, len(self._containers), dict[str, Container]()
         self.place = (Level(None, [], self.facts), Level(None, [], self.facts))  # two, so requirements are checks
+        self.checks_products = False  # a kernel's integers wrap around, as a device's do
         try:
             yield made
         finally:
-            self.place = here
+            self.place, self.checks_products = here, True
             made.update(
                 (name, each) for name, each in list(self._containers.items())[known:] if each.role == "transient"
             )
@@ -81,6 +84,7 @@ class TracingBuilder(Builder):
         self._levels[-1].items.append(scope)
         self.names.taken.update(header.bound)
         self._levels.append(Level(scope, scope.body, self.facts.within(header)))
+        self._ranges.update((name, self.facts.ranges[name]) for name in header.bound)
         if not isinstance(header, Let):
             self._loaded, self._twins = {}, {}
         if isinstance(header, IfElse):
@@ -89,10 +93,12 @@ class TracingBuilder(Builder):
 
     @contextmanager
     def _open(self, scope: Scope, items: list[Item]) -> Iterator[None]:
-        self._loaded, self._twins = {}, {}
+        if not isinstance(scope.header, Block):
+            self._loaded, self._twins = {}, {}
         with super()._open(scope, items):
             yield
-        self._loaded, self._twins = {}, {}
+        if not isinstance(scope.header, Block):
+            self._loaded, self._twins = {}, {}
 
     def enter_else(self, scope: Scope) -> None:
         assert isinstance(scope.header, IfElse)
@@ -113,6 +119,22 @@ class TracingBuilder(Builder):
         if self.sparing and self.sizes.knows(margin):
             return True if self.proves(margin) else False if self.proves(-margin) else None
         return self.holds(margin)
+
+    def highest(self, index: Index) -> Index | None:
+        """A bound made of the call's sizes, also for symbols whose scopes have ended."""
+        return Facts(sizes=self.sizes).with_ranges(self._ranges).highest(index)
+
+    def most_runs(self, outer: Place) -> Index | None:
+        """How often the open scope can run for each run of an outer one."""
+        loops = [scope.header for scope in loops_at(self.place)[len(loops_at(outer)) :]]
+        counts = [self.facts.highest(loop.stop - loop.start) if isinstance(loop, For) else None for loop in loops]
+        return None if None in counts else product(maximum(count, 0) for count in counts if count is not None)
+
+    def reserve(self) -> Place:
+        """A place for statements that are to stand here, but are not known yet."""
+        scope = Scope(Block((), source=user_source()))
+        self._levels[-1].items.append(scope)
+        return (*self._levels, Level(scope, scope.body, self.facts))
 
     def mark(self) -> int:
         """The position of the next statement among the items of the open scope."""

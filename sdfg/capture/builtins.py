@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdfg.capture.standins import Subject, is_proxy, python_type, subject_of
+from sdfg.capture.standins import Imitation, Subject, is_proxy, python_type, subject_of
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import constant
 from sdfg.frontend.dispatch import Symbolic, unsupported
@@ -34,26 +34,21 @@ def _type(tracer: Tracer, *args: Any) -> type:
 
 @overrides(isinstance)
 def _isinstance(tracer: Tracer, value: Any, classes: Any) -> bool:
-    if isinstance(value, Symbolic):
-        return issubclass(python_type(value), classes)
-    return isinstance(value, classes)
+    return (
+        issubclass(python_type(value), classes)
+        if isinstance(value, Symbolic | Imitation)
+        else isinstance(value, classes)
+    )
 
 
 @overrides(np.isscalar)
 def _isscalar(tracer: Tracer, value: Any) -> bool:
-    return value.scalar if isinstance(value, Tensor | Complex) else np.isscalar(value)
+    return value.scalar if isinstance(value, Tensor | Complex) else isinstance(value, Symbolic) or np.isscalar(value)
 
 
 @overrides(bool)
 def _bool(tracer: Tracer, value: Any = False) -> Any:
     return tracer.flow.boolean(value)
-
-
-@overrides(next)
-def _next(tracer: Tracer, iterator: Any, *default: Any) -> Any:
-    if tracer.flow.undecided:
-        raise unsupported("next() in a loop, or in a branch on data,", "Index an array instead")
-    return next(iterator, *default)
 
 
 @overrides(getattr)

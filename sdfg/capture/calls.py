@@ -8,21 +8,23 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sdfg.capture import numbers  # noqa: F401 - adds to the table
 from sdfg.capture.builtins import OVERRIDES
+from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
+from sdfg.capture.control.choices import OneOf
 from sdfg.capture.control.flow import Exit
-from sdfg.capture.control.folds import Generated
 from sdfg.capture.control.merging import is_number
-from sdfg.capture.control.ranges import with_arrays
+from sdfg.capture.control.ranges import Countable, CountedRange, Generated, with_arrays
 from sdfg.capture.functions import Functions, Globals
 from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
 from sdfg.capture.outside import LONG_SEQUENCE
 from sdfg.capture.paths import Path
-from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
+from sdfg.capture.standins import Subject, class_member, is_proxy, python_type, subject_of
+from sdfg.capture.structures import leaves
 from sdfg.errors import UnsupportedError
 from sdfg.frontend import dispatch
 from sdfg.frontend.complex import Complex
@@ -31,6 +33,7 @@ from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.grids import BY_KEY
 from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
+from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.nodes import ERRORS
 from sdfg.ir.types import View
@@ -44,18 +47,19 @@ _TABLES = (np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices, np.f
 _SCALAR_MODULES = ("math", "cmath")
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
-
-
 def _is_table(items: Sequence[Any], key: Any) -> bool:
     """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
     is_data = isinstance(key, Tensor) or (isinstance(key, SymbolicInt) and len(items) > LONG_SEQUENCE)
     return is_data and len(items) > 0 and all(map(is_number, items))
+
+
+def _is_chosen_by_data(items: Any, key: Any) -> bool:
+    """By a chain of branches, for items that no array can hold."""
+    is_data = any(
+        isinstance(part, OneOf) or (isinstance(part, Tensor) and part.scalar and not part.recipe)
+        for part in leaves(key)
+    )
+    return is_data and len(items) <= LONG_SEQUENCE and (isinstance(items, dict) or not _is_table(items, key))
 
 
 def _on_known_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -66,10 +70,10 @@ def _on_known_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Calls:
-    Exit, Generated, key = Exit, Generated, staticmethod(with_arrays)
+    Exit, Generated = Exit, Generated
 
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.flow, self.loops = tracer, tracer.flow, tracer.loops
+        self.tracer, self.flow, self.loops, self.lists = tracer, tracer.flow, tracer.loops, tracer.lists
         self.functions = Functions(tracer)
 
     def callee(self, function: Any) -> Any:
@@ -82,6 +86,8 @@ class Calls:
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
         if isinstance(function, View):
             raise unsupported("ndarray.view", "Use astype or reshape")
+        if function is np.vectorize:
+            return lambda pyfunc, *args, **options: self.vectorized(pyfunc, np.vectorize(abs, *args, **options))
         if not callable(function) or isinstance(getattr(function, "__globals__", None), Globals):
             return function
         if id(function) in OVERRIDES:
@@ -113,6 +119,16 @@ class Calls:
             "outside the compiled function and pass the result in, or set SDFG_DISABLE_JIT=1 to debug",
         )
 
+    def run(self, equivalent: Callable[..., Any], terms: Generated, *args: Any) -> Any:
+        """Trace one of `equivalents`. Each place that calls it has its own plan for the loop."""
+        with self.loops.called_from((user_source(), terms.position)):
+            return self.callee(equivalent)(terms, *args)
+
+    def vectorized(self, function: Any, options: np.vectorize) -> Callable[..., Any]:
+        if options.signature or options.excluded or len(options.otypes or "") > 1:
+            raise unsupported("np.vectorize with a signature, exclusions or several results")
+        return functools.partial(equivalents.vectorized, function, options.otypes and options.otypes[0])
+
     def _construct(self, cls: type, /, *args: Any, **kwargs: Any) -> Any:
         initialize = class_member(cls, "__init__")
         if class_member(cls, "__new__") is not object.__new__ or not isinstance(initialize, FunctionType):
@@ -141,7 +157,8 @@ class Calls:
     def lift(self, value: Any) -> Any:
         """Make tensors of plain arrays, so that symbolic values can index them and be written to them."""
         if type(value) in (tuple, list):
-            return type(value)(map(self.lift, value))
+            lifted = type(value)(map(self.lift, value))
+            return value if all(map(operator.is_, lifted, value)) else lifted
         if type(value) is not np.ndarray:
             return value
         if self.tracer.choices.plain_tables:
@@ -159,6 +176,9 @@ class Calls:
     def item(self, value: Any, key: Any) -> Any:
         if isinstance(value, Tensor | Complex):
             return value[with_arrays(key)]
+        self.lists.indexed(value, key)
+        if isinstance(value, list | tuple | dict) and _is_chosen_by_data(value, key):
+            return self._look_up(value, key)
         if isinstance(value, list | tuple) and _is_table(value, key):
             found = as_tensor(self.tracer.builder, value)[key]
             return weakened(found) if found.scalar and all(map(is_weak, value)) else found
@@ -166,16 +186,55 @@ class Calls:
             return BY_KEY[id(value)](key)
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
 
-    def same(self, left: Any, right: Any) -> bool:
+    def _look_up(self, items: Any, key: Any) -> Any:
+        if isinstance(items, dict):
+            return self.callee(equivalents.look_up)(list(items.items()), key, KeyError)
+        position = self.flow.choose(key < 0, lambda: key + len(items), lambda: key)
+        return self.callee(equivalents.look_up)(list(enumerate(items)), position, IndexError)
+
+    def store(self, value: Any, key: Any) -> _Item:
+        """The target of `value[key] = ...`."""
+        self.lists.indexed(value, key)
+        return _Item(self, value, with_arrays(key) if isinstance(value, Tensor | Complex) else key)
+
+    def compare(self, name: str, left: Any, right: Any) -> Any:
+        """Of two values, one of which is written as a tuple."""
+        if not isinstance(left, tuple) or not isinstance(right, tuple):
+            return getattr(operator, name)(left, right)
+        test = self.callee(equivalents.equal if name in ("eq", "ne") else equivalents.precedes)
+        truth = test(right, left) if name in ("gt", "le") else test(left, right)
+        return self.flow.boolean(self.flow.negate(truth) if name in ("ne", "le", "ge") else truth)
+
+    def same(self, left: Any, right: Any) -> Any:
+        for one, other in ((left, right), (right, left)):
+            if isinstance(one, OneOf):
+                return one.either(functools.partial(self.same, other))
+            if isinstance(one, Symbolic) and isinstance(other, bool) and python_type(one) is bool:
+                return one == other
         return self.tracer.outside.same(left, right)
 
     def among(self, value: Any, items: Any) -> Any:
         """Python's `in`."""
-        if isinstance(value, Symbolic) and is_number(value) and isinstance(items, tuple | list | set):
-            is_known = isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
-            if not is_known and all(map(is_number, items)):
-                return self.flow.boolean(functools.reduce(operator.or_, (value == item for item in items), False))
-        return value in items
+        if isinstance(items, Tensor | Complex | CountedRange | Countable):
+            return self.flow.boolean((with_arrays(items) == value).any())
+        if not isinstance(items, tuple | list | set | dict | range):
+            return value in items
+        parts = leaves((value, items if isinstance(items, tuple | list) else ()))
+        if not any(map(self._is_unknown, parts)) or any(
+            isinstance(part, Tensor) and part.ndim for part in leaves(value)
+        ):
+            return value in items
+        if isinstance(items, range):
+            steps = (value - items.start) / items.step
+            return self.flow.boolean((steps >= 0) & (steps < len(items)) & (steps % 1 == 0))
+        matches = (self.compare("eq", value, item) for item in items)
+        return self.flow.boolean(functools.reduce(operator.or_, matches, False))
+
+    def _is_unknown(self, value: Any) -> bool:
+        """Is it symbolic, and more than a size of this call?"""
+        return isinstance(value, Symbolic) and not (
+            isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
+        )
 
     def in_text(self, value: Any) -> Any:
         if any(isinstance(leaf, Tensor | Complex) for leaf in leaves(value)):
@@ -183,8 +242,7 @@ class Calls:
         return value
 
     def in_message(self, value: Any) -> Any:
-        is_known = isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
-        return _Unknown() if isinstance(value, Symbolic) and not is_known else value
+        return _Unknown() if self._is_unknown(value) else value
 
     @contextmanager
     def trying(self, *caught: Any) -> Iterator[None]:
@@ -201,6 +259,28 @@ class Calls:
         error = sys.exception()
         if isinstance(error, UnsupportedError | self.tracer.Restart):
             raise error
+
+
+class _Item(NamedTuple):
+    """`item.value` stands for `holder[key]` on the left of an assignment."""
+
+    calls: Calls
+    holder: Any
+    key: Any
+
+    @property
+    def value(self) -> Any:
+        return self.calls.item(self.holder, self.key)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.holder[self.key] = (
+            value.as_array() if isinstance(value, Countable) and isinstance(self.holder, Tensor | Complex) else value
+        )
+
+    @value.deleter
+    def value(self) -> None:
+        del self.holder[self.key]
 
 
 class _Unknown:

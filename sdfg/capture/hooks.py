@@ -14,3 +14,13 @@ def hook(name: str, *arguments: ast.expr, at: ast.AST) -> ast.expr:
         # Python reports a method call on the last line of its attribute.
         function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
     return ast.copy_location(ast.Call(function, list(arguments), []), at)
+
+
+def position(node: ast.expr) -> ast.expr:
+    """Tells it apart from others on the user's line."""
+    return ast.Constant((node.lineno, node.col_offset, node.end_col_offset))  # type: ignore[arg-type]
+
+
+def last_name(node: ast.expr) -> str | None:
+    """Of `name` or `module.name`."""
+    return getattr(node, "id", getattr(node, "attr", None))

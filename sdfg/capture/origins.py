@@ -59,6 +59,8 @@ def package_of(value: Any) -> str:
 def origin(value: Any) -> Origin:
     if isinstance(value, (*LOOKED_THROUGH, functools.partial)):
         return Origin.USER
+    if _module_of(value) == "sdfg.capture.control.equivalents":
+        return Origin.USER
     package = package_of(value)
     if id(value) in _IMPURE or package == "numpy.random":
         return Origin.IMPURE

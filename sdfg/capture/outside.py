@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import numbers
 import pathlib
+from collections.abc import Iterable
 from types import BuiltinMethodType, EllipsisType, FunctionType, MethodType, ModuleType, NoneType, UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +20,7 @@ import numpy as np
 from sdfg.arrays import as_array
 from sdfg.capture.origins import Origin, origin, package_of
 from sdfg.capture.paths import Guard, Held, Path, Test
-from sdfg.capture.standins import READ_ONLY, Bound, Subject, Transparent
+from sdfg.capture.standins import MISSING, READ_ONLY, Bound, Slot, Subject, Transparent, refuse_change
 from sdfg.device_array import DeviceArray
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
@@ -70,6 +72,12 @@ class Outside:
         """What a stand-in stands for in this call. Anything else stands for itself."""
         return self._originals.get(id(standin), (None, standin))[1]
 
+    def adopted(self) -> Iterable[tuple[Path, Any]]:
+        return self._originals.values()
+
+    def has_read(self, path: Path) -> bool:
+        return path in self._standins
+
     def same(self, left: Any, right: Any) -> bool:
         """Python's `is`, guarded."""
         truth = self.original(left) is self.original(right)
@@ -99,6 +107,9 @@ class Outside:
             isinstance(value, np.generic) and value.dtype.kind in "biufcV" and cls is not np.void
         ):
             return self.tracer.inputs.scalar(value, path)
+        if isinstance(value, np.vectorize):
+            self.guard(path, "is", value)
+            return self.tracer.calls.vectorized(self.adopt(value.pyfunc, path.attribute("pyfunc")), value)
         if isinstance(value, Symbolic):
             raise AlreadySymbolic
         if cls is DeviceArray:
@@ -112,7 +123,8 @@ class Outside:
         if cls in _MAPPINGS:
             self.guard(path, "type", cls)
             self.guard(path, "keys", list(value))
-            return READ_ONLY[dict]({key: self.adopt(item, path.item(key)) for key, item in value.items()})
+            items = {key: self.adopt(item, path.item(key)) for key, item in value.items()}
+            return self._assignable(dict, items, value, path)
         if cls is set:
             self.guard(path, "equals", set(value))
             return READ_ONLY[set](value)
@@ -140,12 +152,28 @@ class Outside:
         cls = type(value)
         if len(value) > LONG_SEQUENCE and all(type(item) in _PLAIN for item in value):
             self.guard(path, "equals", value[:])
-            items = list(value)
-        else:
-            self.guard(path, "type", cls)
-            self.guard(path, "length", len(value))
-            items = [self.adopt(item, path.item(position)) for position, item in enumerate(value)]
-        return READ_ONLY[list](items) if cls is list else tuple.__new__(cls, items)
+            return READ_ONLY[list](value) if cls is list else tuple.__new__(cls, value)
+        self.guard(path, "type", cls)
+        self.guard(path, "length", len(value))
+        items = [self.adopt(item, path.item(position)) for position, item in enumerate(value)]
+        return self._assignable(list, items, value, path) if cls is list else tuple.__new__(cls, items)
+
+    def _assignable(self, base: Any, items: Any, owner: Any, path: Path) -> Any:
+        """A copy whose items may be replaced. New keys are only names: others would differ from call to call."""
+        standin = READ_ONLY[base](items)
+
+        def store(key: Any, value: Any) -> None:
+            dict.pop(standin, key, None) if value is MISSING else base.__setitem__(standin, key, value)
+
+        def assign(key: Any, value: Any) -> None:
+            if isinstance(key, slice) or (base is dict and key not in standin and not isinstance(key, str)):
+                refuse_change(f"the length of a {base.__name__}")
+            key = range(len(standin))[key] if base is list else next((own for own in standin if own == key), key)
+            old = standin[key] if base is list else standin.get(key, MISSING)
+            self.tracer.changes.assign(path.item(key), Slot(owner, functools.partial(store, key), old), value)
+
+        standin.assign = assign
+        return standin
 
     def _object(self, value: Any, path: Path) -> Any:
         if isinstance(value, MethodType | Bound):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,10 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdfg.arrays import from_pairs
+from sdfg.capture.changes import SETTERS
+from sdfg.capture.control.choices import OneOf, chosen
+from sdfg.capture.control.items import Form, as_python
 from sdfg.capture.control.ranges import Counted
+from sdfg.capture.control.stored import StoredList
 from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Path
-from sdfg.capture.standins import is_proxy
+from sdfg.capture.standins import MISSING, is_proxy
 from sdfg.capture.structures import structure
 from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
@@ -60,6 +65,14 @@ def _item(scalar: Any) -> Any:
     return scalar.item()
 
 
+def _first(values: tuple[Any, ...], *effects: None) -> Any:
+    return values[0]
+
+
+def _listed(cls: Any, form: Form, has_rows: bool, *columns: Any) -> Any:
+    return cls([as_python(form, [row]) for row in columns[0]] if has_rows else as_python(form, columns))
+
+
 def _scalar(array: NDArray[Any]) -> Any:
     return array[()]
 
@@ -94,11 +107,24 @@ class Results:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer, self.builder = tracer, tracer.builder
         self._results: dict[str, Container] = {}
+        self._columns: dict[int, list[Tensor]] = {}  # of the lists that lie in arrays
         self._partial: list[Discard] = []  # results whose unwritten ends no caller sees
         self._done: dict[int, tuple[Any, Recipe]] = {}
         self._windows: collections.Counter[str] = collections.Counter()  # how many returned tensors each container has
 
-    def recipe(self, returned: Any) -> Recipe:
+    def recipe(self, returned: Any, changed: Mapping[Path, Any]) -> Recipe:
+        """For what it returned. Following the recipe also makes the changes, once all their values are at hand."""
+        if changed:
+            values = self.recipe((returned, *changed.values()), {})
+            assignments = (
+                Built(
+                    SETTERS[path.step],
+                    (path.parent, Path.held(path.key), Built(operator.getitem, (values, Path.held(at)))),
+                )
+                for at, path in enumerate(changed, 1)
+                if path.parent
+            )
+            return Built(_first, (values, *assignments))
         tensors = (part for part in self._gather(returned, {}).values() if isinstance(part, Tensor))
         self._windows.update(tensor.container.name for tensor in tensors if not tensor.scalar)
         return self._recipe(returned)
@@ -118,6 +144,15 @@ class Results:
 
     def _parts(self, value: Any) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
         """How to make a container or an object that the function made, and from what."""
+        if isinstance(value, OneOf):
+            return functools.partial(chosen, value.labels), (value.tag, None if value.other is MISSING else value.other)
+        if isinstance(value, StoredList):
+            if value.shares_arguments:
+                raise UnsupportedError(f"{self.tracer.call.name} returns a list of views of its arguments. Copy them")
+            if id(value) not in self._columns:
+                self._columns[id(value)] = value.window()
+            columns = self._columns[id(value)]
+            return functools.partial(_listed, value.python_type, value.form, value.has_rows), tuple(columns)
         found = None if self._outside_path(value) else structure(value)
         return found and (found.maker, (*found.labels, *found.parts))
 
@@ -187,6 +222,8 @@ class Results:
         bounds = [facts.highest(extent) for extent in shape]
         capacity = product(maximum(bound, 0) for bound in bounds if bound is not None)
         if None in bounds:
+            if self._has_numpy_integer():
+                raise self.tracer.restart(fixed_scalars=(np.integer,))
             capacity = maximum(facts.lowest(size) or 0, 0) + SPARE_ELEMENTS
             message = (
                 f"a result whose size has no known limit can have up to {capacity} elements. Slice it, as in y[:n]"
@@ -204,6 +241,12 @@ class Results:
         sizes = tuple(integer(self.builder, extent) for extent in shape)
         flat = Built(_cut, (buffer, self._recipe(integer(self.builder, product(shape)))))
         return flat if len(shape) == 1 else Built(_reshaped, (flat, self._recipe(sizes)))
+
+    def _has_numpy_integer(self) -> bool:
+        """Such an argument is data, but if it is what sets the size, specialising on it removes the limit."""
+        arguments = (each for each in self.builder.containers.values() if each.role == "argument")
+        is_tried = bool(self.tracer.choices.fixed_scalars)
+        return not is_tried and any(isinstance(each.type, Scalar) and each.dtype.kind in "iu" for each in arguments)
 
     def _is_known(self, view: View) -> bool:
         return self.tracer.values.keys() >= view.symbols

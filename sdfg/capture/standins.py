@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from sdfg.capture.paths import Path
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.dispatch import Indirect, unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import kind
@@ -43,6 +43,12 @@ class Bound:
         self.__func__, self.__self__ = function, instance
 
 
+class Imitation:
+    """Passes for an object of another class."""
+
+    python_type: type
+
+
 def refuse_change(what: str) -> NoReturn:
     raise unsupported(
         f"changing {what}, which belongs to the caller,",
@@ -57,10 +63,11 @@ def _read_only(base: type[Any], mutators: str) -> type[Any]:
     def put_back(self: Any, key: Any, value: Any) -> None:
         # `items[key] += 1` stores the array that it has just changed in place.
         if (base is dict and key not in self) or self[key] is not value:
-            refuse(self)
+            self.assign(key, value)
 
     methods = {
         "__setitem__": put_back,
+        "assign": refuse,  # unless `Outside` gives the instance its own
         "__reduce_ex__": lambda self, protocol: (base, (base(self),)),  # copies are the function's own
         **dict.fromkeys(f"clear pop {mutators}".split(), refuse),
     }
@@ -82,11 +89,33 @@ def class_member(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
 
 
+def _simply_stores(target: Any, name: str) -> bool:
+    """Would an assignment run no code, and be seen only through this object?"""
+    member, setter = class_member(type(target), name), class_member(type(target), "__setattr__")
+    has_room = isinstance(member, MemberDescriptorType) or (
+        hasattr(target, "__dict__") and not hasattr(member, "__set__")
+    )
+    return (
+        has_room
+        and setter in (object.__setattr__, SimpleNamespace.__setattr__)
+        and not isinstance(target, ModuleType | type)
+    )
+
+
+class Slot(NamedTuple):
+    """An attribute or an item of the caller's, which the function assigns to."""
+
+    owner: Any
+    store: Callable[[Any], None]  # into the owner's stand-in
+    original: Any
+
+
 class Subject:
     """The object behind a proxy. Without a path the traced code made it, so it needs no guards and may change."""
 
     def __init__(self, tracer: Tracer, target: Any, path: Path | None) -> None:
         self.tracer, self.target, self.path = tracer, target, path
+        self.assigned: dict[str, Any] = {}  # the attributes that the caller's object gets when the call ends
         cls: type = type(target)
         self.proxy: Any = object.__new__(_proxy_type(cls))
         object.__setattr__(self.proxy, "_subject_", self)
@@ -99,6 +128,8 @@ class Subject:
             return self.tracer.calls.callee(member.fget)(self.proxy)
         if self.path is None:
             return self._get_own(name, member)
+        if self.assigned.get(name, MISSING) is not MISSING:
+            return self.assigned[name]
         if name == "__dict__":
             return READ_ONLY[dict]({key: self.get(key) for key in self.attributes()})
         outside = self.tracer.outside
@@ -132,7 +163,8 @@ class Subject:
         parts = state if isinstance(state, tuple) else (state,)  # of the dict, and of the slots
         if self.path is not None and hasattr(self.target, "__dict__"):
             self.tracer.outside.guard(self.path.attribute("__dict__"), "keys", list(vars(self.target)))
-        return tuple(name for part in parts for name in part or ())
+        added = [name for name, value in self.assigned.items() if value is not MISSING]
+        return tuple(dict.fromkeys(name for part in (*parts, added) for name in part or ()))
 
     def set(self, name: str, value: Any, setter: Callable[[Any, str, Any], None] = setattr) -> None:
         member = class_member(type(self.target), name)
@@ -140,8 +172,11 @@ class Subject:
             self.tracer.calls.callee(member.fset)(self.proxy, value)
         elif self.path is None:
             setter(self.target, name, value)
-        elif not hasattr(self.target, name) or self.get(name) is not value:
-            refuse_change(f"the attribute {name!r} of a {type(self.target).__name__}")
+        elif (old := getattr(self.proxy, name, MISSING)) is not value:
+            if not _simply_stores(self.target, name):
+                refuse_change(f"the attribute {name!r} of a {type(self.target).__name__}")
+            store = functools.partial(self.assigned.__setitem__, name)
+            self.tracer.changes.assign(self.path.attribute(name), Slot(self.target, store, old), value)
 
     def delete(self, name: str) -> None:
         if self.path is not None:
@@ -199,6 +234,10 @@ def python_type(value: Any) -> type:
     """The class that the value would have without sdfg."""
     if is_proxy(value):
         return type(subject_of(value).target)
+    if isinstance(value, Imitation):
+        return value.python_type
+    if isinstance(value, Indirect):
+        raise unsupported("asking for the type of a value that may be None or a string", "Compare it with == or is")
     if isinstance(value, SymbolicInt | SymbolicBool):
         return int if isinstance(value, SymbolicInt) else bool
     if isinstance(value, Tensor | Complex):

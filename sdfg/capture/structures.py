@@ -1,7 +1,7 @@
 """Takes containers and objects apart, in such a way that another can be made from other parts."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -50,3 +50,11 @@ def structure(value: Any) -> Structure | None:
     if issubclass(cls, tuple | list | set | collections.deque):
         return Structure(_collection, (cls,), tuple(value))
     return None
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value

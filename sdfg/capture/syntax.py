@@ -13,16 +13,25 @@ import __future__
 
 import ast
 import functools
+import itertools
 import pickle
 from types import CodeType
 from typing import Any
 
 from sdfg.capture.control.blocks import Conditions
-from sdfg.capture.hooks import BLOCK, hook
+from sdfg.capture.control.patterns import as_branches
+from sdfg.capture.hooks import BLOCK, hook, last_name, position
 from sdfg.capture.source import Definition, agree, definitions, nested
 from sdfg.capture.trees import Transformer, place
 
 _NAME = "__sdfg_function__"
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+
+
+def _is_new_list(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        return last_name(node.func) in ("list", "deque")
+    return isinstance(node, ast.List)
 
 
 class _Expressions(Transformer):
@@ -54,22 +63,41 @@ class _Expressions(Transformer):
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
             return hook("item", node.value, node.slice, at=node)
-        node.slice = hook("key", node.slice, at=node)
-        return node
+        return ast.copy_location(ast.Attribute(hook("store", node.value, node.slice, at=node), "value", node.ctx), node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         match node:
             case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
-                if not isinstance(right, ast.Constant):
-                    same = hook("same", left, right, at=node)
-                    return (
-                        same if isinstance(operator, ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
-                    )
+                same = hook("same", left, right, at=node)
+                return same if isinstance(operator, ast.Is) else ast.copy_location(ast.UnaryOp(ast.Not(), same), node)
             case ast.Compare(left, [ast.In() | ast.NotIn() as operator], [right]):
                 among = hook("among", left, right, at=node)
                 return among if isinstance(operator, ast.In) else ast.copy_location(ast.UnaryOp(ast.Not(), among), node)
+            case ast.Compare(left, [operator], [right]) if isinstance(left, ast.Tuple) or isinstance(right, ast.Tuple):
+                return hook("compare", ast.Constant(_COMPARISONS[type(operator)]), left, right, at=node)
         return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        """A list that gets a name may have to grow in a loop."""
+        values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+        are_new = list(map(_is_new_list, values))
+        self.generic_visit(node)
+        values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+        for at in itertools.compress(range(len(values)), are_new):
+            values[at] = hook("lists.made", position(values[at]), values[at], at=node)
+        node.value = node.value if isinstance(node.value, ast.Tuple) else values[0]
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List):
+            return hook("lists.repeated", position(node), node.left, node.right, at=node)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        branches = None if self.in_class else as_branches(node)
+        return self.generic_visit(node) if branches is None else self.visit(ast.Module(branches, [])).body
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         """A block may not annotate a variable of the function around it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,9 +13,13 @@ import numpy as np
 
 from sdfg.capture.builder import TracingBuilder
 from sdfg.capture.calls import Calls
+from sdfg.capture.changes import Changes
 from sdfg.capture.control.aliases import Aliases
+from sdfg.capture.control.extents import Extent
 from sdfg.capture.control.flow import Flow
+from sdfg.capture.control.lists import Lists
 from sdfg.capture.control.loops import Loops, Plan, TooLong
+from sdfg.capture.control.stored import Layout
 from sdfg.capture.history import History
 from sdfg.capture.inputs import Inputs
 from sdfg.capture.outside import Outside
@@ -38,6 +43,8 @@ class Choices:
     plain_tables: bool = False  # arrays that depend on no argument stay NumPy's own, so Python can look into them
     fixed_scalars: tuple[type, ...] = ()  # arguments of these types are specialised on
     fixed_sizes: bool = False
+    lists: dict[object, Layout | None] = field(default_factory=dict)  # by where they are made
+    rigid: bool = False  # no list lies in arrays, and no array changes its shape where paths meet
 
 
 # Tried in turn before a function is refused: each gives Python more plain values to work with.
@@ -84,7 +91,11 @@ class Tracer:
         self.sizes = Sizes(self.values)
         self.loops, self.aliases = Loops(self), Aliases()
         self.builder = TracingBuilder(call.name, self.sizes, self.loops.unknown, history.is_unsettled)
+        self.changes, self.lists = Changes(self), Lists(self)
         self.flow = Flow(self)
+        self.tags: dict[Any, int] = {}  # for the labels that paths choose between
+        self.extents: dict[str, Extent] = {}  # by their symbols
+        self.is_flexible = bool(choices.lists)  # it has done what `rigid` forbids
         self.fixed_an_integer = False
         self.outside, self.inputs, self.calls = Outside(self), Inputs(self), Calls(self)
 
@@ -101,10 +112,12 @@ class Tracer:
         function = self.outside.adopt(self.call.function, Path.held(self.call.function))
         returned = self.calls.callee(function)(*bound.args, **bound.kwargs)
         self.calls.functions.refuse_rebinding()
+        changed = self.changes.last()
         if equalities := self.inputs.equalities():
             raise self.restart(equalities=self.choices.equalities | equalities)
+        self.lists.settle()
         results = Results(self)
-        recipe = results.recipe(returned)
+        recipe = results.recipe(returned, changed)
         graph = results.finish()
         self.refuse_hazards(graph)
         used = {*graph.arguments, *graph.symbol_names}
@@ -138,6 +151,13 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
         except Tracer.Restart as restart:
             choices = restart.choices
             continue
+        except Exception:
+            if (
+                tracer.is_flexible and not choices.rigid
+            ):  # Python's own lists and unrolled loops can do more, if not for long
+                with contextlib.suppress(UnsupportedError):
+                    return _settled(call, history, replace(choices, equalities={}, loops={}, lists={}, rigid=True))
+            raise
         finally:
             active_builder.reset(token)
             active_tracer.reset(outer)

@@ -11,7 +11,7 @@ import numpy as np
 from sdfg.errors import GraphError
 from sdfg.frontend.blocks import AccessNode, Connection, Connector, OpenBlock, OperatorNode, TaskletNode
 from sdfg.frontend.conditions import to_condition, to_scalar
-from sdfg.frontend.dispatch import call
+from sdfg.frontend.dispatch import call, unsupported
 from sdfg.frontend.editing import Editor
 from sdfg.frontend.source import user_error, user_source
 from sdfg.frontend.tensor import Tensor
@@ -167,6 +167,8 @@ class Builder(Editor):
     def output(self, name: str, value: Any) -> Tensor:
         """Declare a result, and copy a value into it."""
         tensor = value if isinstance(value, Tensor) else call(self, np.asarray, value)
+        if tensor.is_complex:
+            raise unsupported("a complex output of a Builder", "Give its .real and .imag an output each")
         type = Array(tensor.dtype, tensor.view.shape) if tensor.ndim else Scalar(tensor.dtype)
         result = self.tensor(self.add_container(name, type, "result"))
         result.assign(tensor)

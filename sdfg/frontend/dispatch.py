@@ -129,6 +129,7 @@ def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if implementation is None:
         raise unsupported(name_of(function))
     kwargs.pop("like", None)
+    args = tuple([value.settled() if isinstance(value, Indirect) else value for value in args])
     if is_complex((args, *kwargs.values())) and (implementation := ON_COMPLEX.get(key)) is None:
         raise unsupported(f"{name_of(function)} of complex numbers", "Work on their .real and .imag")
     token = active_builder.set(builder)
@@ -215,3 +216,10 @@ class Symbolic:
     __invert__ = _forward(operator.invert)
     __abs__ = _forward(abs)
     __round__ = _forward(round)
+
+
+class Indirect(Symbolic):
+    """Stands for a value that it gives when a function needs it."""
+
+    def settled(self) -> Any:
+        raise NotImplementedError

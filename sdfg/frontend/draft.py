@@ -40,6 +40,8 @@ class Level:
 class Draft:
     """With `sizes`, questions that cannot be proved are answered for one call, and the answers become requirements."""
 
+    checks_products = False  # of Python's integers, which would not overflow in Python
+
     def __init__(self, name: str = "graph", sizes: Sizes | None = None) -> None:
         self.name, self.sizes = name, sizes
         self.names = Names()

@@ -54,6 +54,7 @@ class Tensor(Symbolic):
         self.weak = weak
         self.scalar = scalar or weak
         self.writeable = writeable and not self.scalar and container.role != "constant"
+        self.overflow_checks: tuple[list[Any], ...] = ()  # the bodies that check the products that it comes from
         self.recipe: Callable[[], Any] | None = None  # gives a scalar's number, by specialising on its sources
 
     @property
@@ -146,6 +147,13 @@ class Tensor(Symbolic):
         if self.dtype.kind not in "iu":
             raise TypeError(f"a tensor of {self.dtype.name} cannot be interpreted as an integer")
         return operator.index(self.number())
+
+    def __hash__(self) -> int:
+        if not self.scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        if self.recipe is None:
+            raise unsupported("a number from data as a key, or in a set,", "Index an array with it")
+        return hash(self.recipe())
 
     def __int__(self) -> int:
         return int(self.number())

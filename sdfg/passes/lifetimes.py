@@ -9,10 +9,11 @@ let n = count:                =>         for _once in 0:1:
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sdfg.errors import UnsupportedError
-from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, Break, For, Let, Loop, Statement, walk
+from sdfg.ir.expr import constant, read
+from sdfg.ir.graph import Container, Graph
+from sdfg.ir.nodes import Body, Break, For, IfElse, Let, Loop, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.types import BOOL, Scalar
 
 
 def house_transients(graph: Graph) -> Graph:
@@ -20,31 +21,38 @@ def house_transients(graph: Graph) -> Graph:
         return graph
     containers, names = graph.containers, Names.of(graph)
 
+    flags: list[Container] = []
+
     def change(statement: Statement) -> Iterator[Statement]:
         if isinstance(statement, Let):
             outside = (containers[name] for name in sorted(statement.touches - statement.private) if name in containers)
             sized = [each.name for each in outside if each.role == "transient" and statement.name in each.view.symbols]
-            statement = _around(statement, sized, names) if sized else statement
+            statement = _around(statement, sized, names, flags) if sized else statement
         elif isinstance(statement, Loop):
             moved = frozenset[str]().union(*(child.private for child in statement.children))
-            statement = replace(statement, locals=tuple(name for name in statement.locals if name not in moved))
+            owned = (*statement.locals, *(flag.name for flag in flags if flag.name in statement.writes))
+            statement = replace(statement, locals=tuple(name for name in owned if name not in moved))
         yield statement
 
-    return replace(graph, body=splice(graph.body, change))
+    body = splice(graph.body, change)
+    return replace(graph, declarations=(*graph.declarations, *flags), body=body)
 
 
-def _around(let: Let, transients: list[str], names: Names) -> Let:
+def _around(let: Let, transients: list[str], names: Names, flags: list[Container]) -> Let:
     users = [at for at, statement in enumerate(let.body) if not statement.touches.isdisjoint(transients)]
     if not users:
         return let
     start, stop = users[0], users[-1] + 1
-    if _breaks_out(let.body[start:stop]):
-        raise UnsupportedError(
-            f"{let.source}: an array whose size comes from data cannot live across a break. Move the break before the "
-            "array is made, or after its last use"
-        )
     once = For(names.fresh("_once"), 0, 1, 1, let.body[start:stop], locals=tuple(transients), source=let.source)
-    return replace(let, body=(*let.body[:start], once, *let.body[stop:]))
+    if not _breaks_out(once.body):
+        return replace(let, body=(*let.body[:start], once, *let.body[stop:]))
+    # A break now leaves only the new loop, so it is repeated unless that has run to its end.
+    flags.append(Container(names.fresh("_broke"), Scalar(BOOL)))
+    before, after = (Tasklet(flags[-1].at(), constant(value, BOOL), source=let.source) for value in (True, False))
+    again = IfElse(read(flags[-1].at()), (Break(),), source=let.source)
+    return replace(
+        let, body=(*let.body[:start], before, replace(once, body=(*once.body, after)), again, *let.body[stop:])
+    )
 
 
 def _breaks_out(body: Body) -> bool:

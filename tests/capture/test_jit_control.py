@@ -324,7 +324,7 @@ def test_an_error_in_a_loop_shows_its_line():
 
 def shapes_differ(x):
     if x[0] > 0:
-        x = x[1:]
+        x = x[None]
     return x
 
 
@@ -336,7 +336,7 @@ def writes_to_either(x):
 def grows(x):
     history = []
     for _ in range(10**6):
-        history.append(x)
+        history.append(str(len(history)))
 
 
 def catches(x):
@@ -352,7 +352,7 @@ def iterates_twice(x):
 
 
 @pytest.mark.parametrize(
-    ("function", "line"), [(shapes_differ, 1), (iterates_twice, 2), (writes_to_either, 2), (grows, 2), (catches, 1)]
+    ("function", "line"), [(shapes_differ, 1), (iterates_twice, 2), (writes_to_either, 2), (grows, 3), (catches, 1)]
 )
 def test_refused_with_the_line(function, line):
     with pytest.raises(sdfg.UnsupportedError, match=f"control.py:{function.__code__.co_firstlineno + line}:"):

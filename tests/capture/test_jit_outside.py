@@ -173,7 +173,7 @@ def sets_attribute(x):
 
 
 def stores(x):
-    TABLE["x"] = x
+    TABLE[1] = x
 
 
 def hides(x):

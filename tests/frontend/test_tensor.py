@@ -33,13 +33,12 @@ FAULTS_AT_THE_CALL = """
 
 REFUSED = """
     np.fft.fft(x)
-    np.linalg.inv(q)
-    np.linalg.norm(q, 2)
-    np.unique(i)
+    np.linalg.eig(q)
+    np.unique(i, axis=0)
     x[True]
-    np.sort(x * 1j)
+    np.median(x * 1j)
     x.tolist()
-    x.flat
+    x.flags
     x + None
     x + np.ma.ones(6)
     np.sort(x, order="name")

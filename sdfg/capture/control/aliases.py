@@ -40,12 +40,12 @@ class _Known(NamedTuple):
 class Aliases:
     def __init__(self) -> None:
         self.sites: dict[str, tuple[object, str]] = {}  # for each merged array, where it was made and its variable
-        self._copies: dict[int, Statement | None] = {}
+        self._copies: dict[int, tuple[Statement | None, bool]] = {}
         self._found: list[Hazard] = []
 
-    def note(self, copy: Statement | None) -> None:
-        """This statement stands for binding a name."""
-        self._copies[id(copy)] = copy
+    def note(self, copy: Statement | None, adds: bool = False) -> None:
+        """This statement stands for binding a name, or if it `adds`, for putting one more array into a list."""
+        self._copies[id(copy)] = copy, adds
 
     def hazards(self, graph: Graph) -> list[Hazard]:
         if self._copies:
@@ -76,7 +76,7 @@ class Aliases:
         if id(statement) in self._copies:
             (source,), (target,) = statement.reads, statement.writes
             others = {source, *known.partners(source)} - {target}
-            return known.without([target]).merged(
+            return known.without([] if self._copies[id(statement)][1] else [target]).merged(
                 _Known(frozenset(pair for other in others for pair in ((target, other), (other, target))))
             )
         missed = (Hazard(other, name, statement.source) for name in statement.writes for other in known.partners(name))

@@ -15,13 +15,13 @@ from collections.abc import Callable
 from typing import Any
 
 from sdfg.capture.control.bindings import flag_bindings
-from sdfg.capture.control.liveness import Liveness, Names, assigned, own_nodes, own_statements
-from sdfg.capture.hooks import BLOCK, hook
+from sdfg.capture.control.liveness import Liveness, Names, own_nodes, own_statements
+from sdfg.capture.hooks import BLOCK, hook, last_name, position
 from sdfg.capture.trees import Transformer
 
 _EXIT, _ITEM = "__sdfg_exit__", "__sdfg_item__"
 _EXITS = (ast.Return, ast.Break, ast.Continue)
-_FOLDS = ("sum", "min", "max", "any", "all")
+_FOLDS = ("sum", "fsum", "prod", "min", "max", "any", "all", "next", "sorted", "fromiter")
 
 
 def _load(name: str) -> ast.Name:
@@ -45,6 +45,22 @@ def _can_wait(*nodes: ast.AST) -> bool:
     """Do they mean the same inside a lambda?"""
     parts = (part for node in nodes for part in ast.walk(node))
     return not any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for part in parts)
+
+
+def _is_plain(node: ast.ListComp | ast.GeneratorExp) -> bool:
+    """Does it mean the same if each item has variables of its own? A lambda would share them with later items."""
+    has_closure = isinstance(node.elt, ast.GeneratorExp) or any(
+        isinstance(part, ast.Lambda) for part in ast.walk(node.elt)
+    )
+    return _can_wait(node) and not has_closure and not any(part.is_async for part in node.generators)
+
+
+def _taking(target: ast.expr, body: ast.expr) -> ast.expr:
+    """A function of an item, which is assigned to the target."""
+    if isinstance(target, ast.Name):
+        return _lambda(body, target.id)
+    once = ast.comprehension(target, ast.Tuple([_load(_ITEM)], ast.Load()), [], 0)
+    return _lambda(ast.copy_location(ast.Subscript(ast.ListComp(body, [once]), _constant(0), ast.Load()), body), _ITEM)
 
 
 def _has_blocks(function: ast.FunctionDef) -> bool:
@@ -119,20 +135,25 @@ class Conditions(Transformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """The generator in `sum(... for ...)` becomes something that can be looped over without unrolling."""
         match node:
-            case ast.Call(
-                ast.Call(args=[ast.Name(name)]),
-                [ast.GeneratorExp(term, [ast.comprehension(target, items, tests)])],
-            ) if name in _FOLDS and _can_wait(node):
-                parts = target.elts if isinstance(target, ast.Tuple) else [target]
-                if all(isinstance(part, ast.Name) for part in parts) and len(assigned(parts)) == len(parts):
-                    names = [part.id for part in parts if isinstance(part, ast.Name)]
-                    keep = self.test(ast.copy_location(ast.BoolOp(ast.And(), [*tests, ast.Constant(True)]), node))
-                    functions = _lambda(self.visit(term), *names), _lambda(keep, *names)
-                    spread = _constant(isinstance(target, ast.Tuple))
-                    node.args = [hook("Generated", self.visit(items), *functions, spread, at=node)]
+            case ast.Call(ast.Call(args=[callee]), [ast.GeneratorExp() as generator, *others]):
+                if last_name(callee) in _FOLDS and _is_plain(generator):
+                    node.args = [self._generated(generator, generator.generators), *map(self.visit, others)]
                     node.keywords = list(map(self.visit, node.keywords))
                     return node
         return self.generic_visit(node)
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        if not _is_plain(node):
+            return self.generic_visit(node)
+        return hook("lists.comprehended", self._generated(node, node.generators), at=node)
+
+    def _generated(self, node: ast.ListComp | ast.GeneratorExp, parts: list[ast.comprehension]) -> ast.expr:
+        first, *rest = parts
+        term = self._generated(node, rest) if rest else self.visit(node.elt)
+        tests = ast.copy_location(ast.BoolOp(ast.And(), [*first.ifs, ast.Constant(True)]), node)
+        keep = _taking(first.target, self.test(tests)) if first.ifs else _constant(None)
+        facts = _constant(bool(rest)), position(node)
+        return hook("Generated", self.visit(first.iter), _taking(first.target, term), keep, *facts, at=node)
 
 
 class _Statements(Conditions):

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sdfg.capture.control.choices import OneOf
+from sdfg.capture.control.ranges import Countable
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
@@ -34,6 +36,10 @@ class Conditions(ABC):
                 return value
             case SymbolicInt() | Complex():
                 return self.truth(value != 0)
+            case Countable():
+                return self.truth(value.size())
+            case OneOf():
+                return self.truth(value.either(self.boolean))
             case SymbolicBool():
                 return self._comparison(value)
             case Tensor() if not (value.recipe and self.tracer.choices.fixed_scalars):

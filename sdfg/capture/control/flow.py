@@ -78,7 +78,7 @@ class Flow(Conditions):
         self.frame = Frame({})
         self.undecided = 0  # how many of the open loops and branches are the graph's
         self.raised: object = None  # by the latest `raise` statement
-        self._result = CellType(None)
+        self._result, self._changes = CellType(None), CellType(tracer.changes)
         self._failure: Exception = UnsupportedError("a loop that nothing ends cannot be compiled")
 
     @contextmanager
@@ -96,7 +96,7 @@ class Flow(Conditions):
 
     def state(self, dead: frozenset[int] = frozenset(), value: Any = None) -> State:
         self._result.cell_contents = value
-        return State({**self.frame.cells, "the result": self._result}, dead)
+        return State({**self.frame.cells, "the result": self._result, "the changes": self._changes}, dead)
 
     def function(self, body: Body, locals: Sequence[str]) -> Any:
         with self.within(Frame(cells_of(body))):
@@ -255,5 +255,7 @@ class Flow(Conditions):
         if label.flag:
             clear = Tasklet(label.flag.at(), constant(False, BOOL), source=user_source())
             label.place[-1].items.insert(label.start, Block((clear,), source=clear.source))
+        label.place[-1].items[label.start : label.start] = merge.roomy
         self.skip_if_jumped(counts)
+        merge.bind_extents()
         return Exit("return", self._result.cell_contents) if "return" in label.kinds else None

@@ -1,90 +1,128 @@
-"""`sum`, `min`, `max`, `any` and `all` over arrays and generators. They are plain loops, traced like a user's."""
+"""Python's functions that run through items: over arrays and generator expressions they are loops of `equivalents`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sdfg.capture.builtins import overrides
-from sdfg.capture.control.ranges import Counted
-from sdfg.capture.paths import Path
-from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import Symbolic
-from sdfg.frontend.tensor import Tensor
+from sdfg.capture.control import equivalents
+from sdfg.capture.control.ranges import Generated, is_counted
+from sdfg.capture.structures import leaves
+from sdfg.errors import UnsupportedError
+from sdfg.frontend.dispatch import Symbolic, unsupported
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 
-@dataclass
-class Generated:
-    """`term(item) for item in items if keep(item)`. With `spread`, the item is taken apart for the two."""
-
-    items: Any
-    term: Callable[..., Any] = lambda item: item
-    keep: Callable[..., Any] = lambda item: True
-    spread: bool = False
-
-    def functions(self) -> list[Callable[[Any], Any]]:
-        def of_item(function: Callable[..., Any]) -> Callable[[Any], Any]:
-            return (lambda item: function(*item)) if self.spread else function
-
-        return [of_item(self.term), of_item(self.keep)]
-
-    def __iter__(self) -> Iterator[Any]:
-        term, keep = self.functions()
-        return map(term, filter(keep, self.items))
+def _terms(items: Any, key: Any = None) -> Generated | None:
+    """None for plain values, which Python can deal with."""
+    if isinstance(items, Generated):
+        return items
+    is_symbolic = isinstance(items, list | tuple) and any(isinstance(leaf, Symbolic) for leaf in leaves(items))
+    is_plain = isinstance(items, range) or not (is_counted(items) or is_symbolic)
+    return None if is_plain and key is None else Generated(items)
 
 
-def _sum(items: Any, term: Any, keep: Any) -> Any:
-    total = 0
-    for item in items:
-        if keep(item):
-            total = total + term(item)
-    return total
+def _listed(items: Any) -> Any:
+    """An iterator can be looked into only once."""
+    return items if isinstance(items, Generated) or is_counted(items) else list(items)
 
 
-def _any(items: Any, term: Any, keep: Any) -> Any:
-    for item in items:  # noqa: SIM110 - this is what `any` is traced as
-        if keep(item) and term(item):
-            return True
-    return False
-
-
-def _all(items: Any, term: Any, keep: Any) -> Any:
-    for item in items:  # noqa: SIM110
-        if keep(item) and not term(item):
-            return False
-    return True
-
-
-def _best(items: Any, term: Any, keep: Any, better: Any) -> Any:
-    best = None
-    for item in items:
-        if keep(item):
-            best = term(item) if best is None else better(best, term(item))
-    return better(()) if best is None else best
-
-
-def _fold(builtin: Callable[..., Any], loop: Any, *more: Any) -> None:
+def _total(builtin: Callable[..., Any], combine: Any, neutral: int) -> None:
     @overrides(builtin)
-    def fold(tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
-        if len(args) != 1 or kwargs:
-            return tracer.calls.compute(builtin, *args, **kwargs)
-        (items,) = args
-        if not isinstance(items, Generated | Tensor | Complex | Counted):
-            items = list(items) if more else items
-            if not isinstance(items, list | tuple) or not any(isinstance(item, Symbolic) for item in items):
-                return builtin(items)
-        generated = items if isinstance(items, Generated) else Generated(items)
-        traced = tracer.calls.functions.twin(loop, Path.held(loop))
-        with tracer.loops.called_from(generated.term.__code__):
-            return traced(generated.items, *generated.functions(), *more)
+    def total(tracer: Tracer, items: Any, /, start: Any = neutral) -> Any:
+        terms = _terms(items := _listed(items))
+        return (
+            builtin(items, start=start) if terms is None else tracer.calls.run(equivalents.total, terms, start, combine)
+        )
 
 
-_fold(sum, _sum)
-_fold(any, _any)
-_fold(all, _all)
-_fold(min, _best, min)
-_fold(max, _best, max)
+def _search(builtin: Callable[..., Any], truth: bool) -> None:
+    @overrides(builtin)
+    def search(tracer: Tracer, items: Any, /) -> Any:
+        terms = _terms(items)
+        if terms is None:
+            return builtin(items)
+        found = tracer.calls.run(equivalents.find, terms, truth)
+        return found if truth else tracer.flow.boolean(tracer.flow.negate(found))
+
+
+def _extreme(builtin: Callable[..., Any]) -> None:
+    @overrides(builtin)
+    def extreme(tracer: Tracer, *args: Any, key: Any = None, **options: Any) -> Any:
+        if len(args) != 1 and key is None and not any(isinstance(each, tuple) for each in args):
+            return tracer.calls.compute(builtin, *args, **options)
+        terms = _terms(items := _listed(args[0] if len(args) == 1 else args), key)
+        if terms is None or options.keys() - {"default"}:
+            return builtin(items, key=key, **options)
+        rank = key and tracer.calls.callee(key)
+        return tracer.calls.run(equivalents.extreme, terms, builtin, rank, tuple(options.values()))
+
+
+_total(sum, lambda a, b: a + b, 0)
+_total(math.prod, lambda a, b: a * b, 1)
+_search(any, True)
+_search(all, False)
+_extreme(min)
+_extreme(max)
+
+
+@overrides(math.fsum)
+def _exact_sum(tracer: Tracer, items: Any, /) -> Any:
+    """Each addition's rounding error is kept apart, which is as good as twice the precision."""
+
+    def add(pair: Any, term: Any) -> Any:
+        before, lost = pair
+        after = before + (number := tracer.calls.compute(float, term))
+        taken = after - before
+        return after, lost + ((before - (after - taken)) + (number - taken))
+
+    terms = _terms(items := _listed(items))
+    if terms is None:
+        return math.fsum(items)
+    rounded, lost = tracer.calls.run(equivalents.total, terms, (0.0, 0.0), add)
+    return tracer.flow.choose(abs(rounded) < math.inf, lambda: rounded + lost, lambda: rounded)
+
+
+@overrides(next)
+def _next(tracer: Tracer, iterator: Any, *default: Any) -> Any:
+    if isinstance(iterator, Generated) and not iterator.is_nested:
+        return tracer.calls.run(equivalents.first, iterator, default)
+    if tracer.flow.undecided:
+        raise unsupported("next() in a loop, or in a branch on data,", "Index an array instead")
+    return next(iter(iterator) if isinstance(iterator, Generated) else iterator, *default)
+
+
+@overrides(sorted)
+def _sorted(tracer: Tracer, items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    listed = _listed(items)
+    try:
+        if _terms(listed) is None or isinstance(listed, list):
+            return sorted(listed, key=key and tracer.calls.callee(key), reverse=reverse)
+    except UnsupportedError:
+        pass  # the keys depend on data
+    direction = slice(None, None, -1 if reverse else 1)  # equal items keep their order either way
+    stored = tracer.lists.of(_terms(listed) or Generated(listed, position=sorted)).taken(direction)
+    keys = stored if key is None else tracer.lists.of(Generated(stored, tracer.calls.callee(key), position="key"))
+    return stored.taken(np.lexsort(tuple(keys.copy().window())[::-1])[direction])
+
+
+@overrides(np.fromiter)
+def _from_iterable(tracer: Tracer, iter: Any, dtype: Any, count: Any = -1) -> Any:
+    items = tracer.lists.comprehended(iter if isinstance(iter, Generated) else Generated(iter))
+    array = tracer.calls.compute(np.array, items, dtype)
+    return array if count < 0 else array[:count].reshape(count)
+
+
+def _traced_as(equivalent: Callable[..., Any], tracer: Tracer, /, *args: Any, **options: Any) -> Any:
+    return tracer.calls.callee(equivalent)(*args, **options)
+
+
+overrides(np.apply_along_axis)(functools.partial(_traced_as, equivalents.along_axis))
+overrides(np.piecewise)(functools.partial(_traced_as, equivalents.piecewise))

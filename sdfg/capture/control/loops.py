@@ -15,13 +15,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from sdfg.capture.control.flow import ENDED, Body, Exit, Frame
-from sdfg.capture.control.merging import BackEdge, Merge, is_number
+from sdfg.capture.control.merging import BackEdge, LoopEntry, is_number
 from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
 from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import at_user_line, unsupported
+from sdfg.frontend.dispatch import Indirect, at_user_line, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
@@ -47,6 +47,7 @@ class Plan:
     peeled: bool = False
     period: int = 1  # iterations traced together, after which buffers that take turns are back in their places
     unrolled: bool = False
+    resizes: bool = False  # its arrays may change their shapes, since unrolling it has failed
     reason: str = ""
 
 
@@ -66,6 +67,7 @@ class Loops:
         self.tracer = tracer
         self.sites: dict[str, object] = {}  # by the name of the index
         self.unrolled = 0
+        self.is_short: dict[object, bool] = {}  # by site, for loops over counted items
         self.caller: object = None
 
     @contextmanager
@@ -91,6 +93,16 @@ class Loops:
 
     def escalate(self, site: object, reason: str) -> BaseException:
         return self.replan(site, peeled=True, unrolled=self.plan(site).peeled, reason=reason)
+
+    def lets_lists_grow(self, site: object) -> bool:
+        return not self.is_short.get(site) or self.plan(site).unrolled
+
+    def lets_arrays_resize(self, site: object, is_from_data: bool) -> bool:
+        """A short loop is better unrolled. So is a `while` on sizes, which mostly halves them."""
+        plan, is_long = self.plan(site), self.is_short.get(site) is False
+        return not self.tracer.choices.rigid and (
+            site is None or is_from_data or is_long or plan.unrolled or plan.resizes
+        )
 
     def unknown(self, index: Index) -> NoReturn:
         """Python needs the number for an index, as in `layers[i]`, so the loop that it comes from must give one."""
@@ -143,6 +155,7 @@ class _Loop:
         return self.flow.branch(is_past, lambda: _DONE, None) or self._step(sequence.nth(position))
 
     def _iterate(self) -> Exit | None:
+        self.items = self.items.settled() if isinstance(self.items, Indirect) else self.items
         sequence = counted(self.items)
         if self.test is None and sequence is None:
             is_named = any(contents(cell) is self.items for cell in self.flow.frame.cells.values())
@@ -151,6 +164,8 @@ class _Loop:
             # The iterator may hold the old values of variables, where no state can see them.
             with self.flow.within(Frame(self.flow.frame.cells)):
                 return self._unroll(self.items)
+        if sequence is not None:
+            self.loops.is_short[self.site] = sequence.is_short
         if self.plan.unrolled:
             return self._unroll(self._limited(sequence))
         if self.tracer.fixed_an_integer and self.tracer.choices.symbolic_integers is None:
@@ -201,6 +216,8 @@ class _Loop:
                     break
             else:
                 return
+        if not self.plan.resizes:
+            raise self.loops.replan(self.site, resizes=True, unrolled=False)
         raise TooLong(f"{self.plan.reason}. Unrolling the loop at {user_source()} would make the program too long")
 
     def _roll(self, sequence: Counted | None, is_whole: bool) -> Exit | None:
@@ -211,10 +228,11 @@ class _Loop:
         cells = (flow.frame.cells.get(name) for name in (() if self.plan.peeled else self.variables.assigned))
         forced = {id(cell) for cell in cells if cell is not None and is_number(contents(cell))}
         for _ in range(MOST_ATTEMPTS):
-            entry = Merge(self.tracer, states, flow.frame.reusable, self.site).run(self.dead, forced)
+            entry = LoopEntry(self.tracer, states, flow.frame.reusable, self.site).run(self.dead, forced)
+            place[-1].items.extend(entry.roomy)
             entry.assign(0)
             head = flow.state(self.dead)
-            end = self._attempt(sequence, is_whole, head, {variable.container.name for variable, _ in entry.variables})
+            end = self._attempt(sequence, is_whole, head, entry)
             builder.place = place
             if end is None:
                 break
@@ -232,11 +250,14 @@ class _Loop:
             builder.holds(sequence.count - 1)  # a call without iterations is traced anew, and raises as Python does
         head.restore()
         flow.skip_if_jumped(counts)
+        entry.bind_extents()
         return None
 
-    def _attempt(self, sequence: Counted | None, is_whole: bool, head: State, carried: set[str]) -> State | None:
+    def _attempt(self, sequence: Counted | None, is_whole: bool, head: State, entry: LoopEntry) -> State | None:
         """Trace the loop. If more changes in it than is carried, give the state at the end of its body."""
         period, first = self.plan.period, self._open(sequence)
+        carried = {variable.container.name for variable, _ in entry.variables}
+        entry.bind_extents()
         with self.flow.within(Frame(self.flow.frame.cells, self.flow.frame.reusable | carried)):
             for turn in range(period):
                 if left := self._step_at(sequence, first + turn, exists=is_whole or turn == 0):
@@ -267,10 +288,16 @@ class _Loop:
         is_short = sequence is not None and isinstance(sequence.count, int) and sequence.count <= SHORT_LOOP
         if is_short or self.tracer.choices.plain_loops:
             made = itertools.islice(self.builder.containers.values(), declared, None)
-            scalars = {each.name for each in made if isinstance(each.type, Scalar) and each.role == "transient"}
+            lists = self.tracer.lists.stored
+            columns = frozenset[str]().union(*(each.containers for each in lists))
+            is_scalar = {each.name: isinstance(each.type, Scalar) for each in made if each.role == "transient"}
+            scalars = {name for name in is_scalar if is_scalar[name] or name in columns}
+            scalars.update(*(each.containers for each in lists if each.length is None))
             body = self.builder.since(mark)
             if all(part.touches <= scalars and part.symbols.isdisjoint(self.builder.facts.ranges) for part in body):
-                raise self.loops.replan(self.site, unrolled=True, reason="Python needs the numbers that it makes")
+                plan = replace(self.plan, unrolled=True, reason="Python needs the numbers that it makes")
+                layouts = self.tracer.lists.leave_to_python(frozenset[str]().union(*(part.touches for part in body)))
+                raise self.tracer.restart(loops={**self.tracer.choices.loops, self.site: plan}, lists=layouts)
 
 
 def _period(head: State, end: State, dead: frozenset[int]) -> int:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from sdfg.capture.builtins import overrides
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import Symbolic, active_builder, traced, unsupported
+from sdfg.frontend.dispatch import Indirect, Symbolic, active_builder, traced, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
 from sdfg.frontend.numpy.methods import Flat
@@ -24,11 +25,50 @@ from sdfg.ir.index import Index, product
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
+FEW_ITEMS = 16
 ENDLESS = 2**48  # iterations: more than any run lives to see, and few enough that indices made of them fit 64 bits
 
 
 def _number(index: Index) -> Any:
     return integer(active_builder.get(), index)
+
+
+class Countable(ABC):
+    """A sequence that is neither Python's nor an array."""
+
+    @abstractmethod
+    def size(self) -> Any: ...
+
+    @abstractmethod
+    def counted(self) -> Counted: ...
+
+    @abstractmethod
+    def as_array(self) -> Any: ...
+
+    def is_visible(self) -> bool:
+        """Can the builder's open scope use it?"""
+        return True
+
+
+@dataclasses.dataclass(frozen=True)
+class Generated:
+    """`term(item) for item in items if keep(item)`. If it `is_nested`, each term is another, whose terms count."""
+
+    items: Any
+    term: Callable[[Any], Any] = lambda item: item
+    keep: Callable[[Any], Any] | None = None
+    is_nested: bool = False
+    position: object = None  # in the source
+
+    def keeps(self, item: Any) -> Any:
+        return self.keep is None or self.keep(item)
+
+    def over(self, items: Any) -> Generated:
+        return dataclasses.replace(self, items=items)
+
+    def __iter__(self) -> Iterator[Any]:
+        terms = map(self.term, filter(self.keeps, self.items))
+        return itertools.chain.from_iterable(terms) if self.is_nested else terms
 
 
 @dataclasses.dataclass
@@ -44,6 +84,11 @@ class Counted:
 
     def after(self, taken: int) -> Counted:
         return Counted(self.count - taken, self.at, self.start + taken)
+
+    @property
+    def is_short(self) -> bool:
+        """Is it better unrolled, if the alternative is to give lists and arrays lengths that only a run knows?"""
+        return isinstance(self.count, int) and self.count <= FEW_ITEMS
 
     def __len__(self) -> int:
         return max(operator.index(_number(self.count)), 0)
@@ -94,6 +139,8 @@ def counted(items: Any) -> Counted | None:
             return _range(items.start, items.stop, items.step)
         case Tensor() | Complex() if items.ndim:
             return Counted(items.view.shape[0], lambda position: items[_number(position)])
+        case Countable():
+            return items.counted()
         case Flat():
             return counted(items.base.reshape(-1))
         case CountedIterator():
@@ -104,19 +151,22 @@ def counted(items: Any) -> Counted | None:
     return None
 
 
+def is_counted(items: Any) -> bool:
+    return (
+        items.ndim > 0 if isinstance(items, Tensor | Complex) else isinstance(items, range | Counted | Countable | Flat)
+    )
+
+
 def with_arrays(value: Any) -> Any:
-    """A key or an argument for NumPy, with an array for each symbolic range."""
-    if type(value) is tuple:
-        return tuple(map(with_arrays, value))
-    return value.as_array() if isinstance(value, CountedRange) else value
+    """A key or an argument for NumPy, with an array for each symbolic range or list."""
+    if type(value) in (tuple, list):
+        return type(value)(map(with_arrays, value))
+    return value.as_array() if isinstance(value, CountedRange | Countable) else value
 
 
 def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
     iterators = [id(each) for each in sequences if isinstance(each, Iterator)]  # one that comes twice takes turns
-    is_counted = all(
-        isinstance(each, range | Counted) or (isinstance(each, Tensor | Complex) and each.ndim) for each in sequences
-    )
-    if not is_counted or len(set(iterators)) < len(iterators):
+    if not all(map(is_counted, sequences)) or len(set(iterators)) < len(iterators):
         return []
     return [each for each in map(counted, sequences) if each is not None]
 
@@ -135,6 +185,10 @@ def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
 
 @overrides(len)
 def _len(tracer: Tracer, value: Any) -> Any:
+    if isinstance(value, Countable):
+        return value.size()
+    if isinstance(value, Indirect):
+        value = value.settled()
     sequence = counted(value) if isinstance(value, Tensor | Complex | CountedRange) else None
     if sequence is None:
         return len(value)
@@ -172,7 +226,9 @@ def _reversed(tracer: Tracer, iterable: Any) -> Any:
 @overrides(itertools.product)
 def _product(tracer: Tracer, *iterables: Any, repeat: int = 1) -> Any:
     sequences = (
-        [] if any(isinstance(each, Tensor | Complex) for each in iterables) else _all_counted(iterables) * repeat
+        []
+        if any(isinstance(each, Tensor | Complex | Countable) for each in iterables)
+        else _all_counted(iterables) * repeat
     )
     if not sequences:
         return itertools.product(*iterables, repeat=repeat)

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Mapping
 from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeAlias
 
+from sdfg.capture.changes import Changes
+from sdfg.capture.control.choices import OneOf
+from sdfg.capture.control.ranges import Generated
 from sdfg.capture.functions import Globals, contents
 from sdfg.capture.standins import MISSING, READ_ONLY, is_proxy, subject_of
 from sdfg.frontend.complex import Complex
@@ -34,6 +37,8 @@ def _read(holder: Any) -> Contents | None:
     match holder:
         case CellType():
             return {} if contents(holder) is MISSING else {0: holder.cell_contents}
+        case Changes():
+            return dict(holder.values)
         case _ if isinstance(holder, _UNCHANGING):
             return None
         case list() | collections.deque():
@@ -54,6 +59,8 @@ def write(holder: Any, new: Contents) -> None:
             object.__delattr__(target, name)
         for name, value in new.items():
             object.__setattr__(target, name, value)
+    elif isinstance(holder, Changes):
+        holder.restore(new)
     elif isinstance(holder, CellType):
         holder.cell_contents = new.get(0)
         if not new:
@@ -72,6 +79,10 @@ def _inside(value: Any) -> Iterable[Any]:
             return value
         case Complex():
             return value.parts
+        case OneOf():
+            return value.tag, value.other
+        case Generated():
+            return value.items, value.term, value.keep
         case MethodType():
             return value.__self__, value.__func__
         case functools.partial():

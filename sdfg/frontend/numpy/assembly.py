@@ -33,7 +33,7 @@ from sdfg.frontend.numpy.primitives import (
     supported,
     write,
 )
-from sdfg.frontend.numpy.views import along, expand_dims, reshape
+from sdfg.frontend.numpy.views import along, expand_dims, moveaxis, reshape
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, total
 from sdfg.ir.types import BOOL, INT64, Shape, View
@@ -63,6 +63,15 @@ def _part(tensor: Tensor, axis: int, start: Index, length: Index) -> Tensor:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tensor:
+    if isinstance(arrays, Tensor) and arrays.ndim > 1:  # its rows, however many
+        axis = normalize_axis_index(axis, arrays.ndim - 1) if axis is not None else None
+        stacked = stack(arrays, axis or 0)
+        shape = stacked.view.shape
+        arrays = [
+            stacked
+            if axis is None
+            else reshape(stacked, (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :]))
+        ]
     parts = [array(part).reshape(-1) if axis is None else array(part) for part in arrays]
     demand(len(parts) - 1, "need at least one array to concatenate")
     first = parts[0]
@@ -84,17 +93,24 @@ def concatenate(
 
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
-    return concatenate([expand_dims(part, axis) for part in arrays], axis, out, dtype=dtype, casting=casting)
+    if isinstance(arrays, Tensor):
+        demand(arrays.view.shape[0] - 1, "need at least one array to stack")
+    parts = [moveaxis(arrays, 0, axis)] if isinstance(arrays, Tensor) else [expand_dims(part, axis) for part in arrays]
+    return concatenate(parts, axis, out, dtype=dtype, casting=casting)
 
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(tup if tup.ndim > 1 else [tup], int(tup.ndim > 2), dtype=dtype, casting=casting)
     parts: list[Any] = [np.atleast_1d(array(part)) for part in tup]
     return concatenate(parts, int(any(part.ndim > 1 for part in parts)), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(expand_dims(tup, range(1, 4 - tup.ndim)), dtype=dtype, casting=casting)
     return concatenate([np.atleast_2d(array(part)) for part in tup], dtype=dtype, casting=casting)
 
 

@@ -63,6 +63,7 @@ def _part_by_part(function: Any, joins: bool, /, *args: Any, **options: Any) -> 
     for other, value in others:
         if other in ADDENDS or (other not in ("dtype", "out") and is_complex(value)):
             raise unsupported(f"{other}= of {name_of(function)} with complex numbers")
+    joins = joins and not isinstance(given, Complex)  # the rows of one array are joined part by part
     values = list(map(operand, given if joins else [given]))
     wanted, out = bound.arguments.get("dtype"), bound.arguments.get("out")
     natural = np.result_type(*map(result_type, values))  # Python's numbers are not weak here

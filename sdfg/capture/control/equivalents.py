@@ -1,0 +1,110 @@
+"""What some of Python's and NumPy's functions do, in plain Python. This module is traced like the user's code."""
+
+from typing import Any
+
+import numpy as np
+
+
+def total(terms: Any, start: Any, combine: Any) -> Any:
+    for item in terms.items:
+        if terms.keeps(item):
+            term = terms.term(item)
+            start = total(term, start, combine) if terms.is_nested else combine(start, term)
+    return start
+
+
+def find(terms: Any, truth: bool) -> bool:
+    """Has any term this truth?"""
+    for item in terms.items:
+        if terms.keeps(item):
+            term = terms.term(item)
+            if find(term, truth) if terms.is_nested else term if truth else not term:
+                return True
+    return False
+
+
+def first(terms: Any, default: tuple[Any, ...]) -> Any:
+    for item in terms.items:
+        if terms.keeps(item):
+            return terms.term(item)
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+def extreme(terms: Any, builtin: Any, key: Any, default: tuple[Any, ...]) -> Any:
+    def better(best: Any, term: Any) -> Any:
+        """`best` is the key and then the item, or the item alone."""
+        other = (term,) if key is None else (key(term), term)
+        if best is None:
+            return other
+        if key is None and np.isscalar(term):
+            return (builtin(best[0], term),)  # in this form it is known for a reduction
+        return other if (precedes(other[0], best[0]) if builtin is min else precedes(best[0], other[0])) else best
+
+    best = total(terms, None, better)
+    if best is not None:
+        return best[-1]
+    if not default:
+        raise ValueError("min() and max() need at least one item, or a default")
+    return default[0]
+
+
+def precedes(left: Any, right: Any) -> Any:
+    if not isinstance(left, tuple) or not isinstance(right, tuple):
+        return left < right
+    if not left or not right:
+        return len(left) < len(right)
+    return precedes(left[1:], right[1:]) if equal(left[0], right[0]) else precedes(left[0], right[0])
+
+
+def equal(left: Any, right: Any) -> Any:
+    if not isinstance(left, tuple) or not isinstance(right, tuple):
+        return left == right
+    if not left or len(left) != len(right):
+        return len(left) == len(right)
+    return bool(equal(left[0], right[0]) and equal(left[1:], right[1:]))
+
+
+def look_up(pairs: list[tuple[Any, Any]], key: Any, error: type[Exception]) -> Any:
+    for candidate, value in pairs:
+        if equal(key, candidate):
+            return value
+    raise error("there is no item for this key")
+
+
+def extend(terms: Any, target: Any) -> None:
+    for item in terms.items:
+        if terms.keeps(item):
+            term = terms.term(item)
+            extend(term, target) if terms.is_nested else target.append(term)
+
+
+def fill(terms: Any, target: Any) -> None:
+    for position, item in enumerate(terms.items):
+        target.put(position, terms.term(item))
+
+
+def vectorized(function: Any, dtype: Any, *operands: Any) -> Any:
+    arrays = np.broadcast_arrays(*map(np.asarray, operands))
+    lines = [array.reshape(-1) for array in arrays]
+    results = [function(*[line[at].item() for line in lines]) for at in range(arrays[0].size)]
+    return np.array(results, dtype).reshape(arrays[0].shape)
+
+
+def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    moved = np.moveaxis(np.asarray(arr), axis, -1)
+    results = np.array([func1d(line, *args, **kwargs) for line in moved.reshape(-1, moved.shape[-1])])
+    kept, added = moved.ndim - 1, results.ndim - 1
+    places = [axis % moved.ndim + each for each in range(added)]
+    return np.moveaxis(results.reshape(moved.shape[:-1] + results.shape[1:]), [*range(kept, kept + added)], places)
+
+
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    result = np.zeros_like(x)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        result[condition] = piece(x[condition], *args, **kwargs) if callable(piece) else piece
+    return result

@@ -1,0 +1,100 @@
+"""The items of a list that lies in arrays: each is taken apart into numbers and arrays, which get a column each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdfg.capture.control.merging import common_type, is_number
+from sdfg.capture.standins import READ_ONLY, python_type
+from sdfg.capture.structures import structure
+from sdfg.frontend.complex import Complex
+from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.types import DType
+
+
+class Number(NamedTuple):
+    dtype: DType
+    weak: bool  # it is Python's own
+
+    def widened(self, other: Number) -> Number:
+        examples = (each.dtype.type(0).item() if each.weak else each.dtype.type(0) for each in (self, other))
+        return Number(*common_type(list(examples)))
+
+
+class Group(NamedTuple):
+    """`maker(*labels, *parts)` puts it together."""
+
+    maker: Callable[..., Any]
+    labels: tuple[Any, ...]
+    parts: tuple[Form, ...]
+
+
+Form = Number | Group | None  # None is an array
+
+
+def taken_apart(item: Any) -> tuple[Form, list[Any]]:
+    if isinstance(item, Complex | complex | np.complexfloating):
+        group = Group(Complex, (), (item.real, item.imag))
+    elif is_number(item):
+        return Number(*common_type([item])), [item]
+    elif isinstance(item, Tensor | np.ndarray):
+        return None, [item]
+    elif issubclass(python_type(item), tuple | list) and (found := structure(item)) and found.parts:
+        group = Group(*found)
+    else:
+        raise unsupported(f"a {python_type(item).__name__} in a list that is filled when the program runs")
+    forms, leaves = zip(*map(taken_apart, group.parts), strict=True)
+    return group._replace(parts=forms), [leaf for some in leaves for leaf in some]
+
+
+def put_together(form: Form, leaves: Iterator[Any]) -> Any:
+    """An inner list is a copy, so it must not change."""
+    if not isinstance(form, Group):
+        return next(leaves)
+    item = form.maker(*form.labels, *(put_together(part, leaves) for part in form.parts))
+    return READ_ONLY[list](item) if type(item) is list else item
+
+
+def leaf_forms(form: Form) -> list[Number | None]:
+    return [leaf for part in form.parts for leaf in leaf_forms(part)] if isinstance(form, Group) else [form]
+
+
+def common_form(first: Form, second: Form) -> Form:
+    match first, second:
+        case Number(), Number():
+            return first.widened(second)
+        case Group(), Group() if (*first[:2], len(first.parts)) == (*second[:2], len(second.parts)):
+            return first._replace(parts=tuple(map(common_form, first.parts, second.parts)))
+        case (Number() as real, Group(parts=parts) as pair) | (Group(parts=parts) as pair, Number() as real):
+            if pair.maker is Complex:
+                return pair._replace(parts=tuple(common_form(part, real) for part in parts))
+        case None, None:
+            return None
+    raise unsupported("a list with items of different kinds that is filled when the program runs")
+
+
+def as_one_array(form: Form, columns: Iterator[Any], depth: int = 1) -> Any:
+    """What `np.array` makes of the list."""
+    if not isinstance(form, Group):
+        return next(columns)
+    parts = [as_one_array(part, columns, depth) for part in form.parts]
+    return Complex(*parts) if form.maker is Complex else np.stack(parts, depth)
+
+
+def as_python(form: Form, columns: Sequence[Any]) -> list[Any]:
+    """The list for the caller, from the columns that a program has returned."""
+
+    def items(form: Form, waiting: Iterator[Any]) -> list[Any]:
+        if not isinstance(form, Group):
+            column = np.asarray(next(waiting))
+            return column.tolist() if form and form.weak else list(column)  # type: ignore[no-any-return]
+        parts = zip(*(items(part, waiting) for part in form.parts), strict=True)
+        if form.maker is Complex:
+            return [real + 1j * imag for real, imag in parts]
+        return [form.maker(*form.labels, *each) for each in parts]
+
+    return items(form, iter(columns))

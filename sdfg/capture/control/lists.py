@@ -1,0 +1,183 @@
+"""Decides which of a function's lists lie in arrays.
+
+A list starts as Python's own. When a loop or a branch would have to change its length, or to index it with what only a
+run knows, the trace starts again, and the place in the source that made the list now makes a `StoredList`.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import TYPE_CHECKING, Any
+
+from sdfg.capture.control import equivalents
+from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
+from sdfg.capture.control.merging import is_number
+from sdfg.capture.control.ranges import FEW_ITEMS, Generated, counted, is_counted
+from sdfg.capture.control.stored import Layout, StoredList
+from sdfg.errors import UnsupportedError
+from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.numpy.extents import greatest, to_size
+from sdfg.frontend.source import user_source
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import Expr
+from sdfg.ir.index import maximum
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+MOST_REVISIONS = 6  # of the room for a list. Two lists that fill each other would need ever more
+
+
+class Lists:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self.layouts = tracer.choices.lists  # None for a site whose lists are better left to Python
+        self.stored: list[StoredList] = []
+        self._sites: dict[int, tuple[Any, object]] = {}  # by the id of a plain list, which is kept alive
+        self._held: list[tuple[list[Any], list[Any]]] = []
+        self._depth = 0  # of comprehensions that are loops of the graph
+
+    def made(self, position: object, value: Any) -> Any:
+        """What a variable gets in place of a new list or deque."""
+        site = user_source(), position
+        if type(value) not in (list, collections.deque) or getattr(value, "maxlen", None) or id(value) in self._sites:
+            return value
+        if (layout := self.layouts.get(site)) is None:
+            self._sites[id(value)] = value, site
+            return value
+        stored = self._new(site, layout, None if layout.grows else len(value), type(value))
+        for position, item in enumerate(value):
+            stored.append(item) if layout.grows else stored.put(position, item)
+        return stored
+
+    def repeated(self, position: object, items: list[Any], count: Any) -> Any:
+        """`[item] * count`."""
+        layout = self.layouts.get(site := (user_source(), position), Layout() if self._depth else None)
+        if layout and not layout.grows and len(items) == 1 and is_number(items[0]) and is_number(count):
+            stored = self._new(site, layout, greatest(to_size(count), 0), list)
+            stored.put(slice(None), items[0])
+            return stored
+        if any(isinstance(item, list) for item in items):  # the same list each time, which no array can stand for
+            return items * count
+        return self.made(position, items * count)
+
+    def comprehended(self, generated: Generated) -> Any:
+        site = user_source(), generated.position
+        if self.layouts.get(site):
+            return self.of(generated)
+        if is_counted(generated.items) and site not in self.layouts and not self.tracer.choices.rigid:
+            sequence = counted(generated.items)
+            generated = generated.over(sequence)
+            if sequence is not None and not sequence.is_short:
+                try:
+                    return self.of(generated)
+                except UnsupportedError:
+                    raise self._restart({site: None}) from None
+        return self.made(generated.position, self._unrolled(site, generated))
+
+    def _unrolled(self, site: object, generated: Generated) -> list[Any]:
+        items: list[Any] = []
+        for item in generated.items:
+            is_kept = generated.keep is None or self.tracer.flow.truth(generated.keep(item))
+            if isinstance(is_kept, Expr):
+                self._convert(site, Layout(grows=True))
+                raise unsupported("this comprehension, whose condition depends on data,", "Index an array with a mask")
+            if is_kept:
+                items += self._unrolled(site, generated.term(item)) if generated.is_nested else [generated.term(item)]
+        return items
+
+    def of(self, generated: Generated) -> StoredList:
+        layout = self.layouts.get(site := (user_source(), generated.position)) or Layout()
+        items, length = generated.items, None
+        if not (layout.grows or generated.keep or generated.is_nested):
+            items = counted(items) if is_counted(items) else list(items)
+            length = len(items) if isinstance(items, list) else greatest(items.count, 0)
+        stored = self._new(site, layout, length, list)
+        self._depth += 1
+        try:
+            self.tracer.calls.run(
+                equivalents.extend if length is None else equivalents.fill, generated.over(items), stored
+            )
+        finally:
+            self._depth -= 1
+        return stored
+
+    def _new(self, site: object, layout: Layout, length: Any, cls: type) -> StoredList:
+        self.tracer.is_flexible = True
+        self.stored.append(StoredList(self.tracer, site, layout, length, cls))
+        return self.stored[-1]
+
+    def extend(self, stored: StoredList, items: Any) -> None:
+        self.tracer.calls.run(equivalents.extend, items if isinstance(items, Generated) else Generated(items), stored)
+
+    def _restart(self, changes: dict[object, Layout | None]) -> BaseException:
+        return self.tracer.restart(lists=self.layouts | changes)
+
+    def _convert(self, site: object, layout: Layout) -> None:
+        if not self.tracer.choices.rigid and not self.layouts.get(site):
+            self.tracer.is_flexible = True
+            raise self._restart({site: layout})
+
+    def resized(self, value: Any, items: list[Any]) -> None:
+        """Its length differs between paths, on which it holds these items."""
+        if id(value) in self._sites:
+            self._convert(self._sites[id(value)][1], Layout(grows=True, form=_form_of_numbers(items)))
+
+    def indexed(self, value: Any, key: Any) -> None:
+        """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
+        is_data = isinstance(key, Tensor) and key.recipe is None
+        is_index = isinstance(key, SymbolicInt) and not self.tracer.sizes.knows(key.index)
+        if id(value) in self._sites and (is_data or is_index):
+            numbers = [each for item in value for each in (item if isinstance(item, list) else [item])]
+            if all(map(is_number, numbers)) and (is_data or len(numbers) > FEW_ITEMS):
+                self._convert(self._sites[id(value)][1], Layout())
+
+    def let_grow(self, stored: StoredList) -> BaseException:
+        if stored.site is None:
+            return unsupported("changing the length of this list, which lies in an array,")
+        return self._restart({stored.site: stored.layout._replace(grows=True)})
+
+    def widen(self, stored: StoredList, form: Form) -> BaseException:
+        if stored.site is None or stored.has_rows or None in leaf_forms(form) or form == stored.form:
+            return unsupported("a list with items of different types that is filled when the program runs")
+        return self._restart({stored.site: stored.layout._replace(form=form)})
+
+    def hold_still(self, item: Any) -> None:
+        """A list that has been copied into another must not change any more."""
+        if isinstance(item, list):
+            self._held.append((item, list(item)))
+        for part in item if isinstance(item, list | tuple) else ():
+            self.hold_still(part)
+
+    def leave_to_python(self, containers: frozenset[str]) -> dict[object, Layout | None]:
+        """The layouts, without those of the lists in these containers."""
+        return self.layouts | {each.site: None for each in self.stored if each.containers & containers}
+
+    def settle(self) -> None:
+        """Start again unless each list had the room that its appends have turned out to need."""
+        for item, copy in self._held:
+            if list(map(id, item)) != list(map(id, copy)):
+                raise unsupported("changing a list that is an item of one that is filled when the program runs")
+        changes: dict[object, Layout | None] = {}
+        for site in dict.fromkeys(each.site for each in self.stored):
+            alike = [each for each in self.stored if each.site == site]
+            if any(each.seen and functools.reduce(common_form, each.seen) != each.form for each in alike):
+                raise unsupported("lists with items of different types that one line makes")
+            needs, layout = [each.needed for each in alike], alike[0].layout
+            is_unlimited = None in needs or layout.revisions >= MOST_REVISIONS
+            room = None if is_unlimited else functools.reduce(maximum, needs)  # type: ignore[arg-type]
+            if alike[0].length is None and room != layout.room:
+                changes[site] = layout._replace(grows=True, room=room, revisions=layout.revisions + 1)
+        if changes:
+            raise self._restart(changes)
+
+
+def _form_of_numbers(items: list[Any]) -> Form:
+    """Known beforehand, it lets a loop read the list before the line that first adds to it."""
+    try:
+        form = functools.reduce(common_form, (taken_apart(item)[0] for item in items))
+    except UnsupportedError:
+        return None
+    return None if None in leaf_forms(form) else form

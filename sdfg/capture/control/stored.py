@@ -1,0 +1,265 @@
+"""A list or deque whose items lie in the graph's arrays, so that a loop or a branch can change it and stay one.
+
+Its two ends are scalars of the graph too. So paths have nothing to merge: the list is one object on all of them.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sdfg.capture.builder import loops_at
+from sdfg.capture.control.extents import SPARE_ELEMENTS
+from sdfg.capture.control.items import (
+    Form,
+    Group,
+    Number,
+    as_one_array,
+    common_form,
+    leaf_forms,
+    put_together,
+    taken_apart,
+)
+from sdfg.capture.control.merging import is_number
+from sdfg.capture.control.ranges import Countable, Counted
+from sdfg.capture.standins import Imitation
+from sdfg.frontend.complex import Complex
+from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.extents import check, equal, greatest, least, to_size
+from sdfg.frontend.numpy.primitives import array, empty, from_expression, weakened
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import index_value
+from sdfg.ir.index import Index, product, symbols_of, total
+from sdfg.ir.threads import Discard
+from sdfg.ir.types import DType, Shape
+
+if TYPE_CHECKING:
+    from sdfg.capture.tracer import Tracer
+
+MOST_ELEMENTS = 1 << 28  # for one whose limit is known, but may be far more than it needs
+
+
+class Layout(NamedTuple):
+    """What earlier traces have found out about the lists that one place in the source makes."""
+
+    grows: bool = False
+    room: Index | None = None  # for how many items, if the loops that add them have limits
+    form: Form = None  # if the items are made of numbers alone: types that hold them all
+    revisions: int = 0
+
+
+class StoredList(Countable, Imitation):
+    """`length` is fixed, or None for a list that grows and shrinks."""
+
+    def __init__(self, tracer: Tracer, site: object, layout: Layout, length: Index | None, cls: type = list) -> None:
+        self.tracer, self.builder = tracer, tracer.builder
+        self.site, self.layout, self.length, self.python_type = site, layout, length, cls
+        self.home = self.builder.reserve()  # where the columns come to life, once an item shows their types
+        self.form: Form = layout.form
+        self.columns: list[Tensor] = []
+        self.seen: list[Form] = []
+        self.needed: Index | None = 0  # the room that its appends can take
+        self.has_rows = False  # its items are lists of the one column's rows
+        self.is_moved = self.shares_arguments = False
+        self._readers: set[str] = set()  # the indices of the loops over it
+        if length is None:
+            self._start, self._stop = (np.zeros_like(array(0)) for _ in range(2))
+        if layout.form is not None:
+            self._allocate([(leaf.dtype, ()) for leaf in leaf_forms(layout.form) if leaf])
+
+    def _allocate(self, types: list[tuple[DType, Shape]]) -> None:
+        room, width = self.length, greatest(total(product(shape) for _, shape in types), 1)
+        if room is None:
+            limit = self.layout.room
+            room = SPARE_ELEMENTS // width if limit is None else least(limit, MOST_ELEMENTS // width)
+        with self.builder.at(self.home):
+            if not self.builder.sees(symbols_of(*(size for _, shape in types for size in shape))):
+                raise unsupported("a list of arrays whose shapes change, filled when the program runs,")
+            self.columns = [empty(self.builder, (room, *shape), dtype) for dtype, shape in types]
+            for column in self.columns:
+                self.builder.emit(Discard(column.container.name))
+                self.tracer.aliases.sites[column.container.name] = None, "an item of a list"
+
+    def _leaves(self, item: Any) -> list[Any]:
+        """The item's value for each column."""
+        if isinstance(item, StoredList):
+            form, leaves = item.form, [item.as_row()]
+        else:
+            is_complex = isinstance(self.form, Group) and self.form.maker is Complex
+            form, leaves = taken_apart(item + 0j if is_complex and is_number(item) else item)
+            self.tracer.lists.hold_still(item)
+        self.seen.append(form)
+        if not self.columns:
+            self.form, self.has_rows = form, isinstance(item, StoredList)
+            self._allocate([(array(leaf).dtype, array(leaf).view.shape) for leaf in leaves])
+        if (wider := common_form(self.form, form)) != self.form or self.has_rows != isinstance(item, StoredList):
+            raise self.tracer.lists.widen(self, wider)
+        if len(leaves) != len(self.columns):
+            raise unsupported("a list with items of different kinds that is filled when the program runs")
+        for column, leaf, leaf_form in zip(self.columns, leaves, leaf_forms(self.form), strict=True):
+            if not leaf_form or self.has_rows:
+                shapes = column.view.shape[1:], array(leaf).view.shape
+                if (leaf.dtype, leaf.ndim) != (column.dtype, column.ndim - 1) or not all(map(equal, *shapes)):
+                    raise unsupported("a list of arrays of different shapes or dtypes, filled when the program runs,")
+        return leaves
+
+    def as_row(self) -> Tensor:
+        """Give up the numbers to a list of lists, which takes a copy."""
+        is_new = loops_at(self.home) == loops_at(self.builder.place) and self.site is not None
+        if not is_new or self.length is None or self.has_rows or not isinstance(self.form, Number):
+            raise unsupported("this list of lists, which is filled when the program runs,", "Use an array")
+        (row,), self.is_moved = self.window(), True
+        return row
+
+    def _write(self, columns: list[Tensor], key: Any, leaves: list[Any]) -> None:
+        for column, leaf, form in zip(columns, leaves, leaf_forms(self.form), strict=True):
+            column[key if form else (to_size(key), ...)] = leaf
+            if isinstance(leaf, Tensor) and not form:
+                self.tracer.aliases.note(self.builder.latest, adds=True)
+                self.shares_arguments |= leaf.container.role == "argument"
+
+    def _read(self, columns: list[Tensor], key: Any) -> Any:
+        if self.has_rows:
+            return self._over([columns[0][key]])
+        leaves = []
+        for column, form in zip(columns, leaf_forms(self.form), strict=True):
+            leaves.append(column[key, ...].copy() if not form else weakened(column[key]) if form.weak else column[key])
+            if not form:
+                self.tracer.aliases.note(self.builder.latest)
+        return put_together(self.form, iter(leaves))
+
+    def _over(self, columns: list[Tensor], has_rows: bool = False) -> StoredList:
+        """A list of fixed length with items like these, in given columns."""
+        other = StoredList(self.tracer, None, Layout(), columns[0].view.shape[0])
+        other.form, other.columns, other.has_rows = self.form, columns, has_rows
+        return other
+
+    def taken(self, key: Any) -> StoredList:
+        """A new list of the items at a slice, or at an array of positions."""
+        if None in leaf_forms(self.form) or self.has_rows:
+            raise unsupported("a slice of a list of arrays or lists that is filled when the program runs")
+        return self._over([column[key].copy() for column in self.window()])
+
+    def _demand_items(self) -> None:
+        if not self.columns or self.is_moved:
+            raise unsupported("reading a list here, which is filled when the program runs,", "Use an array")
+
+    def window(self) -> list[Tensor]:
+        """The columns from its start to its stop."""
+        self._demand_items()
+        if self.length is not None:
+            return self.columns
+        start, stop = self._start[()], self._stop[()]
+        return [column[start:stop] for column in self.columns]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.columns + ([self._start, self._stop] if self.length is None else [])
+
+    @property
+    def containers(self) -> frozenset[str]:
+        return frozenset(tensor.container.name for tensor in self.tensors)
+
+    def is_visible(self) -> bool:
+        return all(self.builder.sees(tensor.view.symbols, tensor.container) for tensor in self.tensors)
+
+    def size(self) -> Any:
+        if self.length is not None:
+            return integer(self.builder, self.length)
+        return weakened(from_expression(self.builder, self._stop.expression - self._start.expression))
+
+    def counted(self) -> Counted:
+        columns = self.window()
+
+        def at(position: Index) -> Any:
+            self._readers |= symbols_of(position)
+            return self._read(columns, integer(self.builder, position))
+
+        return Counted(columns[0].view.shape[0], at)
+
+    def as_array(self) -> Any:
+        return as_one_array(self.form, iter(self.window())).copy()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.taken(key) if isinstance(key, slice) else self._read(self.window(), _one(key))
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        if self.has_rows:
+            raise unsupported("replacing a row of a list of lists that lies in an array")
+        leaves = self._leaves(item)
+        self._write(self.window(), _one(key), leaves)
+
+    def put(self, position: Any, item: Any) -> None:
+        leaves = self._leaves(item)
+        self._write(self.columns, position, leaves)
+
+    def _resize(self) -> None:
+        if self.length is not None:
+            raise self.tracer.lists.let_grow(self)
+        if not self._readers.isdisjoint(self.builder.facts.ranges):
+            raise unsupported("changing the length of a list in a loop over it", "Use a while loop")
+
+    def append(self, item: Any) -> None:
+        self._resize()
+        leaves, runs = self._leaves(item), self.builder.most_runs(self.home)
+        self.needed = None if runs is None or self.needed is None else self.needed + runs
+        room, stop = self.columns[0].view.shape[0], self._stop.expression
+        message = "this list has outgrown the room that compiled code has for one. Write into an array"
+        check(stop < index_value(room), ValueError, message)
+        self._write(self.columns, weakened(from_expression(self.builder, stop)), leaves)
+        self._stop += 1
+
+    def extend(self, items: Any) -> None:
+        self.tracer.lists.extend(self, items)
+
+    def __iadd__(self, items: Any) -> StoredList:
+        self.extend(items)
+        return self
+
+    def _take_end(self, end: Tensor, step: int) -> Any:
+        self._demand_items()
+        check(self.size().expression > 0, IndexError, f"pop from an empty {self.python_type.__name__}")
+        item = self._read(self.columns, end[()] + min(step, 0))
+        end += step
+        return item
+
+    def pop(self, index: Any = -1) -> Any:
+        if not isinstance(index, int) or index not in (0, -1):
+            raise unsupported("taking an item from the middle of a list that is filled when the program runs")
+        self._resize()
+        return self._take_end(self._stop, -1) if index else self._take_end(self._start, 1)
+
+    def popleft(self) -> Any:
+        return self.pop(0)
+
+    def clear(self) -> None:
+        self._resize()
+        self._start[...] = self._stop[...] = 0
+
+    def copy(self) -> StoredList:
+        return self[:]
+
+    def __bool__(self) -> bool:
+        return bool(self.size() != 0)
+
+    def __len__(self) -> int:
+        return operator.index(self.size())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.counted())
+
+    def __eq__(self, other: object) -> bool:
+        raise unsupported("comparing a list that is filled when the program runs", "Use np.array_equal")
+
+    def __repr__(self) -> str:
+        raise unsupported("formatting a list that is filled when the program runs")
+
+
+def _one(key: Any) -> Any:
+    if isinstance(key, slice) or np.ndim(key):
+        raise unsupported("this key for a list that is filled when the program runs", "Use one integer")
+    return key

@@ -1,0 +1,158 @@
+"""Lists, comprehensions and arrays whose lengths change in loops and branches."""
+
+import collections
+import itertools
+import math
+
+import numpy as np
+import pytest
+from jit_checks import agrees, floats, function_of, raises_alike, rows
+
+import sdfg
+
+
+def peaks(x):
+    found = []
+    for i in range(1, len(x) - 1):
+        if x[i - 1] < x[i] > x[i + 1]:
+            found.append((i, x[i]))
+    return found, np.array(found), len(found)
+
+
+def smoothed(x):
+    values = [0]
+    for each in x:
+        values.append(0.9 * values[-1] + each * 1j)
+    return np.array(values[1:])
+
+
+def trajectory(x):
+    y, states = x[:2], []
+    while y.sum() < 50:
+        y = y * x[2] + 1
+        states.append(y)
+    return states, np.stack(states, 1), np.concatenate(states), np.vstack(states)
+
+
+def distances(x):
+    steps, queue = np.full(len(x), -1), collections.deque([0])
+    steps[0] = 0
+    while queue:
+        here = queue.popleft()
+        for there in np.flatnonzero(abs(x - x[here]) < 0.1):
+            if steps[there] < 0:
+                steps[there] = steps[here] + 1
+                queue.append(there)
+    return steps
+
+
+def next_greater(x):
+    waiting, answers = [], [-1] * len(x)
+    for i, value in enumerate(x):
+        while waiting and x[waiting[-1]] < value:
+            answers[waiting.pop()] = i
+        waiting.append(i)
+    return answers
+
+
+def longest_common_run(x):
+    table = [[0] * (len(x) + 1) for _ in range(len(x) + 1)]
+    for i, j in itertools.product(range(len(x)), repeat=2):
+        table[i + 1][j + 1] = table[i][j] + 1 if x[i] > x[j] else max(table[i][j + 1], table[i + 1][j])
+    return table[-1][-1]
+
+
+def clipped(x):
+    for _ in range(10):
+        keep = abs(x - x.mean()) < 1.6 * x.std()
+        if keep.all():
+            break
+        x = x[keep]
+    return x
+
+
+def gathered(x):
+    chosen = np.zeros(0)
+    for value in x:
+        if value > 1:
+            chosen = np.append(chosen, value)
+    return chosen, (x[:5] if x[0] > 1 else x[5:]).sum()
+
+
+def binomial_tree(x):
+    for _ in range(len(x) - 1):
+        x = 0.5 * x[1:] + 0.4 * x[:-1]
+    return x[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [peaks, smoothed, trajectory, distances, next_greater, longest_common_run, clipped, gathered, binomial_tree],
+)
+def test_one_version_serves_all_lengths(function):
+    jitted = sdfg.jit(function, dynamic=True)
+    for size in (40, 57):
+        x = floats(size)
+        x[2] = 1.1
+        agrees(jitted, x)
+    assert jitted.compilations == 1
+
+
+ARRAYS = {"x": floats(3000), "v": floats(20) - 1, "k": np.array([2, 0, -1])}
+
+
+@pytest.mark.parametrize(
+    "text",
+    rows("""
+    np.array([x[i : i + 5].mean() for i in range(len(x) - 4)]), np.array([[a * b for b in v] for a in v])
+    [a * b for a in v[:4] for b in v if a > b], sum(a * b for a, b in zip(v, x) for _ in range(2))
+    max(range(len(v)), key=lambda i: v[i]), min((abs(a), i) for i, a in enumerate(v)), max(v[v > 9], default=v[0])
+    sorted(v), sorted([v[0], v[1], v[2]], reverse=True), sorted(range(20), key=lambda i: -v[i])[:3]
+    next((i for i, a in enumerate(v) if a > 0.1), None), math.fsum(x), math.prod(v, start=2), sum(v, 1.5)
+    np.vectorize(lambda a, b: a if a > 0 else b / 2)(v, 3), np.apply_along_axis(lambda row: row * 2, 0, v.reshape(4, 5))
+    [(0, 1.5), (1, 2.5), (2, 4.0)][k[2]], {2: 1.0, 0: 3.0}[k[1]], k[0] in v
+    k[0] in range(0, 9, 2), bool((k[0], 1) < (2, k[0]))
+    """),
+)
+def test_expressions(text):
+    agrees(*function_of(text, ARRAYS))
+
+
+def test_an_array_that_changes_after_it_was_appended_changes_in_the_list():
+    def history(x):
+        states = []
+        for _ in range(20):
+            x += 1
+            states.append(x)
+        return np.array(states)
+
+    agrees(sdfg.jit(history), floats(2))
+
+
+def test_lists_that_arrays_cannot_hold_stay_pythons():
+    def mixed(x):
+        names = [f"layer{i}" for i in range(20)]
+        pieces = [x[:i] for i in range(20)]
+        exact = [math.factorial(i) for i in range(30)]
+        return len(names[19]), np.concatenate(pieces), exact[-1] % 1001
+
+    agrees(sdfg.jit(mixed), floats(20))
+
+
+def test_the_rows_of_a_repeated_list_are_one_list():
+    def shared(k):
+        table = [[0] * 3] * 2
+        table[0][1] = k[0]
+        return table[1][1]
+
+    agrees(sdfg.jit(shared), np.arange(1, 3))
+
+
+def test_an_empty_list_cannot_be_popped():
+    def drain(x):
+        stack = [1]
+        for value in x:
+            if value > 0:
+                stack.pop()
+
+    raises_alike(sdfg.jit(drain), floats(20))
