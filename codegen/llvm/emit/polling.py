@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.emit.function import UNLIKELY, Function
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import INTERRUPTED
 from sdfg.ir.cost import likely, work
-from sdfg.ir.nodes import For, Loop, While, walk
+from sdfg.ir.nodes import For, IfElse, Let, Loop, While, walk
 
 FUEL = 1 << 16  # iterations of an innermost loop
 FEW = 64  # iterations of a loop with loops inside, which together burn it all
@@ -29,7 +29,7 @@ class Polling:
         measured = self.function.module.long and likely(work((loop,), facts), LONG_WORK, facts)
         if not measured and not _is_open_ended(loop):
             return 0
-        if measured and likely(work(loop.children, facts.within(loop)), FUEL, facts):
+        if measured and _is_steady(loop) and likely(work(loop.children, facts.within(loop)), FUEL, facts):
             return FUEL
         if any(isinstance(statement, Threads) for statement in walk(loop.children)):
             return FUEL
@@ -48,6 +48,12 @@ class Polling:
             writer.line(f"store i64 {FUEL}, ptr {self._tank}")
             stop = writer.call("i32", "sdfg_poll", ["ptr %frame"])
             function.fail_if(writer.assign(f"icmp ne i32 {stop}, 0"), INTERRUPTED)
+
+
+def _is_steady(loop: Loop) -> bool:
+    """Does every iteration do the work that is estimated? A poll after each would swamp those that do little."""
+    inner = walk(loop.children)
+    return not any(isinstance(each, IfElse | While) or (isinstance(each, Let) and each.loads) for each in inner)
 
 
 def _is_open_ended(loop: Loop) -> bool:
