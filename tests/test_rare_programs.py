@@ -1,5 +1,6 @@
 """The short forms of random programs that once went wrong, and programs aimed at the same places."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from graph_shorthand import assign, traced
@@ -32,3 +33,9 @@ def test_a_loop_cannot_step_over_the_largest_integer():
     assert program(2, 9) == 8
     with pytest.raises(OverflowError):
         program(2**63 - 5, 2**63 - 1)
+
+
+def test_a_convolution_keeps_bfloat16():
+    x, taps = (np.arange(length).astype(ml_dtypes.bfloat16) for length in (9, 3))
+    found = sdfg.jit(lambda x, taps: np.convolve(x, taps))(x, taps)
+    np.testing.assert_array_equal(found, np.convolve(x, taps), strict=True)

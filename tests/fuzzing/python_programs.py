@@ -46,7 +46,7 @@ class Expressions:
         self.dtype = random.choice(("int32", "int32", "int64", "float32", "float32", "float64"))
         self.wild = random.choice((0, 0, 0, 0.05))  # the chance of an index that may be out of range
         self.inputs, self.arrays, self.scalars, self.counters, self.integers = {}, {}, [], [], []
-        self.numbers = itertools.count()
+        self.numbers, self.favourite = itertools.count(), None  # the array last written, which makes dependences
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -118,7 +118,10 @@ class Expressions:
             looped = {counter.size for counter in self.counters}
             return sum(1 if size in looped else -1 for size in rest) + (sorted(place[1]) == list(place[1]))
 
+        if self.chance(0.35):
+            places = [place for place in places if place[0] == self.favourite] or places
         name, axes = max(self.random.choices(places, k=3), key=fit)
+        self.favourite = name if written else self.favourite
         slices = {axis: self.choice(extent.slices) for axis, extent in zip(axes, extents, strict=True)}
         parts = (slices.get(axis) or self.index(size) for axis, size in enumerate(self.arrays[name]))
         return f"{name}[{', '.join(parts)}]" + ".T" * (sorted(axes) != list(axes))
@@ -183,6 +186,11 @@ class Expressions:
             text += f" {self.choice('++-')} {self.choice(('', '', '', '2 * '))}{neighbour()}"
         return self.choice((text, text, f"({text}) % 7", f"np.minimum({text}, 3)"))
 
+    def array(self, shape):
+        fitting = [name for name, known in self.arrays.items() if known == shape]
+        self.favourite = self.choice(fitting) if fitting else self.argument(Input(self.dtype, shape))
+        return self.favourite
+
     def twin(self, name):
         """Another array of the same shape."""
         twins = [other for other, shape in self.arrays.items() if shape == self.arrays[name] and other != name]
@@ -213,6 +221,8 @@ class Statements(Expressions):
             kinds[self.while_loop] = 1
         if self.loops:
             kinds |= {self.accumulate: 2 * self.loops, self.exchange: 0.3, self.leave: 0.7, self.count: 0.5}
+        if self.counters:
+            kinds |= {self.recurrence: 2.5, self.inner_product: 1.5 * self.loops, self.elimination: 1 / self.loops**3}
         if self.depth <= DEEPEST:
             kinds[self.branch] = 0.5 + self.loops
         return self.random.choices(list(kinds), list(kinds.values()))[0]()
@@ -230,6 +240,39 @@ class Statements(Expressions):
         return (
             f"{self.view(extents, written=True)} {self.choice(('=', '=', '=', '+=', '+=', '-='))} {self.value(extents)}"
         )
+
+    def recurrence(self):
+        """An element follows from the one before it."""
+        (at, size, _), outer = self.counters[-1], [counter.size for counter in self.counters[:-1]]
+        shape = self.choice(((size,), (*outer[-1:], size), (size, *outer[-1:])))
+        name, axis = self.array(shape), self.choice([axis for axis, each in enumerate(shape) if each == size])
+        with self.hiding_innermost():
+            index = [self.index(each) for each in shape]
+        new, old = (f"{name}[{', '.join((*index[:axis], step, *index[axis + 1 :]))}]" for step in (at, f"{at} - 1"))
+        value = self.value((), 1)
+        return self.choice((f"{new} = {value} - {old}", f"{new} += {old}", f"{new} = max({old}, {value})"))
+
+    def inner_product(self):
+        """The innermost loop combines into an element that it does not move."""
+        with self.hiding_innermost():
+            target = self.view((), written=True)
+        value = self.choice((f"{self.view(())} * {self.view(())}", self.value((), 1)))
+        return self.choice((f"{target} += {value}", f"{target} -= {value}", f"{target} = min({target}, {value})"))
+
+    def elimination(self):
+        """A matrix is updated from its own row and column."""
+        at, size, _ = self.counters[-1]
+        name, rest = self.array((size, size)), self.choice((":", f"{at} + 1 :", f"{at}:"))
+        whole, column, row = f"{name}[{rest}, {rest}]", f"{name}[{rest}, {at}, None]", f"{name}[{at}, {rest}]"
+        return self.choice(
+            (f"{whole} -= {column} * {row} % 3", f"{whole} = np.minimum({whole}, abs({column} + {row}))")
+        )
+
+    @contextlib.contextmanager
+    def hiding_innermost(self):
+        innermost = self.counters.pop()
+        yield
+        self.counters.append(innermost)
 
     def exchange(self):
         first, second = self.view(()), self.view(())

@@ -132,6 +132,8 @@ class _Metering(ast.NodeTransformer):
         node = self.generic_visit(node)
         if getattr(node.targets[0], "id", None) in self.rounded:
             node.value = _call("meter.rounded", node.value)
+        if isinstance(node.targets[0], ast.Subscript):  # NumPy misses the overlap of a row with a column
+            node.value = _call("copy.copy", node.value)
         return node
 
     def visit_AugAssign(self, node):
@@ -148,7 +150,7 @@ class _Metering(ast.NodeTransformer):
 
 @functools.lru_cache(4)
 def _code(source, rounded):
-    tree = ast.fix_missing_locations(_Metering(rounded).visit(ast.parse(f"import operator\n{source}")))
+    tree = ast.fix_missing_locations(_Metering(rounded).visit(ast.parse(f"import copy, operator\n{source}")))
     return compile(tree, "<reference>", "exec")
 
 

@@ -40,6 +40,7 @@ POINTWISE = Table(
     {x} * {y}
     {x} * {y} + {x}
     {x} * 2 - 1
+    np.flip(({x} * 2.0).copy() - 1.0) * 3.0 - 2.0
     -{x}
     np.abs({x})
     np.maximum({x}, {y})
@@ -153,10 +154,6 @@ DISCRETE = Table(
     {x} % 3
     {x} ^ {y}
     ~{x}
-    {x}.argmax({axis})
-    {x}.argmin()
-    ({x} > 2).any({axes})
-    ({x} > -3).all({axes})
     ({x} < 0).sum({axes})
     np.where({x} < 0, -1, 1).prod({axes})
     np.bitwise_xor.reduce({x}, {axes})
@@ -175,6 +172,19 @@ DISCRETE = Table(
     """,
     weight=6,
 )
+SEARCHES = Table(
+    """
+    {x}.argmax({axis})
+    {x}.argmin()
+    ({x} * {y}).argmin(-1)
+    np.abs({x} - {same}).argmax({axis})
+    ({x} > 2).argmax({axis})
+    ({x} > 2).any({axes})
+    ({x} > -3).all({axes})
+    ({x} == {y}).all()
+    """,
+    weight=4,
+)
 SORTS = Table(
     """
     np.sort({x}, {axis})
@@ -188,8 +198,9 @@ SORTS = Table(
     ops.sort({x}, {axis}, {flag})[1]
     ops.topk({x}, {positive})[0]
     ops.topk({x}, {positive})[1]
+    ops.topk({x}.reshape(-1), {positive})[1]
     """,
-    weight=3,
+    weight=5,
 )
 ROUNDING = Table(
     """
@@ -207,8 +218,11 @@ ROUNDING = Table(
     ops.layernorm({f}, {vector}, {vector}, 1.0)
     ops.gelu({f}) * ops.silu({same})
     np.median({x}, {axis})
+    {x}.var(0) + {x}.mean(0)
+    {x}.var()
+    ops.softmax({f} * 0.25)
     """,
-    weight=4,
+    weight=9,
     takes_rounded=True,
     rounds=True,
 )
@@ -244,6 +258,7 @@ WRITES = Table(
     {x}[{first_index}[0]] = {same}[-1]
     np.put_along_axis({x}, {indices}, 3, {axis})
     np.add.at({x}, {first_index}, {same}[{first_index}])
+    np.add.at({x}, ({same} > 0).reshape(-1) * 1, {x}.dtype.type(1))
     np.maximum.at({x}, {first_index}, {same}[-1])
     np.copyto({x}, {other}, where={same} < 0)
     {x}[...] = np.sort({x}, {axis})
@@ -255,6 +270,8 @@ SELECTIONS = Table(
     """
     {x}[{same} > 0]
     {x}[{x} != {y}] * 2
+    np.unique({x} * {y})
+    np.bincount(({x} > 0).reshape(-1) * 2, {same}.reshape(-1), 4)[:4]
     np.flatnonzero({x} > {y})
     np.nonzero({x})[-1]
     np.argwhere({x} > 1)

@@ -69,7 +69,8 @@ def stagger(context: Context, nest: Map, facts: Facts) -> Map | None:
 
 def _passes(context: Context, nest: Map, facts: Facts) -> list[Statement] | None:
     """The statements of a row, if each is a tasklet or a plain loop of them, with one name for all their axes."""
-    if may_raise(nest) or not can_distribute(nest, context.declarations) or not isinstance(nest.body[-1], Map):
+    ends_in_a_loop = bool(nest.body) and isinstance(nest.body[-1], Map)
+    if not ends_in_a_loop or may_raise(nest) or not can_distribute(nest, context.declarations):
         return None
     name, found = context.declarations.names.fresh("j"), []
     for statement in nest.body:

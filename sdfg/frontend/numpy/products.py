@@ -123,7 +123,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     if mode not in margins:
         raise ValueError(at_user_line(f"the mode must be 'full', 'same' or 'valid'; got {mode!r}"))
     demand(signal.view.shape[0] - width, "the first array of a convolution with symbolic sizes must be the longer")
-    return matmul(sliding_window_view(signal if mode == "valid" else pad(signal, margins[mode]), width), taps[::-1])
+    return dot(sliding_window_view(signal if mode == "valid" else pad(signal, margins[mode]), width), taps[::-1])
 
 
 @implements_for_all(np.correlate)
