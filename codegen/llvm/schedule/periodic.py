@@ -41,8 +41,6 @@ def in_long_rows(context: Context, nest: Map, facts: Facts) -> Body | None:
     count = tuning.JOINED_ROWS * max(SHORT // estimate(volume(tuple(columns)), facts), 1)
     if not facts.nonnegative(rows.extent - count - 1):  # as in the map that fills the buffer
         return None
-    if not facts.nonnegative(rows.extent - count - 1):  # the map that fills the buffer is one such
-        return None
     period = (Axis(rows.name, count), *columns)
     moves = {place: buffer_over(context, period, memlet) for place, memlet in repeated.items()}
     tiles, inner = tile(nest, rows, count, context.declarations)
