@@ -1,7 +1,7 @@
 """Writes new loops during scheduling, in the way that operators write their expansions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import Call, scope
@@ -41,10 +41,14 @@ class Draft(Emitter):
 
         self.add(Call(routine, tuple(map(passed, arguments)), result and result.at(())))
 
+    def scope(self) -> AbstractContextManager[None]:
+        """Transients that are made inside last only that long."""
+        return self._inside(Map((), ()))
+
     @contextmanager
     def let(self, value: Expr) -> Iterator[Poly]:
         """Transients inside may have its symbol for their size."""
-        with super().let(value) as name, self._inside(Map((), ())):
+        with super().let(value) as name, self.scope():
             yield name
 
     @contextmanager
@@ -52,7 +56,7 @@ class Draft(Emitter):
         """Independent iterations that never become lanes. Threads share them if the `work` of one is given."""
         axes = tuple(map(Axis, self._loop_names(len(extents)), extents))
         moving = tuple(axis for axis in axes if axis.extent != 1)
-        with self._inside(Map((), ())):
+        with self.scope():
             yield tuple(axis.at if axis in moving else 0 for axis in axes)
         body: Body = (self._scopes[-1].statements.pop(),)
         nesting = Nesting(self.facts, self.names)

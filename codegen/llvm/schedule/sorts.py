@@ -8,6 +8,7 @@
 Chunks and buckets depend on sizes alone, so a partition does not depend on the threads either.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from sdfg.ir.expr import apply, cast, identity, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, minimum, product
 from sdfg.ir.nodes import Body, LibraryNode
-from sdfg.ir.types import INT32, INT64, View
+from sdfg.ir.types import INT32, INT64, View, row_major
 from sdfg.library.emitter import Buffer
 from sdfg.library.primitive import without
 from sdfg.library.sorting import Sort, signed
@@ -29,6 +30,7 @@ RANKED_LENGTH = {INT32: 12, INT64: 8}  # by the keys' dtype
 SHARED_BYTES, SHARED_TO_SELECT = 1 << 16, 1 << 19  # of words, from which the threads work on one row together
 PLACE_BITS = {1: (24, 31), 2: (16, 31), 4: (10, 31), 8: (None, 31)}  # by the key's bytes: in words of 32 and 64 bits
 FILTERED = 16  # a row is filtered if it is this many times as long as the piles are many
+LONGEST_COLUMN = 128  # that is read and written where it lies
 MOST_RANKS = 32  # with more, the whole row is sorted
 PILES = 32  # at least
 SAMPLES = 16  # for each bucket
@@ -54,19 +56,35 @@ Words = ValueWords | PlaceWords
 def sort_loops(node: LibraryNode, declarations: Declarations, facts: Facts, threads: bool) -> Body:
     """They are yet to be scheduled."""
     draft = Draft(declarations, facts, node.source)
-    _Sorter(draft, node, facts).write(threads)
+    assert isinstance(node.operator, Sort)
+    given = {name: Buffer(draft, memlet) for name, memlet in node.memlets.items()}
+    turned = {name: _in_rows(draft, given[name], node.operator.axis, facts) for name in given if name != "K"}
+    if turned["X"] is not given["X"]:
+        draft.copy(given["X"], turned["X"])
+    _Sorter(draft, node.operator, given | turned, facts).write(threads)
+    for name, _ in node.outputs:
+        if turned[name] is not given[name]:
+            draft.copy(turned[name], given[name])
     return draft.finish()
 
 
+def _in_rows(draft: Draft, buffer: Buffer, axis: int, facts: Facts) -> Buffer:
+    """The buffer, or one for its transpose if its rows are long columns. Transposing reads whole cache lines."""
+    others, length = without(buffer.shape, axis), buffer.shape[axis]
+    is_across = any(stride == 1 and size != 1 for size, stride in zip(others, without(buffer.strides, axis), strict=True))
+    if not is_across or not likely(length, LONGEST_COLUMN + 1, facts):
+        return buffer
+    *outer, _ = row_major((*others, length))
+    return draft.transient(buffer.dtype, buffer.shape, "rows", strides=(*outer[:axis], 1, *outer[axis:]))
+
+
 class _Sorter:
-    def __init__(self, draft: Draft, node: LibraryNode, facts: Facts) -> None:
-        assert isinstance(node.operator, Sort)
-        self.draft, self.facts, self.sort = draft, facts, node.operator
-        buffers = {name: Buffer(draft, memlet) for name, memlet in node.memlets.items()}
+    def __init__(self, draft: Draft, sort: Sort, buffers: Mapping[str, Buffer], facts: Facts) -> None:
+        self.draft, self.facts, self.sort = draft, facts, sort
         self.x, self.ranks, self.values, self.indices = buffers["X"], *map(buffers.get, ("K", "Y0", "Y1"))
         # Passes keep views up to date, and not attributes.
         self.others, self.length = without(self.x.shape, self.sort.axis), self.x.shape[self.sort.axis]
-        self.kept = node.stores[0].view.shape[self.sort.axis] if node.stores else 0
+        self.kept = (self.values or self.indices or self.x).shape[self.sort.axis]
         if self.ranks is not None and not facts.nonnegative(MOST_RANKS - self.ranks.shape[0]):
             self.ranks = None
         self.has_places = self.indices is not None or self.sort.descending or self.sort.count is not None

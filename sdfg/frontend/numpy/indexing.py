@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, unsupported
 from sdfg.frontend.numpy import formulas
-from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, equal, holds, is_one
+from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, holds, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
 from sdfg.frontend.numpy.primitives import (
@@ -32,7 +32,7 @@ from sdfg.frontend.numpy.primitives import (
     transposed,
     write,
 )
-from sdfg.frontend.numpy.selection import compressed, nonzero
+from sdfg.frontend.numpy.selection import nonzero, repeated
 from sdfg.frontend.numpy.stepwise import at_in_order
 from sdfg.frontend.numpy.ufuncs import mask, resolve
 from sdfg.frontend.tensor import Tensor
@@ -119,7 +119,7 @@ def getitem(a: Any, key: Any, /) -> Tensor:
     match items:
         case [Tensor() as chosen] if chosen.dtype == BOOL and chosen.ndim == tensor.ndim > 0:
             demand_shape(chosen, tensor.view.shape, "the mask", IndexError)
-            return compressed(chosen, [tensor])[0]
+            return repeated(chosen, tensor)
     if gives_view(tensor, items):
         return select(tensor, items, as_view=True).tensor
     return deliver(_gather(*_arranged(select(tensor, items))))

@@ -1,14 +1,15 @@
 """Sorts, which are always stable, and what is read off a sorted array."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg import library
-from sdfg.frontend.dispatch import implements
-from sdfg.frontend.numpy.extents import check, demand, greatest, to_sizes
+from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.numpy.extents import check, demand, equal, greatest, to_sizes
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import array, emit, empty, is_weak, operand, output, result_type
 from sdfg.frontend.numpy.reductions import finish, to_axes
@@ -70,24 +71,65 @@ def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = Fa
     return finish(middle, axes, keepdims, out)
 
 
-def _quantile(whole: int, a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _between(low: Any, high: Any, part: Any) -> Any:
+    return np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+
+
+# For each method of np.quantile: the place that it reads, from the place that q has between the first and the last.
+PLACES: dict[str, Callable[[Any], Any]] = {
+    "linear": lambda place: place,
+    "midpoint": lambda place: (np.floor(place) + np.ceil(place)) / 2,
+    "lower": np.floor,
+    "higher": np.ceil,
+    "nearest": np.rint,
+}
+
+
+def _quantile(
+    whole: int, skips_nan: bool, a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: Any = False
+) -> Any:
     """`q` runs from 0 to `whole`. Its axes come first in the result."""
+    if method not in PLACES:
+        raise unsupported(f"a quantile with the method {method!r}", f"Use one of {', '.join(PLACES)}")
     tensor = array(a)
     axes, given = to_axes(axis, tensor), operand(q)
     shares: Any = array(given, FLOAT64) / whole
     check(((shares >= 0) & (shares <= 1)).all().expression, ValueError, f"q must be in the range [0, {whole}]")
-    rows = _rows(tensor, axes)
-    dtype = result_type(tensor, given if is_weak(given) else array(given) / whole)
-    dtype, last = dtype if kind(dtype) == "f" else FLOAT64, rows.shape[-1] - 1
-    below = (shares * last).astype(INT64)
-    part, ranks = (shares * last - below).astype(dtype), (below, np.minimum(below + 1, last))
-    parted = _sorted(rows, -1, False, np.stack(ranks))
-    low, high = (np.take(parted, at, -1).astype(dtype) for at in ranks)
-    found = np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
-    found = np.where(np.isnan(rows).any(-1)[(..., *(None,) * shares.ndim)], np.nan, found)
-    found = moveaxis(found, range(-shares.ndim, 0), range(shares.ndim))
+    rows, skips_nan = _rows(tensor, axes), skips_nan and kind(tensor.dtype) == "f"
+    last = _last_number(rows) if skips_nan else rows.shape[-1] - 1
+    place = PLACES[method](shares.reshape(-1) * last)
+    below = place.astype(INT64)
+    ranks = (below, np.minimum(below + 1, last)) if method in ("linear", "midpoint") else (below,)
+    parted = _sorted(rows, -1, False, None if skips_nan else np.stack(ranks))
+    found, *above = (np.take_along_axis(parted, np.broadcast_to(at, (*rows.shape[:-1], shares.size)), -1) for at in ranks)
+    if above:
+        dtype = result_type(tensor, given if is_weak(given) else array(given) / whole)
+        dtype = dtype if kind(dtype) == "f" else FLOAT64
+        found = _between(found.astype(dtype), above[0].astype(dtype), (place - below).astype(dtype))
+    if kind(tensor.dtype) == "f" and not skips_nan:
+        found = np.where(np.isnan(rows).any(-1, keepdims=True), np.nan, found)
+    found = moveaxis(found, -1, 0).reshape(*shares.shape, *rows.shape[:-1]) if shares.ndim else found[..., 0]
     return finish(found, tuple(shares.ndim + each for each in axes), keepdims)
 
 
-implements(np.quantile)(functools.partial(_quantile, 1))
-implements(np.percentile)(functools.partial(_quantile, 100))
+def _last_number(rows: Any) -> Any:
+    """Its place in each sorted row. A row of NaN alone gets the place of one of those."""
+    return np.maximum((~np.isnan(rows)).sum(-1, keepdims=True) - 1, 0)
+
+
+@implements(np.nanmedian)
+def nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False) -> Tensor:
+    tensor = array(a)
+    axes = to_axes(axis, tensor)
+    rows = _rows(tensor, axes)
+    if kind(tensor.dtype) != "f" or equal(rows.view.shape[-1], 0):
+        return median(tensor, axis, out, keepdims=keepdims)
+    last = _last_number(rows)
+    middle = np.take_along_axis(_sorted(rows, -1, places=False), np.concatenate([last // 2, (last + 1) // 2], -1), -1)
+    return finish(np.where(last[..., 0] % 2 == 0, middle[..., 0], middle.mean(-1)), axes, keepdims, out)
+
+
+implements(np.quantile)(functools.partial(_quantile, 1, False))
+implements(np.percentile)(functools.partial(_quantile, 100, False))
+implements(np.nanquantile)(functools.partial(_quantile, 1, True))
+implements(np.nanpercentile)(functools.partial(_quantile, 100, True))

@@ -59,7 +59,3 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
 
 implements(np.flatnonzero)(lambda a: repeated(cast(array(a), BOOL)))
 implements(np.argwhere)(lambda a: np.stack(nonzero(a), axis=1))
-
-
-def compressed(mask: Tensor, sources: list[Tensor]) -> list[Tensor]:
-    return [repeated(mask, source) for source in sources]

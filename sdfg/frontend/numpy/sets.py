@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import implements, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand_equal
+from sdfg.frontend.numpy.creation import full
+from sdfg.frontend.numpy.extents import check, demand_equal, holds
 from sdfg.frontend.numpy.primitives import any_array
+from sdfg.ir.types import INT64
 
 FEW_CANDIDATES = 32  # so many are compared one by one, and more are sorted and searched
+TABLE_SHARE = 8  # entries of a table of integers, at most, for each element of the operands
 
 
 @implements(np.lexsort)
@@ -32,6 +35,8 @@ def unique(
     values = np.sort(given, None) if order is None else given.reshape(-1)[order]
     is_first = np.ones_like(values, bool)
     is_first[1:] = (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+    if not (return_index or return_inverse or return_counts):
+        return values[is_first]
     starts = np.flatnonzero(is_first)
     results = [values[starts]]
     if order is not None and return_index:
@@ -42,20 +47,40 @@ def unique(
         results.append(inverse.reshape(given.shape))
     if return_counts:
         results.append(np.diff(starts, append=values.size))
-    return tuple(results) if len(results) > 1 else results[0]
+    return tuple(results)
 
 
 @implements(np.isin)
 def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
     values, candidates = any_array(element), any_array(test_elements).reshape(-1)
-    if isinstance(candidates.size, int) and candidates.size <= FEW_CANDIDATES:
+    if holds(FEW_CANDIDATES - candidates.view.shape[0]):
         found = (values[..., None] == candidates).any(-1)
+    elif all(np.can_cast(each.dtype, INT64) for each in (values, candidates)):
+        found = _among_integers(values.astype(INT64), candidates.astype(INT64))
     else:
-        # One more at the end gives a place to each value, also where there are no candidates.
-        table = np.pad(np.sort(candidates), (0, 1))
-        places = np.searchsorted(table[:-1], values)
-        found = (places < candidates.size) & (table[places] == values)
+        found = _by_search(values, candidates)
     return any_array(~found if invert else found)
+
+
+def _by_search(values: Any, candidates: Any) -> Any:
+    # One more at the end gives a place to each value, also where there are no candidates.
+    table = np.pad(np.sort(candidates), (0, 1))
+    places = np.searchsorted(table[:-1], values)
+    return (places < candidates.size) & (table[places] == values)
+
+
+def _among_integers(values: Any, candidates: Any) -> Any:
+    """Candidates that lie close together are marked in a table of their range, whose last entry is for all outside."""
+    builder, limits = values.builder, np.iinfo(INT64)
+    least, found = candidates.min(initial=limits.max), np.empty_like(values, bool)
+    span = (candidates.max(initial=limits.min) - least).astype(np.uint64)
+    with builder.if_(span < TABLE_SHARE * (values.size + candidates.size)):
+        table: Any = full(builder.bind(span.astype(INT64).expression + 2), False, bool)
+        table[candidates - least] = True
+        found[...] = table[np.minimum((values - least).astype(np.uint64), span + 1)]
+    with builder.else_():
+        found[...] = _by_search(values, candidates)
+    return found
 
 
 @implements(np.intersect1d)

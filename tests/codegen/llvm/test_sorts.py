@@ -100,7 +100,7 @@ def test_views_axes_and_loops():
         for i in range(len(x)):
             rows[i] = np.sort(x[i] * 2)
         x[::2, ::-1].sort(axis=0)
-        return rows, np.argsort(x.T, axis=1, stable=True), np.quantile(x, np.linspace(0, 1, 40), axis=1), x
+        return rows, np.argsort(x, axis=0, stable=True), np.quantile(x, np.linspace(0, 1, 40), axis=1), x
 
     x = RANDOM.standard_normal((300, 70))
     for found, expected in zip(sdfg.jit(sorts)(x.copy()), sorts(x), strict=True):

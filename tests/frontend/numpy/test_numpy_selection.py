@@ -52,6 +52,38 @@ def test_a_sorter(target):
     check(lambda table, x: (np.searchsorted(table, x, sorter=np.argsort(table)),), cases)
 
 
+def test_unique():
+    def sets(x):
+        return np.unique(x), *np.unique(x, True, True, True)
+
+    check(sets, ([RANDOM.choice(SPECIAL, (n, 3))] for n in (0, 1, 900)))
+
+
+@pytest.mark.parametrize("dtypes", [("i8", "i8"), ("i1", "u8"), ("f4", "i2")])
+def test_isin(dtypes):
+    def draw(count, scale, dtype):
+        return (RANDOM.integers(-40, 40, count) * scale).astype(dtype)
+
+    sizes = ((0, 1), (32, 1), (33, 1), (50, 2**57))
+    cases = ((draw((9, 20), scale, dtypes[0]), draw(count, scale, dtypes[1])) for count, scale in sizes)
+    check(lambda x, among: (np.isin(x, among, invert=True),), cases)
+
+
+def test_tallies_do_not_depend_on_the_threads():
+    def tallies(index, weights):
+        highest = np.zeros((5, 7))
+        np.maximum.at(highest, (index % 5, index % 7), weights)
+        return np.bincount(index), np.bincount(index, weights.round(0)), highest
+
+    check(tallies, ((RANDOM.integers(0, bins, 100_003), 99 * RANDOM.random(100_003)) for bins in (1, 1000, 50_000)))
+    summed, threads = sdfg.jit(lambda index, weights: np.bincount(index, weights)), sdfg.get_num_threads()
+    arguments, results = (RANDOM.integers(0, 9, 100_003), RANDOM.random(100_003)), []
+    for count in (1, 5, threads):
+        sdfg.set_num_threads(count)
+        results.append(summed(*arguments).tobytes())
+    assert len(set(results)) == 1
+
+
 def test_rows_are_scattered_in_order():
     def scatters(table, index, rows):
         last, summed = table.copy(), table.copy()
@@ -76,3 +108,15 @@ def test_a_loop_that_is_one_branch():
         return kept, np.int64(count)
 
     check(keep, ([RANDOM.random(n)] for n in LENGTHS))
+
+
+def test_graphs_save_expand_and_run_unoptimised():
+    def summary(x):
+        return np.searchsorted(np.sort(x), x), x[x > 0.5].sum(), np.median(x)
+
+    x = RANDOM.random(2100)
+    graph = sdfg.jit(summary, dynamic=True).graph(x)
+    assert sdfg.loads(sdfg.dumps(graph)) == graph
+    for program in (sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph)))), sdfg.compile(graph, optimize=False)):
+        for found, expected in zip(program(x), summary(x), strict=True):
+            np.testing.assert_allclose(found, expected)
