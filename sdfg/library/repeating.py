@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.ir import expr
-from sdfg.ir.expr import Memlet
+from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType, Shape
 from sdfg.library.emitter import Buffer, Emitter
@@ -20,6 +20,7 @@ from sdfg.library.reductions import accumulate
 from sdfg.library.registry import built_in
 
 CHUNK = 2048  # so that 16 bits can count its bools
+FEW = 8
 
 
 class _InChunks(Primitive):
@@ -105,10 +106,18 @@ class Repeat(_InChunks):
                         y[place[()]] = value
                         place[()] = place[()] + 1
                 else:
-                    with (
-                        emit.let(expr.clamp(place[()], 0, self.total)) as first,
-                        emit.let(expr.clamp(count, 0, self.total - first)) as copies,
-                        emit.map(copies) as (copy,),
-                    ):
-                        y.part(first, copies)[copy] = value
+                    self._copies(emit, value, place[()], count, offsets[chunk + 1], y)
                     place[()] = place[()] + count
+
+    def _copies(self, emit: Emitter, value: Expr, place: Expr, count: Expr, end: Expr, y: Buffer) -> None:
+        """A few become `FEW`, which takes no loop that could mispredict. Later elements overwrite the others."""
+        is_few = (count <= FEW) & (place + FEW <= end) & (emit.value(self.total) >= FEW)
+        with emit.if_(is_few), emit.let(expr.clamp(place, 0, self.total - FEW)) as first, emit.map(FEW) as at:
+            y.part(first, FEW)[at] = value
+        with (
+            emit.else_(),
+            emit.let(expr.clamp(place, 0, self.total)) as first,
+            emit.let(expr.clamp(place + count, 0, self.total)) as stop,
+            emit.loop(first, stop) as position,
+        ):
+            y[position] = value

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg.frontend.dispatch import implements, implements_for_all, traced, unsupported
-from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.creation import iota, new_like
 from sdfg.frontend.numpy.extents import (
     check,
@@ -33,6 +32,7 @@ from sdfg.frontend.numpy.primitives import (
     supported,
     write,
 )
+from sdfg.frontend.numpy.selection import repeated
 from sdfg.frontend.numpy.views import along, expand_dims, moveaxis, reshape
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, total
@@ -213,17 +213,18 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         spread = stretched(expand_dims(tensor, axis + 1), _resized(shape, axis, shape[axis], count))
         return reshape(copy(spread), _resized(shape, axis, shape[axis] * count))
     if isinstance(repeats, Tensor | np.ndarray):
-        return np.take(tensor, _repeated(array(repeats), shape[axis]), axis)
+        counts = _counts(array(repeats), shape[axis])
+        return repeated(counts, tensor) if tensor.ndim == 1 else np.take(tensor, repeated(counts), axis)
     return np.take(tensor, np.repeat(np.arange(int(tensor.shape[axis])), list(map(int, repeats))).tolist(), axis)
 
 
-def _repeated(counts: Tensor, length: Index) -> Any:
-    """Each position, as often as its count says."""
-    demand_cast(counts.dtype, INT64, "same_kind")
-    each: Any = stretched(counts.astype(INT64), (length,))
-    check(each.min(initial=0).expression >= 0, ValueError, "the counts of np.repeat must not be negative")
-    total: Any = integer(counts.builder, counts.builder.bind(each.sum().expression))
-    return np.searchsorted(each.cumsum(), np.arange(total, like=each), "right")
+def _counts(given: Tensor, length: Index) -> Tensor:
+    demand_cast(given.dtype, INT64, "same_kind")
+    counts: Any = stretched(given.astype(INT64), (length,))
+    least, summed = counts.min(initial=0), counts.sum(dtype=np.float64)
+    check(least.expression >= 0, ValueError, "the counts of np.repeat must not be negative")
+    check(summed.expression < 2.0**62, ValueError, "the counts of np.repeat are too large")
+    return array(counts)
 
 
 @implements(np.diff)

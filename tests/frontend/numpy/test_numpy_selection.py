@@ -32,7 +32,7 @@ def test_repeats(target):
     check(lambda x, counts: (np.repeat(x, counts), np.repeat(x[None], counts, 1)), cases)
 
 
-def later_counts_that_overflow_are_refused():
+def test_counts_that_overflow_are_refused():
     with pytest.raises(ValueError, match="too large"):
         sdfg.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))
 
