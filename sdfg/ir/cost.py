@@ -44,8 +44,10 @@ def trips(statement: Statement) -> Index:
 
 def in_sizes(amount: Index, facts: Facts) -> Index:
     """An amount that may vary from one iteration to the next, at about its largest."""
-    bound = facts.highest(amount)
-    return substitute(amount, dict.fromkeys(facts.ranges, TYPICAL_SIZE)) if bound is None else bound
+    if (bound := facts.highest(amount)) is not None:
+        return bound
+    bound = facts.highest(amount, (name for name, ends in facts.ranges.items() if None not in ends))
+    return substitute(amount if bound is None else bound, dict.fromkeys(facts.ranges, TYPICAL_SIZE))
 
 
 def footprint(access: Access, outside: Facts) -> Index:

@@ -12,7 +12,8 @@ from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
 from sdfg.codegen.llvm.schedule.periodic import in_long_rows
 from sdfg.codegen.llvm.schedule.products import product_loops
-from sdfg.codegen.llvm.schedule.scatters import by_rows
+from sdfg.codegen.llvm.schedule.scans import shared_scan
+from sdfg.codegen.llvm.schedule.scatters import by_rows, in_copies
 from sdfg.codegen.llvm.schedule.sharing import on_threads, with_inner_loops
 from sdfg.codegen.llvm.schedule.sorts import sort_loops
 from sdfg.codegen.llvm.schedule.stagger import stagger
@@ -54,6 +55,10 @@ class Scheduler(Context):
                 return self.body(sort_loops(statement, self.declarations, facts, threads), facts, threads)
             case Threads():
                 return self.inside(statement, facts, threads=False)
+            case For() if threads and (loops := in_copies(self, statement, facts)):
+                return self.body(loops, facts)
+            case For() if threads and (loops := shared_scan(self, statement, facts)):
+                return self.body(loops, facts, threads)
             case For() if loops := filtered(statement, self.declarations, facts):
                 return self.body(loops, facts, threads)
             case For() if scan := as_scan(self, statement, facts):

@@ -17,6 +17,14 @@ def check(function, cases):
             np.testing.assert_array_equal(found, expected, strict=True)
 
 
+def assert_same_on_any_threads(function, *arguments):
+    results = set()
+    for count in (1, 5, sdfg.get_num_threads()):
+        sdfg.set_num_threads(count)
+        results.add(function(*arguments).tobytes())
+    assert len(results) == 1
+
+
 def test_masks():
     cases = ((RANDOM.random(n), RANDOM.random(n) < share) for n in LENGTHS for share in (0, 0.02, 0.5, 1))
     check(lambda x, mask: (x[mask], np.flatnonzero(mask), x[::-1][x > 0.9] * 2), cases)
@@ -76,12 +84,8 @@ def test_tallies_do_not_depend_on_the_threads():
         return np.bincount(index), np.bincount(index, weights.round(0)), highest
 
     check(tallies, ((RANDOM.integers(0, bins, 100_003), 99 * RANDOM.random(100_003)) for bins in (1, 1000, 50_000)))
-    summed, threads = sdfg.jit(lambda index, weights: np.bincount(index, weights)), sdfg.get_num_threads()
-    arguments, results = (RANDOM.integers(0, 9, 100_003), RANDOM.random(100_003)), []
-    for count in (1, 5, threads):
-        sdfg.set_num_threads(count)
-        results.append(summed(*arguments).tobytes())
-    assert len(set(results)) == 1
+    summed = sdfg.jit(lambda index, weights: np.bincount(index, weights))
+    assert_same_on_any_threads(summed, RANDOM.integers(0, 9, 100_003), RANDOM.random(100_003))
 
 
 def test_rows_are_scattered_in_order():
@@ -120,3 +124,14 @@ def test_graphs_save_expand_and_run_unoptimised():
     for program in (sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph)))), sdfg.compile(graph, optimize=False)):
         for found, expected in zip(program(x), summary(x), strict=True):
             np.testing.assert_allclose(found, expected)
+
+
+def test_long_scans_do_not_depend_on_the_threads():
+    def scans(x, counts):
+        return np.cumsum(counts), np.maximum.accumulate(x), np.cumsum(counts[::-1] > 3) * 2
+
+    lengths = (2**18 - 1, 2**18, 2**18 + 1)
+    check(scans, ((np.append(RANDOM.random(n - 3), [np.nan, 2, 0]), RANDOM.integers(0, 9, n)) for n in lengths))
+    summed, x = sdfg.jit(lambda x: np.cumsum(x)), RANDOM.random(300_001, np.float32)
+    np.testing.assert_allclose(summed(x), np.cumsum(x, dtype=np.float64), rtol=1e-5)
+    assert_same_on_any_threads(summed, x)
