@@ -23,6 +23,7 @@ from sdfg.codegen.repeats import find_repeats
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.cost import likely, work
 from sdfg.ir.graph import Graph
+from sdfg.ir.index import name_of
 from sdfg.ir.nodes import Block, Body, While, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
@@ -67,7 +68,7 @@ def lower(
     return Lowered(
         source=source,
         containers=tuple(emitter.function.pointers),
-        symbols=tuple(emitter.function.symbols),
+        symbols=tuple(str(name_of(symbol)) for symbol in emitter.function.symbols),
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
         kernels=report_kernels(fused, schedules, facts) if report else (),

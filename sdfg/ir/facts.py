@@ -6,7 +6,7 @@ Every answer is sound, and none is complete: False means "not proved".
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from sdfg.ir import index as algebra
@@ -56,6 +56,12 @@ _COMPARISONS: dict[str, Callable[[Index], tuple[Index, ...]]] = {
 }
 
 
+def _must_hold_for_both(margin: Poly, atom: Atom) -> bool:
+    """Is the margin the lesser of what it is with either operand of a minimum or maximum?"""
+    scale = factor_out(margin, atom)[0] if atom.function in ("min", "max") else None
+    return isinstance(scale, int) and (scale > 0) == (atom.function == "min")
+
+
 class Facts:
     """What holds at one place in a graph.
 
@@ -64,11 +70,22 @@ class Facts:
     """
 
     def __init__(self, known: Iterable[Index] = (), sizes: Sizes | None = None) -> None:
-        self.known = tuple(margin for margin in dict.fromkeys(known) if isinstance(margin, Poly))
         self.sizes = sizes
+        self._margins: dict[Index, Poly] = {}  # of those that differ only by a constant, the one that says most
+        self._learn(known)
         self.ranges: dict[str, Range] = {}  # outermost first
         self._proved: dict[Index, bool] = {}
         self._answers: dict[Hashable, Any] = {}
+
+    @property
+    def known(self) -> Collection[Poly]:
+        return self._margins.values()
+
+    def _learn(self, margins: Iterable[Index]) -> None:
+        for margin in margins:
+            if isinstance(margin, Poly):
+                variable = margin - constant_term(margin)
+                self._margins[variable] = min(self._margins.get(variable, margin), margin, key=constant_term)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
         """Work an answer out only once. Equal loops share their facts, so equal statements share the work."""
@@ -126,8 +143,9 @@ class Facts:
         return self.remember(("assuming", more), lambda: self._assuming(more))
 
     def _assuming(self, margins: Iterable[Index]) -> Facts:
-        facts = Facts((*self.known, *margins), self.sizes)
-        facts.ranges = self.ranges
+        facts = Facts((), self.sizes)
+        facts.ranges, facts._margins = self.ranges, self._margins.copy()
+        facts._learn(margins)
         return facts
 
     def nonnegative(self, index: Index) -> bool:
@@ -158,7 +176,7 @@ class Facts:
     def _lowest(self, index: Index, wanted: frozenset[str]) -> Index | None:
         bound: Index | None = index
         for name in reversed(self.ranges):
-            if bound is not None and name in wanted:
+            if isinstance(bound, Poly) and name in bound.symbols and name in wanted:
                 bound = self._without(bound, name)
         return bound
 
@@ -207,12 +225,10 @@ class Facts:
         if any(atom.function for atom in index.atoms):
             signs = all(self._atom_nonnegative(atom) for atom in index.atoms)
             return signs and all(coefficient > 0 for _, coefficient in index.terms)
-        shifts: dict[str, Index] = {}
-        for margin in self.known:
-            least = -constant_term(margin)
-            name = algebra.name_of(margin + least)
-            if name is not None and least > constant_term(shifts.get(name, 0)):
-                shifts[name] = algebra.symbol(name) + least
+        bounds = ((name, self._margins.get(algebra.symbol(name), 0)) for name in index.symbols)
+        shifts = {
+            name: algebra.symbol(name) + least for name, margin in bounds if (least := -constant_term(margin)) > 0
+        }
         return all(coefficient > 0 for _, coefficient in algebra.terms_of(algebra.substitute(index, shifts)))
 
     def _atom_nonnegative(self, atom: Atom) -> bool:
@@ -236,13 +252,13 @@ class Facts:
 
     def _by_cases(self, index: Poly, depth: int) -> bool:
         """Replace one function by what bounds it."""
-        atom = max(index.atoms)
+        atom = max(index.atoms, key=lambda atom: (_must_hold_for_both(index, atom), atom))  # which loses nothing
         scale, rest = factor_out(index, atom)
         if not atom.function or not isinstance(scale, int):
             return False
         left, right = atom.operands
         if atom.function in ("min", "max"):
-            enough = any if (scale > 0) == (atom.function == "max") else all
+            enough = all if _must_hold_for_both(index, atom) else any
             return enough(self._prove(scale * side + rest, depth) for side in (left, right))
         if not self.nonnegative(right - 1):
             return False
@@ -254,9 +270,8 @@ class Facts:
 
     def _without(self, index: Index, name: str) -> Index | None:
         """A lower bound over the range of one symbol."""
-        if name not in symbols_of(index):
+        if isinstance(index, int) or name not in index.symbols:
             return index
-        assert isinstance(index, Poly)
         atom = max(atom for atom in index.atoms if name in atom.symbols)
         scale, rest = factor_out(index, atom)
         if self.nonnegative(scale):
@@ -270,6 +285,9 @@ class Facts:
     def _atom_range(self, atom: Atom, name: str) -> Range:
         if not atom.function:
             return self.ranges[name]
+        return self.remember((atom, name), lambda: self._function_range(atom, name))
+
+    def _function_range(self, atom: Atom, name: str) -> Range:
         left, right = atom.operands
         ends = [Range(self._without(side, name), self.highest(side, (name,))) for side in (left, right)]
         function = algebra.FUNCTIONS[atom.function]

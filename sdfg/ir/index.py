@@ -215,7 +215,7 @@ def minimum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
         return left if gap < 0 else right
-    return _call("min", *sorted((left, right), key=terms_of))
+    return _extreme("min", left, right)
 
 
 @remembered
@@ -223,7 +223,20 @@ def maximum(left: Index, right: Index) -> Index:
     gap = left - right
     if isinstance(gap, int):
         return left if gap > 0 else right
-    return _call("max", *sorted((left, right), key=terms_of))
+    return _extreme("max", left, right)
+
+
+def _extreme(function: str, *operands: Index) -> Index:
+    """Numbers are taken together, or `max(0, max(0, n - 1) - 1)` would grow with each further slice."""
+    left, right = sorted(operands, key=terms_of)
+    for number, other in ((left, right), (right, left)):
+        offset = constant_term(other)
+        match terms_of(other - offset):
+            case (((atom,), 1),) if isinstance(number, int) and atom.function == function:
+                for inner, rest in (atom.operands, atom.operands[::-1]):
+                    if isinstance(inner, int):
+                        return FUNCTIONS[function](FUNCTIONS[function](number, inner + offset), rest + offset)
+    return _call(function, left, right)
 
 
 FUNCTIONS: dict[str, Callable[[Index, Index], Index]] = {

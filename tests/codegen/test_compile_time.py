@@ -42,3 +42,13 @@ def test_functions_reach_one_another_across_the_parts_of_a_module(threads, monke
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(library.address("f8"))() == 36
     with pytest.raises(RuntimeError, match="parsing error"):
         parts.compile_parts(source.replace("add i64 %a, 4", "nonsense"), host_cpu())
+
+
+def test_the_code_for_many_pieces_of_unknown_sizes_grows_linearly():
+    lines = []
+    for count in (20, 40):
+        pieces = [RANDOM.standard_normal(20 + n) for n in range(count)]
+        joined = sdfg.jit(lambda *pieces: np.concatenate(pieces), dynamic=True)
+        np.testing.assert_array_equal(joined(*pieces), np.concatenate(pieces))
+        lines.append(joined.source(*pieces).count("\n"))
+    assert lines[1] < 2 * lines[0]

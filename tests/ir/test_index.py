@@ -1,5 +1,6 @@
 """The index algebra and the proofs about it, against Python's integers."""
 
+import itertools
 import math
 import operator
 import pickle
@@ -159,3 +160,10 @@ def test_views_that_repeat_elements_are_not_injective():
     assert injective(View((M, N), (2 * N, -2)), facts)
     assert not injective(View((M, N), (0, 1)), facts)
     assert not injective(View((M, 3), (1, 1)), facts)
+
+
+def test_limits_on_limits_do_not_pile_up():
+    lengths = list(itertools.accumulate(range(50), lambda length, _: algebra.maximum(length - 1, 0), initial=N))
+    assert lengths[-1] == algebra.maximum(N - 50, 0)
+    assert all(Facts().nonnegative(longer - shorter) for longer, shorter in itertools.pairwise(lengths))
+    assert Facts().nonnegative(algebra.minimum(N, 128) - algebra.minimum(algebra.minimum(N, 128), 64))

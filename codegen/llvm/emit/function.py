@@ -18,6 +18,7 @@ from sdfg.ir.index import Atom, Index, Poly, constant_term, from_terms, stride_o
 from sdfg.ir.types import BOOL, INT64, DType
 
 UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+LONG_SUM = 6  # terms
 
 
 @dataclass
@@ -54,15 +55,15 @@ class Vector:
 class Function:
     """What it uses and does not bind becomes a parameter, in the order of first use."""
 
-    def __init__(self, module: Module, facts: Facts) -> None:
-        self.module, self.facts = module, facts
+    def __init__(self, module: Module, facts: Facts, is_task: bool = False) -> None:
+        self.module, self.facts, self.is_task = module, facts, is_task
         self.writer = Writer(module.cpu, module.declarations)
         self.vector: Vector | None = None
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, str] = {}  # where the pointer is kept, of each container that may be swapped
         self.way_out = "exit"  # the label for failures
         self.pointers: dict[str, str] = {}  # parameters, by container
-        self.symbols: dict[str, Value] = {}  # parameters, by symbol
+        self.symbols: dict[Index, Value] = {}  # parameters: symbols, and long sums of them
         self.scratch: list[Index] = []  # the bytes behind each of the parameters %scratchN
         self.context = ("", 0)  # the array through which it passes words to tasks, and its length
         self.can_fail = self.streams = False
@@ -111,8 +112,24 @@ class Function:
         if isinstance(index, int):
             return integer(index)
         if index not in self._indices:
-            self._indices[index] = self._polynomial(index, self.index, self._scalar_atom)
+            if not (outer := self._long_outer_sum(index)):
+                self._indices[index] = self._polynomial(index, self.index, self._scalar_atom)
+            elif index == outer:
+                self._indices[index] = self._parameter(outer)
+            else:
+                self._indices[index] = self.operate("add", self.index(outer), self.index(index - outer))
         return self._indices[index]
+
+    def _long_outer_sum(self, index: Poly) -> Index:
+        """Terms for a task's caller to add up. Each piece of a concatenation lies at the sum of all sizes before it."""
+        if not self.is_task or len(index.terms) < LONG_SUM:
+            return 0
+        bound = {name for name in index.symbols if symbol(name) in self._indices and symbol(name) not in self.symbols}
+        terms = {factors: scale for factors, scale in index.terms if all(bound.isdisjoint(f.symbols) for f in factors)}
+        return from_terms(terms) if len(terms) >= LONG_SUM else 0
+
+    def _parameter(self, index: Index) -> Value:
+        return self.symbols.setdefault(index, Value(f"%symbol{len(self.symbols)}", INT64, 1))
 
     def lane_index(self, index: Index) -> Value:
         """An int64 for each lane, or one for all if it does not depend on them."""
@@ -144,7 +161,7 @@ class Function:
     def _scalar_atom(self, atom: Atom) -> Value:
         if atom.function:
             return self._function(atom, *map(self.index, atom.operands))
-        return self.symbols.setdefault(atom.name, Value(f"%symbol{len(self.symbols)}", INT64, 1))
+        return self._parameter(atom.poly)
 
     def _function(self, atom: Atom, left: Value, right: Value) -> Value:
         if atom.function in ("min", "max"):

@@ -36,7 +36,7 @@ class Emitter:
 
     def __init__(self, module: Module, facts: Facts, fuse: bool, is_task: bool) -> None:
         self.module, self.fuse = module, fuse
-        self.function = Function(module, facts)
+        self.function = Function(module, facts, is_task)
         self.writer = self.function.writer
         self.storage = Storage(self.function, facts if is_task else None)
         self.tasklets = Tasklets(self.function, fuse)

@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.emit.storage import ALIGNMENT
 from sdfg.codegen.llvm.writer import Writer
 from sdfg.codegen.loops import Threads
 from sdfg.codegen.lowered import OUT_OF_MEMORY
-from sdfg.ir.index import Index, ceildiv, symbol
+from sdfg.ir.index import Index, ceildiv
 
 NAME = "\0"  # stands for a task's name in its text
 GLUE = "nounwind noinline optnone"  # for a function that only passes words on, which LLVM then compiles quickly
@@ -68,7 +68,7 @@ def launch(caller: Function, called: Task, containers: Mapping[str, str] | None 
     words = [
         "ptr %frame",
         *(f"ptr {caller.place(containers[own] if containers else own).pointer}" for own in task.pointers),
-        *(str(caller.index(index)) for index in (*map(symbol, task.symbols), *offsets[:-1])),
+        *(str(caller.index(index)) for index in (*task.symbols, *offsets[:-1])),
     ]
     if _is_called_directly(task, loop):
         writer.line(f"call void @{name}.body({', '.join(words)})")
