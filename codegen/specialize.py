@@ -3,30 +3,30 @@
 from sdfg.ir.cost import SHORT, likely, work
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, name_of, symbol
+from sdfg.ir.index import Index, name_of, symbol, symbols_of
 from sdfg.ir.nodes import Map, walk
 from sdfg.ir.rewrite import Substitute
 
 LARGE = 1 << 18  # operations; below this, another variant would cost more than it ever saves
+LARGER, RAGGED = 8 * LARGE, 40  # from so many on, rows of up to this length count as short
 
 
 def specialize(graph: Graph, facts: Facts) -> Graph:
     sizes = facts.sizes
-    if sizes is None or not graph.symbol_names or not likely(work(graph.body, facts), LARGE, facts):
+    if sizes is None or not graph.symbol_names or not likely(amount := work(graph.body, facts), LARGE, facts):
         return graph
-    statements = list(walk(graph.body))
-    memlets = (m for statement in statements for m in statement.loads + statement.stores)
-    arguments = [memlet for memlet in memlets if graph.containers[memlet.container].role == "argument"]
-    rows = {
-        name_of(size)
-        for m in arguments
-        for size, stride in zip(m.view.shape, m.view.strides, strict=True)
-        if stride == 1
-    }
-    extents = {name_of(axis.extent) for nest in statements if isinstance(nest, Map) for axis in nest.axes}
-    values: dict[str, Index] = {
-        name: sizes.pin(symbol(name))
-        for name in graph.symbol_names
-        if name in extents and sizes.at_least(SHORT if name in rows else 1, symbol(name))
-    }
+    memlets = (memlet for statement in walk(graph.body) for memlet in statement.loads + statement.stores)
+    used = [memlet for memlet in memlets if graph.containers[memlet.container].role == "argument"]
+    views = {view for memlet in used for view in (memlet.view, graph.containers[memlet.container].view)}
+    rows = {name_of(size) for view in views for size, step in zip(view.shape, view.strides, strict=True) if step == 1}
+    extents = {name_of(axis.extent) for nest in walk(graph.body) if isinstance(nest, Map) for axis in nest.axes}
+    moving = symbols_of(*(memlet.linear for memlet in used))
+
+    def is_short(name: str) -> bool:
+        size = symbol(name)
+        if name in rows and name in extents | moving:
+            return sizes.at_least(SHORT, size) or (likely(amount, LARGER, facts) and sizes.at_least(RAGGED, size))
+        return name in extents and sizes.at_least(1, size)
+
+    values: dict[str, Index] = {name: sizes.pin(symbol(name)) for name in graph.symbol_names if is_short(name)}
     return Substitute(values).graph(graph)

@@ -64,7 +64,7 @@ def forward_results(graph: Graph, facts: Facts) -> Graph:
                     and not memlet.indirections
                     and contiguous(source.view)
                     and type(source.type) is type(target.type)
-                    and product(source.view.shape) == product(target.view.shape)
+                    and facts.equal(product(source.view.shape), product(target.view.shape))
                     and whole(target) in written(statement, target, facts)
                 ):
                     renames[source.name] = target.name

@@ -41,7 +41,6 @@ SMALL_TUNING = {
         "SEARCH_CHUNK": 4,
         "JOINED_ROWS": 4,
         "MANY_ROWS": 4,
-        "STAGGERED_LENGTH": 2,
         "STAGGERED_ROWS": (1, 3),
         "STRIP_BYTES": 256,
         "STREAM_ROW_BYTES": 16,

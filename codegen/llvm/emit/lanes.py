@@ -99,6 +99,9 @@ class LaneLoop:
             tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
         with function.loop(start, stop, width) as (counter, _):
+            if masked and self.loop.overlaps:
+                last = function.index(self.loop.stop - width)
+                counter, masked = emit_apply(writer, "min", INT64, (counter, last)), False
             function.bind(self.loop.name, counter)
             function.facts = function.facts.within(self.loop)
             function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)

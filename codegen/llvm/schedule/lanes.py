@@ -1,5 +1,7 @@
 """Gives an axis to the vector lanes: how many run at once, and what becomes of the loops inside them."""
 
+from dataclasses import replace
+
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes, per_lane
 from sdfg.codegen.llvm.schedule.context import Context
@@ -14,7 +16,7 @@ from sdfg.ir.dependence import carried
 from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, Monomial, product, terms_of, total
-from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, While, walk
 from sdfg.ir.types import BOOL
 
 
@@ -33,6 +35,7 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
         body,
         locals=row.locals,
         widths=stages,
+        overlaps=_may_overlap(row, stages[-1], facts),
         streamed=streamed,
         is_aligned=is_aligned,
         source=row.source,
@@ -75,7 +78,16 @@ def widths(context: Context, row: Map, facts: Facts, widest: int | None = None) 
         wide = max(min(wide, 1 << max(extent, 1).bit_length() - 1), native)
     native = min(native, wide)
     maskable = all(0 < cpu.masked_bytes <= memlet.dtype.itemsize for memlet in moving)
-    return tuple(dict.fromkeys((wide, native) if maskable else (wide, min(native, tuning.NARROW_LANES), 1)))
+    is_whole = maskable or _may_overlap(row, native, facts)
+    return tuple(dict.fromkeys((wide, native) if is_whole else (wide, min(native, tuning.NARROW_LANES), 1)))
+
+
+def _may_overlap(row: Map, width: int, facts: Facts) -> bool:
+    """May some iterations run twice, and is there a whole vector of them? That is cheaper than a mask."""
+    (lane,) = row.axes
+    is_repeatable = (row.reads & row.writes) <= row.private and not row.has_effects
+    least = width if isinstance(lane.extent, int) else max(width, SHORT + 1)  # a question that is asked anyway
+    return width > 1 and is_repeatable and facts.nonnegative(lane.extent - least)
 
 
 def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts) -> int:
@@ -99,9 +111,8 @@ def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:
     for statement in body:
         if type(statement) is Map:
             statement = arrange(statement, facts)
-            length = volume(statement.axes) * max(len(statement.body), 1)
-            if not statement.has_loops and isinstance(length, int) and length <= tuning.UNROLLED_STATEMENTS:
-                result += scope(unroll(statement), statement.locals)
+            if flat := _written_out(statement, facts):
+                result += flat
                 continue
             statement = pairwise(statement, context.declarations, facts)
             if runs := in_runs(context, statement, row, facts):
@@ -109,6 +120,21 @@ def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:
                 continue
         result.append(facts.descend(statement, lambda inner, within: _inner_loops(context, row, inner, within)))
     return tuple(result)
+
+
+def _written_out(nest: Map, facts: Facts) -> Body | None:
+    """A short map without loops, those inside it included."""
+    count, inner = volume(nest.axes), nest.body
+    if not isinstance(count, int) or count > SHORT or any(isinstance(each, For | While) for each in walk(inner)):
+        return None
+    parts = [_written_out(each, facts.within(nest)) if isinstance(each, Map) else (each,) for each in inner]
+    if None in parts:
+        return None
+    body = tuple(statement for part in parts for statement in part or ())
+    most = tuning.UNROLLED_STATEMENTS * (tuning.UNROLLED_NEST if nest.has_loops else 1)
+    if count * max(len(body), 1) > most or count * arithmetic_of(body) > most * tuning.UNROLLED_STATEMENTS:
+        return None
+    return scope(unroll(replace(nest, body=body)), nest.locals)
 
 
 def _streamed(context: Context, row: Map, facts: Facts) -> tuple[frozenset[str], bool]:

@@ -19,7 +19,7 @@ from sdfg.codegen.llvm.schedule.sorts import sort_loops
 from sdfg.codegen.llvm.schedule.stagger import stagger
 from sdfg.codegen.llvm.schedule.staging import stage_transposes
 from sdfg.codegen.llvm.schedule.steered import steer
-from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis
+from sdfg.codegen.llvm.schedule.transposing import in_blocks_of_rows, transposed_axis, with_points_inside
 from sdfg.codegen.loops import InCache, Threads
 from sdfg.codegen.reductions import SUM_BLOCK, in_blocks, is_float_sum, until_decided
 from sdfg.codegen.restructure import arrange
@@ -95,7 +95,7 @@ class Scheduler(Context):
             lane = Chooser(self.declarations, self.cpu).choose(nest, facts).axis
             if lane and (staged := stage_transposes(self, nest, lane, facts)):
                 return self.body(staged, facts, threads)
-            nest = nest if lane else jam(nest, self.declarations, facts) or nest
+            nest = with_points_inside(nest, lane) if lane else jam(nest, self.declarations, facts) or nest
         if may_split and (stages := with_inner_loops(self, nest, lane, facts)):
             return stages
         if lane is None and not has_products:

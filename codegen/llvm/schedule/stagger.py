@@ -16,7 +16,7 @@ from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.loops import ReadAhead
 from sdfg.codegen.restructure import arrange, can_distribute, memlets, tiles
 from sdfg.ir.collapse import at_position
-from sdfg.ir.cost import arithmetic_of, likely
+from sdfg.ir.cost import SHORT, arithmetic_of, likely
 from sdfg.ir.expr import Memlet, constant, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, maximum, minimum, product, stride_of, substitute, symbol, symbols_of
@@ -116,7 +116,7 @@ def _is_worthwhile(context: Context, nest: Map, finish: Map, facts: Facts) -> bo
     rows = nest.axes[-1].extent
     return (
         along
-        and likely(length, tuning.STAGGERED_LENGTH, facts)
+        and likely(length, SHORT + 1, facts)
         and likely(rows, 2 * tuning.STAGGERED_ROWS[0], facts)
         and likely(product(nest.indices), tuning.STAGGERED_ROWS[0] * tuning.FEW_PIECES, facts)
     )

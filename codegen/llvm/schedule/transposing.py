@@ -10,6 +10,7 @@ from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.lanes import in_lanes
 from sdfg.codegen.restructure import memlets, part, unroll
+from sdfg.ir.contraction import volume
 from sdfg.ir.cost import arithmetic_of, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of
@@ -22,8 +23,17 @@ def transposed_axis(nest: Map, lane: Axis, facts: Facts) -> Axis | None:
         return None
     one_way = (memlet for memlet in memlets(nest.body) if memlet.container not in nest.writes & nest.reads)
     strided = [memlet.linear for memlet in one_way if lane_stride(memlet, lane.name, nest.private) not in (-1, 0, 1)]
-    others = (axis for axis in nest.axes if axis != lane and facts.nonnegative(axis.extent))
-    return next((axis for axis in others if any(stride_of(at, axis.name) == 1 for at in strided)), None)
+    others = [axis for axis in nest.axes if axis != lane and facts.nonnegative(axis.extent)]
+    return next((axis for at in strided for axis in others if stride_of(at, axis.name) == 1), None)
+
+
+def with_points_inside(nest: Map, lane: Axis) -> Map:
+    """Where each lane has a small vector or matrix of neighbouring elements, it goes through all of them itself."""
+    split = nest.axes.index(lane) + 1
+    count = volume(nest.axes[split:])
+    if not isinstance(count, int) or not 1 < count <= tuning.POINT_ELEMENTS:
+        return nest
+    return Map(nest.axes[:split], (replace(nest, axes=nest.axes[split:]),), source=nest.source)
 
 
 def in_blocks_of_rows(context: Context, nest: Map, facts: Facts) -> Body:

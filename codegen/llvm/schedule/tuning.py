@@ -19,6 +19,8 @@ ACCUMULATORS = 8  # vectors, over all the reductions of one loop
 MAX_LANES = 128
 UNROLLED_ARITHMETIC = 64  # in all the rows that a transposing loop takes at once
 UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this
+UNROLLED_NEST = 6  # or so many times as much, with the loops inside it: enough for a product of 4 x 4 matrices
+POINT_ELEMENTS = 64  # a lane takes up to this many neighbouring elements by itself
 LONGEST_RUN = 8  # neighbours that a longer one takes at once, where the lanes would gather them
 PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
@@ -37,8 +39,8 @@ STRIP_BYTES = 4096  # of the columns that are reduced together
 NARROW_ROW_VECTORS = 8  # rows up to this wide need no strips
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 
-# Rows of at least this length are staggered, in blocks of between so many rows, of which each core should get a few.
-STAGGERED_LENGTH, STAGGERED_ROWS, STAGGERED_BLOCKS = 128, (4, 32), 8
+# Rows are staggered in blocks of between so many, of which each core should get a few.
+STAGGERED_ROWS, STAGGERED_BLOCKS = (4, 32), 8
 
 # Stores bypass the caches for outputs of at least this share of the last level, in rows of at least this many bytes.
 STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
