@@ -1,6 +1,4 @@
-"""Two products of 16-bit floats with exponentials between them, as one kernel that never stores the scores.
-
-    map row: s = f(q @ k); top = max(s); total = sum(exp(s - top)); y = g(exp(s - top) @ v, top, total)
+"""Attention as one kernel on tensor cores, which never stores the scores.
 
 A work-group takes some rows through the keys, tile by tile. Its sums are relative to the greatest score so far, and are
 scaled down when that grows. Each weight goes to the tensor cores as two 16-bit parts, so it is not rounded to one.
@@ -9,94 +7,30 @@ scaled down when that grows. Each weight goes to the tensor cores as two 16-bit 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.math.primitives import convert, left, unsigned
 from sdfg.codegen.opencl.gpu import WARP
 from sdfg.codegen.opencl.loops import Kernel, TileMultiply, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
+from sdfg.codegen.opencl.schedule.attention_form import Attention
 from sdfg.codegen.opencl.schedule.collectives import butterfly
-from sdfg.codegen.opencl.schedule.context import Context
+from sdfg.codegen.opencl.schedule.context import Context, exceeds, trusted
 from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Stages, Sums, narrow, pipelined
-from sdfg.codegen.opencl.schedule.tensor_cores import WORD, are_narrow
+from sdfg.codegen.opencl.schedule.launches import backwards
+from sdfg.codegen.opencl.schedule.tensor_cores import WORD
 from sdfg.codegen.opencl.schedule.tiling import Tiling
-from sdfg.ir.contraction import Contraction, as_contraction, volume
-from sdfg.ir.expr import Constant, Expr, Memlet, Read, apply, cast, constant, read, select
+from sdfg.codegen.restructure import clamped
+from sdfg.ir.contraction import volume
+from sdfg.ir.expr import Expr, apply, cast, constant, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, Map, Tasklet
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, substitute
+from sdfg.ir.nodes import Axis, Body, Map, Tasklet
 from sdfg.ir.rewrite import MapMemlets, Substitute
-from sdfg.ir.types import FLOAT32
+from sdfg.ir.types import BOOL, FLOAT32, Array
 
 QUAD = 4  # threads that share a row
-
-
-class Attention(NamedTuple):
-    scoring: Contraction  # its columns are the keys
-    weighing: Contraction  # the keys are its depth
-    scores: str
-    top: Memlet
-    total: Memlet
-    depths: tuple[int, int]  # of a key and of a value, rounded up
-
-
-def as_attention(context: Context, nest: Map, facts: Facts) -> Attention | None:
-    match [statement for statement in nest.body if type(statement) is not Tasklet]:
-        case [
-            Map((key,)) as first,
-            Map((one,), (Tasklet(Memlet(combine="max") as top, Read(memlet=score)),)),
-            Map((other,), (Tasklet(Memlet(combine="add") as total, term),)) as summing,
-            Map((_,)) as last,
-        ] if last is nest.body[-1] and key.extent == one.extent == other.extent and score.linear == one.at:
-            scoring, weighing = (_by_rows(as_contraction(each, (nest,)), nest) for each in (first, last))
-        case _:
-            return None
-    if not scoring or not weighing or (scoring.rows, scoring.columns) != (weighing.rows, (key,)):
-        return None
-
-    def weight(at: Index) -> Expr:
-        return Substitute({one.name: at}).expression(apply("exp", read(score) - read(top)))
-
-    depths = [_depth(volume(axes), facts) for axes in (scoring.depth, weighing.columns)]
-    split = nest.body.index(summing)
-    starts = [(s.output.container, s.value) for s in nest.body[:split] if isinstance(s, Tasklet)]
-    later = Map((), nest.body[split + 1 : -1])
-    stores = [
-        memlet for s in scoring.before + scoring.after for memlet in s.stores if memlet.container not in first.locals
-    ]
-    if (
-        not are_narrow(context, scoring.left, scoring.right, weighing.right)
-        or not all(depths)
-        or [axis.extent for axis in weighing.depth] != [key.extent]
-        or (term, weighing.left) != (weight(other.at), weight(weighing.depth[0].at))
-        or [(name, _number(value)) for name, value in starts] != [(top.container, -math.inf), (total.container, 0)]
-        or [(memlet.container, memlet.linear, memlet.combine) for memlet in stores] != [(score.container, key.at, None)]
-        or not {top.container, total.container, score.container} <= set(nest.locals)
-        or (later.writes & later.reads | later.touches & last.writes).difference(nest.locals)  # it runs for each result
-        or not first.reads.isdisjoint(nest.writes - first.private)
-        or any(memlet.container in nest.writes for memlet in weighing.right.memlets)
-        or score.container in Map((), (later, *weighing.before, *weighing.after)).touches
-    ):
-        return None
-    scalars = tuple(name for name in nest.locals if name != score.container)
-    weighing = replace(weighing, before=(*later.body, *weighing.before), locals=weighing.locals + scalars)
-    top, total = replace(top, combine=None), replace(total, combine=None)
-    return Attention(scoring, weighing, score.container, top, total, (depths[0], depths[1]))
-
-
-def _by_rows(product: Contraction | None, nest: Map) -> Contraction | None:
-    """With the map's own axes as the rows."""
-    return product.transposed if product and product.columns[0] in nest.axes else product
-
-
-def _number(value: Expr) -> float | None:
-    return float(value.value) if isinstance(value, Constant) else None
-
-
-def _depth(size: Index, facts: Facts) -> int:
-    return next((depth for depth in tuning.ATTENTION_DEPTHS if facts.nonnegative(depth - size)), 0)
 
 
 def _pair(first: Expr, second: Expr) -> Expr:
@@ -112,6 +46,7 @@ class AttentionKernel:
     """A warp has 16 rows, so a thread has a part of two of them: its `half` 0 and 1."""
 
     def __init__(self, context: Context, found: Attention, facts: Facts) -> None:
+        self.found, self.facts = found, facts
         self.context, self.depths, self.dtype = context, found.depths, narrow(found.scoring.left).dtype
         rows, self.keys = tuning.ATTENTION_ROWS, tuning.ATTENTION_TILE // max(*found.depths, 64)
         self.threads, self.half = context.axis("thread", WARP * rows // FRAGMENT), context.axis("half", 2)
@@ -132,15 +67,41 @@ class AttentionKernel:
         self.key_tiles = Stages(context, facts, self.scoring.operands[1], self.depths[0], 2, self.threads)
         self.value_tiles = Stages(context, facts, self.weighing.operands[1], self.keys, 2, self.threads)
 
-    def kernel(self) -> Kernel:
-        scoring, weighing, turn = self.scoring, self.weighing, self.weighing.turn
-        fills = bound(scoring.column, turn.at, self.key_tiles.fill(turn.at)) + self.value_tiles.fill(turn.at)
+    def kernels(self, schedule: Callable[[Map, Facts], Body]) -> Body:
+        """Hidden keys are left out if all values are finite, since 0 * inf is NaN. `schedule` makes plain kernels."""
+        context, facts, tiling, product = self.context, self.facts, self.weighing, self.found.weighing
+        turns, visible = tiling.turn.extent, self.found.visible
+        if visible is None or not exceeds(volume(product.depth), tuning.WORTH_SKIPPING, facts):
+            return (self.kernel(self.through_keys(turns)),)
+        flags = context.declarations.add("finite", Array(BOOL, [clamped(axis.extent, facts) for axis in product.batch]))
+        flag, finite = flags.at(*(axis.at for axis in product.batch)), context.scalar("finite", BOOL)
+        look = Map(
+            product.depth + product.columns,
+            (Tasklet(replace(finite, combine="and"), apply("isfinite", product.right)),),
+        )
+        body = (Tasklet(finite, constant(True, BOOL)), look, Tasklet(flag, read(finite)))
+        looking = schedule(Map(product.batch, body, locals=(finite.container,)), facts)
+
+        seen = substitute(visible, {product.rows[0].name: tiling.origin[0] + tiling.extents[0] - 1})
+        needed = select(
+            read(flag), index_value(minimum(ceildiv(maximum(seen, 0), self.keys), turns)), index_value(turns)
+        )
+        kernel = self.kernel(trusted(context, needed, turns + 1, self.through_keys))
+        return scope((*looking, backwards(context, kernel)), (flags.name,))  # the longest rows start first
+
+    def through_keys(self, turns: Index) -> Body:
+        turn = Axis(self.weighing.turn.name, turns)
+        fills = bound(self.scoring.column, turn.at, self.key_tiles.fill(turn.at)) + self.value_tiles.fill(turn.at)
+        return (pipelined(turn, 2, fills, self.step),)
+
+    def kernel(self, loop: Body) -> Kernel:
+        scoring, weighing = self.scoring, self.weighing
         start = (Tasklet(self.top, constant(-math.inf, FLOAT32)), Tasklet(self.total, constant(0, FLOAT32)))
         # A row without a finite maximum gives NaN, as it would if that were subtracted from it.
         end = (*butterfly("add", self.total, QUAD), *self.scaled(_exp(read(self.top) - read(self.top))))
         half = self.half.at
         finish = self.sums.each(lambda i, j: weighing.finish(*self.sums.place(i, j, half), self.sums.at(i, j, half), 2))
-        body = (*self.fetch_queries(), *unrolled(self.half, start), pipelined(turn, 2, fills, self.step))
+        body = (*self.fetch_queries(), *unrolled(self.half, start), *loop)
         body = scope(body + unrolled(self.half, end + finish), (self.tops.name, self.totals.name, self.queries.name))
         body = bound(scoring.row, weighing.row.at, bound(scoring.turn, 0, body))
         tiles = (self.key_tiles.array, self.value_tiles.array)

@@ -1,9 +1,10 @@
-"""Saves launches, each of which takes the host longer than a small kernel takes the device.
+"""Changes to whole kernels. Launching one takes the host longer than running a small one takes the device.
 
 kernel g in G: A; kernel h in H: B      =>      kernel k in G + H: if k < G: A, else: B
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Kernel, below, bound, can_fail, when
@@ -29,6 +30,12 @@ def side_by_side(context: Context, first: Kernel, second: Kernel, facts: Facts) 
     body = (IfElse(below(groups.at, split), entered(first, groups.at), entered(second, groups.at - split)),)
     description = f"{first.description}, beside {second.description}"
     return Kernel(groups, threads, body, shared=first.shared + second.shared, description=description)
+
+
+def backwards(context: Context, kernel: Kernel) -> Kernel:
+    """With its last groups started first."""
+    groups = context.axis("group", kernel.groups.extent)
+    return replace(kernel, groups=groups, body=bound(kernel.groups, groups.extent - 1 - groups.at, kernel.body))
 
 
 def together(context: Context, parts: Iterable[Body], facts: Facts) -> list[Body]:

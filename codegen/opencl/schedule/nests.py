@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.opencl.loops import Kernel, bound
+from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.choice import choose_teams, direction
 from sdfg.codegen.opencl.schedule.chunks import in_stages, last_apart
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, operations
 from sdfg.codegen.opencl.schedule.flat import flat_kernel, through_tiles
 from sdfg.codegen.opencl.schedule.grids import grid_kernel
-from sdfg.codegen.opencl.schedule.launches import together
+from sdfg.codegen.opencl.schedule.launches import backwards, together
 from sdfg.codegen.opencl.schedule.one_pass import without_array
 from sdfg.codegen.opencl.schedule.products import Products
 from sdfg.codegen.opencl.schedule.scatter import as_scatter, in_parallel
@@ -162,9 +162,5 @@ class Scheduler:
         stages = Distribution(nest, self.declarations, nest.indices, across, one_of(wide))
         body = stages.body(lambda part: self.nest(part, facts))
         first = next(statement for statement in walk(body) if isinstance(statement, Kernel))
-        return splice(body, lambda statement: (self.backwards(first) if statement is first else statement,))
-
-    def backwards(self, kernel: Kernel) -> Kernel:
-        """It ends where the next pass over the same memory starts, which then finds that part cached."""
-        groups = self.context.axis("group", kernel.groups.extent)
-        return replace(kernel, groups=groups, body=bound(kernel.groups, groups.extent - 1 - groups.at, kernel.body))
+        # It ends where the next pass over the same memory starts, which then finds that part cached.
+        return splice(body, lambda statement: (backwards(self.context, first) if statement is first else statement,))

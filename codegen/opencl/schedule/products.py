@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.attention import AttentionKernel, as_attention
+from sdfg.codegen.opencl.schedule.attention import AttentionKernel
+from sdfg.codegen.opencl.schedule.attention_form import as_attention
 from sdfg.codegen.opencl.schedule.context import Context, exceeds
 from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_depth
 from sdfg.codegen.opencl.schedule.one_pass import without_array
@@ -38,7 +39,7 @@ class Products:
             return None
         nest = self.recomputing(nest, facts)
         if attention := as_attention(self.context, nest, facts):
-            return (AttentionKernel(self.context, attention, facts).kernel(),)
+            return AttentionKernel(self.context, attention, facts).kernels(self.schedule)
         return self.in_slices(nest, facts)
 
     def inside(self, nest: Map, statement: Statement, facts: Facts) -> list[Contraction]:

@@ -4,12 +4,13 @@ What is sorted are integer keys with their places. Zeros and NaNs, which share k
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.math.primitives import bitcast, integer_dtype, left
 from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, count_of, power_of_two, small, trusted
+from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds, power_of_two, small, trusted
 from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
 from sdfg.codegen.restructure import clamped, unflatten
 from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
@@ -170,13 +171,16 @@ class _Sort:
         return self.kernel(tile, groups, body + self.across(tile, store), f"sort in tiles of {tile.size}")
 
     def merges(self, level: Index, tiles: Index, schedule: Callable[[Body], Body]) -> Body:
-        """Join pairs of runs: one kernel finds which part of the first run each tile takes, and the next merges."""
+        """Join pairs of runs: find which part of the first run each tile takes, and then merge."""
         context, size, length = self.context, self.largest, index_value(self.length)
         row, piece, end = context.axis("row", self.rows), context.axis("piece", tiles), context.axis("end", 2)
         width, start = left(constant(size, INT64), index_value(level)), index_value(piece.at * size)
         first = start & -(width + width)
         middle, stop = (apply("min", limit, length) for limit in (first + width, first + width + width))
-        splits = context.declarations.add("splits", Array(INT64, (self.rows, tiles, 2)))
+        # Tiles that all run at once can search for themselves, which saves a launch.
+        is_few = not exceeds(self.rows * tiles, tuning.STEPS * context.gpu.units, self.facts)
+        splits = context.declarations.add("splits", Array(INT64, (2,) if is_few else (self.rows, tiles, 2)))
+        own = () if is_few else (row.at, piece.at)
         low = context.scalar("low", INT64)
         rank = apply("min", index_value((piece.at + end.at) * size), length) - first
 
@@ -184,19 +188,15 @@ class _Sort:
             return self.arrays[0].at(level % 2, row.at, at)
 
         found = search(context, key, self.length, Runs(first, middle, middle, stop), rank, low)
-        partition = Map(
-            (row, piece, end),
-            (*found, Tasklet(splits.at(row.at, piece.at, end.at), read(low))),
-            locals=(low.container,),
-        )
+        partition = scope((*found, Tasklet(splits.at(*own, end.at), read(low))), (low.container,))
 
         tile, count = Tile(context, size, self.key, self.place), minimum(size, self.length - piece.at * size)
-        before, after = (read(splits.at(row.at, piece.at, side)) for side in (0, 1))
+        before, after = (read(splits.at(*own, side)) for side in (0, 1))
         taken = after - before
 
         def load(position: Index) -> Body:
-            own = index_value(position)
-            source = select(own < taken, first + before, middle + (start - first - before) - taken) + own
+            place = index_value(position)
+            source = select(place < taken, first + before, middle + (start - first - before) - taken) + place
 
             def copies(at: Index) -> Body:
                 pairs = zip(tile.shared, self.arrays, strict=True)
@@ -212,5 +212,10 @@ class _Sort:
         merged = tile.merge(runs, small(minimum(tile.start, count)))
         body = (*self.across(tile, load), Barrier(), *merged, *tile.put(), *self.across(tile, store))
         groups = context.axis("group", self.rows * tiles)
+        if is_few:
+            body = (For(end.name, tile.threads.at, 2, size // EACH, partition), Barrier(), *body)
         body = bound(row, groups.at // tiles, bound(piece, groups.at % tiles, body))
-        return scope((*schedule((partition,)), self.kernel(tile, groups, body, "merges of tiles")), (splits.name,))
+        kernel = self.kernel(tile, groups, body, "merges of tiles")
+        if is_few:
+            return (replace(kernel, shared=(*kernel.shared, splits.name)),)
+        return scope((*schedule((Map((row, piece, end), partition),)), kernel), (splits.name,))

@@ -47,6 +47,7 @@ TENSOR_TILES = ((128, 128, 64, 64, 32, 3), (64, 64, 32, 32, 32, 4))
 ATTENTION_ROWS = 64  # queries for one work-group
 ATTENTION_TILE = 4096  # elements in one tile of keys or values
 ATTENTION_DEPTHS = (32, 64, 128)  # that keys and values are filled up to
+WORTH_SKIPPING = 512  # with more keys, a look at the values pays for leaving out the hidden ones
 
 SORTED_BY_THREAD = 8  # elements; a power of two
 SORTED_BY_GROUP = 4096

@@ -7,6 +7,7 @@ from emulated_ptx import emulate
 
 import sdfg
 from sdfg import ops
+from sdfg.codegen.opencl.schedule import tuning
 
 
 @pytest.fixture(autouse=True)
@@ -39,8 +40,10 @@ def test_a_padded_convolution():
     check(lambda x, w: ops.conv2d(x, w, padding=1), floats(np.float16, (1, 8, 10, 10), (16, 8, 3, 3)), 1e-3)
 
 
-def test_causal_attention_with_shared_keys():
-    arguments = floats(np.float16, (1, 2, 50, 24), (1, 1, 75, 24), (1, 1, 75, 24))
+def test_causal_attention_with_shared_keys(monkeypatch):
+    monkeypatch.setattr(tuning, "WORTH_SKIPPING", 16)
+    arguments = floats(np.float16, (1, 4, 70, 24), (1, 2, 70, 24), (1, 2, 70, 24))
+    arguments[2][0, 1, -1, 3] = np.nan  # it reaches the rows that cannot see it too
     check(lambda q, k, v: ops.attention(q, k, v, causal=True), arguments, 6e-4, "one pass")
 
 
