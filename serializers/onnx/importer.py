@@ -16,6 +16,7 @@ from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.graph import Graph
+from sdfg.ir.index import symbols_of
 from sdfg.ir.nodes import Source
 from sdfg.serializers.onnx import operators as operators  # fills the table
 from sdfg.serializers.onnx.files import FAULTS, Model, attribute_value, to_array, to_code, to_dtype
@@ -101,6 +102,9 @@ class Importer:
             self.add(node, scope)
         builder.place = "the outputs"
         results = list(map(self._usable, scope.outputs(graph)))
+        for result in results:  # a graph's results are made before it runs
+            if isinstance(result, Tensor) and not symbols_of(*result.view.shape) <= self.symbols:
+                self._postpone(Undecided(builder.size_origins(*result.view.shape).inputs, ()))
         if self.lacking:
             raise UnsupportedError(self._shortfall())
         if self.undecided:

@@ -17,7 +17,7 @@ from sdfg.frontend.numpy import primitives
 from sdfg.frontend.scopes import freeze
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, Poly, symbols_of
-from sdfg.ir.nodes import Block, Source, Statement, walk
+from sdfg.ir.nodes import Block, Let, Source, Statement, walk
 from sdfg.ir.types import INT64, DType
 
 # Folding may make an array of this many elements from smaller ones. Larger ones are left for the program to compute.
@@ -49,6 +49,7 @@ class ModelBuilder(Builder):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.source, self.place = Source(name, 0), name
+        self.broadcasts: dict[Index, tuple[Index, ...]] = {}  # the sizes that each common size was made from
         self._caller = at_user_line("")
 
     def emit(self, statement: Statement) -> None:
@@ -64,16 +65,32 @@ class ModelBuilder(Builder):
         return str(message).removeprefix(self._caller)
 
     def pin(self, index: Index) -> NoReturn:
-        raise Undecided((), symbols_of(index))
+        raise self.size_origins(index)
 
     def origins(self, tensor: Tensor) -> Undecided:
         """All that the values of a tensor depend on."""
-        containers, symbols = {tensor.container.name}, set(tensor.view.symbols)
+        return self._origins({tensor.container.name}, set(tensor.view.symbols))
+
+    def size_origins(self, *sizes: Index) -> Undecided:
+        """All that some sizes depend on, which may have been computed from data."""
+        return self._origins(set(), set(symbols_of(*sizes)))
+
+    def _origins(self, containers: set[str], symbols: set[str]) -> Undecided:
         for statement in reversed(list(walk(freeze(self._body)))):
-            if not isinstance(statement, Block) and not containers.isdisjoint(statement.writes):
+            if isinstance(statement, Let):
+                if statement.name in symbols:
+                    containers.update(memlet.container for memlet in statement.loads)
+                    symbols |= statement.value.symbols
+            elif not isinstance(statement, Block) and not containers.isdisjoint(statement.writes):
                 containers |= statement.reads
                 symbols |= statement.symbols
         return Undecided((name for name in containers if self.containers[name].role == "argument"), symbols)
+
+
+def model_builder() -> ModelBuilder:
+    builder = active_builder.get()
+    assert isinstance(builder, ModelBuilder)
+    return builder
 
 
 def from_indices(indices: Any, dtype: DType = INT64) -> Sizes | NDArray[Any]:
@@ -99,10 +116,9 @@ def to_tensor(value: Any) -> Any:
 def known(value: Any) -> NDArray[Any]:
     """The values of an attribute or input, on which the graph is specialised if they come from outside."""
     if isinstance(value, Tensor):
-        assert isinstance(value.builder, ModelBuilder)
-        raise value.builder.origins(value)
+        raise model_builder().origins(value)
     if isinstance(value, Sizes):
-        raise Undecided((), symbols_of(*value.indices.flat))
+        raise model_builder().size_origins(*value.indices.flat)
     return np.asarray(value)
 
 

@@ -226,7 +226,7 @@ def test_fixed_values_give_a_plain_graph():
 
 def test_one_error_lists_all_that_is_lacking():
     text = """g (float[N] x, string[2] s, int64[N] i, bool c) => (float[] y) {
-        a = NonZero(x) b = NonZero(a) d = Det(b) e = own.Thing(d) f = Cast <to=17> (e)
+        a = Unique(x) b = Unique(a) d = Det(b) e = own.Thing(d) f = Cast <to=17> (e)
         m = ReduceMax(i) r = Reshape(x, m)
         y = If <then_branch = t () => (float[] p) { p = DFT(f) }, else_branch = u () => (float[] q) { q = Neg(f) }> (d)
     }"""
@@ -234,7 +234,7 @@ def test_one_error_lists_all_that_is_lacking():
         sdfg.from_onnx(model_of(text))
     assert str(refusal.value).splitlines()[1:] == [
         "  the dtype string, at the input 's'",
-        "  the operator NonZero, at node 0 (NonZero) and 1 more",
+        "  the operator Unique, at node 0 (Unique) and 1 more",
         "  the operator Det, at node 2 (Det)",
         "  the operator own.Thing, at node 3 (Thing)",
         "  the dtype float8e4m3fn, at node 4 (Cast)",
@@ -312,3 +312,74 @@ def test_weights_come_from_nowhere_else(location, tmp_path):
 def test_the_manual_lists_every_operator():
     page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text("utf-8")
     assert set(OPERATORS) - set(re.findall(r"\w+", page)) == set()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Add(x, z)",
+        "s = Mul(x, z) t = Sub(s, z) m = Less(x, t) y = Where(m, x, t)",
+        "s = Shape(z) y = Expand(x, s)",
+        "a = Unsqueeze(x, twos) b = Unsqueeze(z, ones) y = MatMul(a, b)",
+    ],
+)
+def test_a_symbolic_size_of_one_broadcasts(body, target):
+    model = model_of(f"g (float[A, B] x, float[C, D] z) => (float[] y) {{ {body} }}", **CONSTANTS)
+    program = sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.from_onnx(model))), target)
+    for shapes in [((3, 4), (3, 4)), ((1, 4), (3, 1)), ((5, 1), (1, 1)), ((0, 2), (1, 2))]:
+        check(program, model, *(normal(*shape) for shape in shapes))
+    with pytest.raises(ValueError, match="equal, or 1"):
+        program(normal(2, 4), normal(3, 4))
+
+
+def test_a_symbolic_size_broadcasts_against_a_number():
+    model = model_of("g (float[N] x) => (float[] y) { y = Add(x, w) }", w=normal(5))
+    program = sdfg.compile(sdfg.from_onnx(model))
+    for length in (1, 5):
+        check(program, model, normal(length))
+    with pytest.raises(ValueError, match="equal, or 1"):
+        program(normal(4))
+
+
+DOUBLING = """g (float[N] x, int64 m) => (float[] last, float[] sums) {{
+    yes = Constant <value = bool {{1}}> ()
+    last, all = Loop({trips}, yes, x) <body = b (int64 i, bool c, float[] v) => (bool d, float[] w, float[] out) {{
+        step = Cast <to = 1> (i)
+        twice = Add(v, v)
+        w = Add(twice, step)
+        top = ReduceMax <keepdims = 0> (w)
+        d = Less(top, limit)
+        out = Identity(w)
+    }}>
+    sums = ReduceSum <keepdims = 0> (all, zeros)
+}}"""
+
+
+@pytest.mark.parametrize("trips", ["m", '""'])
+def test_a_loop_that_data_ends(trips):
+    program = sdfg.compile(sdfg.from_onnx(model_of(DOUBLING.format(trips=trips), limit=np.float32(100), zeros=[0])))
+    for most in (0, 3, 50):
+        rows = [np.float32([1, 0.5, -2])]
+        while (trips != "m" or len(rows) <= most) and rows[-1].max() < 100:
+            rows.append(2 * rows[-1] + len(rows) - 1)
+        np.testing.assert_equal(program(rows[0], most), (rows[-1], sum(rows[1:], np.zeros(3))))
+
+
+def test_an_output_whose_shape_follows_data_is_refused():
+    with pytest.raises(sdfg.UnsupportedError, match="depends on the data in the input 'x'"):
+        sdfg.from_onnx(model_of("g (float[N] x) => (int64[] y) { y = NonZero(x) }"))
+
+
+@pytest.mark.parametrize(("operator", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_each_row_of_a_recurrence_stops_at_its_length(operator, gates):
+    weights = {"w": normal(2, gates * 5, 3), "r": normal(2, gates * 5, 5), "b": normal(2, gates * 10)}
+    text = f"""g (float[T, B, 3] x %s) => (float[] y, float[] h) {{
+        y, h = {operator} <hidden_size = 5, direction = "bidirectional"> (x, w, r, b %s)
+    }}"""
+    x, lengths = normal(6, 3, 3), np.int32([6, 2, 4])
+    y, h = sdfg.compile(sdfg.from_onnx(model_of(text % (", int32[B] n", ", n"), **weights)))(x, lengths)
+    for row, length in enumerate(lengths):
+        alone = ReferenceEvaluator(model_of(text % ("", ""), **weights)).run(None, {"x": x[:length, row : row + 1]})
+        np.testing.assert_allclose(y[:length, :, row], alone[0][:, :, 0], atol=1e-5)
+        np.testing.assert_allclose(h[:, row], alone[1][:, 0], atol=1e-5)
+        assert not y[length:, :, row].any()

@@ -5,10 +5,23 @@ from sdfg.serializers.onnx.operators import (
     elementwise,
     indexing,
     products,
+    quantized,
+    recurrent,
     reductions,
     resize,
     shapes,
     windows,
 )
 
-__all__ = ["control", "elementwise", "indexing", "products", "reductions", "resize", "shapes", "windows"]
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "products",
+    "quantized",
+    "recurrent",
+    "reductions",
+    "resize",
+    "shapes",
+    "windows",
+]

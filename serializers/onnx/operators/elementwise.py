@@ -11,7 +11,12 @@ import numpy as np
 from sdfg import ops
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.numpy.layout import memory_order
-from sdfg.ir.types import FLOAT32, FLOAT64, kind
+from sdfg.frontend.numpy.primitives import empty
+from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import bitcast, read
+from sdfg.ir.nodes import Axis, Block, Map, Tasklet
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+from sdfg.serializers.onnx.broadcasting import alike
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import OPERATORS, Known, Moved, Traced, Value, Wide, cast, converts, wide
 from sdfg.serializers.onnx.values import Sizes, known, stretched, to_tensor
@@ -34,7 +39,6 @@ BINARY: dict[str, Callable[..., Any]] = {
     "BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor,
 }
 # fmt: on
-FUSED: dict[str, Callable[..., Any]] = {"Relu": ops.relu, "Sigmoid": ops.sigmoid}
 
 
 def in_memory_order(function: Callable[..., Any], x: Any) -> Any:
@@ -48,31 +52,28 @@ def _unary(function: Callable[..., Any], x: Value) -> Any:
 
 
 def _chained(function: Callable[..., Any], *operands: Value) -> Any:
-    return functools.reduce(function, operands)
+    return functools.reduce(function, alike(operands))
 
 
-def _traced(function: Callable[..., Any], x: Traced) -> Any:
-    return in_memory_order(function, x)
-
-
-for _table, _form in ((UNARY, _unary), (BINARY, _chained), (FUSED, _traced)):
+for _table, _form in ((UNARY, _unary), (BINARY, _chained)):
     OPERATORS.update({name: functools.partial(_form, function) for name, function in _table.items()})
 
 
 @converts("Mean")
 def mean(*operands: Wide) -> Any:
-    return functools.reduce(np.add, operands) / len(operands)
+    return functools.reduce(np.add, alike(operands)) / len(operands)
 
 
 @converts("Div")
 def divide(a: Value, b: Value) -> Any:
     """Integers round toward zero."""
+    a, b = alike((a, b))
     return a / b if kind(a.dtype) == "f" else (a - np.fmod(a, b)) // b
 
 
 @converts("Mod")
 def modulo(a: Value, b: Value, *, fmod: int = 0) -> Any:
-    return np.fmod(a, b) if fmod else np.remainder(a, b)
+    return (np.fmod if fmod else np.remainder)(*alike((a, b)))
 
 
 @converts("Pow")
@@ -81,6 +82,8 @@ def power(base: Any, exponent: Any) -> Any:
     base, exponent = (to_tensor(each) if isinstance(each, Sizes) else each for each in (base, exponent))
     if isinstance(exponent, np.ndarray) and exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() == 2:
         return base * base
+    if isinstance(base, Tensor) or isinstance(exponent, Tensor):
+        base, exponent = alike((to_tensor(base), to_tensor(exponent)))
     if kind(base.dtype) == "f":
         return np.power(wide(base), cast(exponent, wide(base).dtype))
     if kind(exponent.dtype) == "f":
@@ -91,7 +94,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 @converts("BitShift")
 def shift(x: Value, by: Value, *, direction: str) -> Any:
-    return {"LEFT": np.left_shift, "RIGHT": np.right_shift}[direction](x, by)
+    return {"LEFT": np.left_shift, "RIGHT": np.right_shift}[direction](*alike((x, by)))
 
 
 @converts("IsInf")
@@ -101,7 +104,7 @@ def is_infinite(x: Wide, *, detect_negative: int = 1, detect_positive: int = 1) 
 
 @converts("Where")
 def where(condition: Value, a: Moved, b: Moved) -> Any:
-    return np.where(condition, a, b)
+    return np.where(*alike((condition, a, b)))
 
 
 @converts("Clip")
@@ -127,6 +130,20 @@ def cast_like(x: Any, model: Any, **for_8_bit_floats: Any) -> Any:
     return _converted(x, model.dtype)
 
 
+@converts("BitCast")
+def bit_cast(x: Traced, *, to: int) -> Any:
+    dtype = to_dtype(to)
+    if dtype.itemsize != x.dtype.itemsize:
+        raise TypeError(f"the dtypes must have one width; got {x.dtype} and {dtype}")
+    if x.dtype == dtype or BOOL in (x.dtype, dtype):
+        return cast(x, dtype)
+    axes = tuple(Axis(x.builder.names.fresh("_i"), size) for size in x.view.shape)
+    result, index = empty(x.builder, x.view.shape, dtype), tuple(axis.at for axis in axes)
+    store = Tasklet(replace(result.memlet, index=index), bitcast(read(replace(x.memlet, index=index)), dtype))
+    x.builder.emit(Map(axes, (Block((store,)),)) if axes else store)
+    return result
+
+
 @converts("Dropout")
 def dropout(x: Value, ratio: Any = None, training_mode: Known = None, *, seed: int = 0, outputs: int) -> Any:
     if training_mode and (ratio is None or known(ratio) != 0):
@@ -135,6 +152,16 @@ def dropout(x: Value, ratio: Any = None, training_mode: Known = None, *, seed: i
 
 
 # Activations. onnx's bodies serve for the rest; these would overflow, lose digits or be slow.
+
+
+@converts("Relu")
+def relu(x: Value) -> Any:
+    return in_memory_order(ops.relu, x) if isinstance(x, Tensor) else np.maximum(x, 0)
+
+
+@converts("Sigmoid")
+def sigmoid(x: Traced) -> Any:
+    return in_memory_order(ops.sigmoid, x)
 
 
 @converts("Erf")
@@ -181,41 +208,3 @@ def leaky_relu(x: Value, alpha: Value = 0.01) -> Any:
 @converts("HardSigmoid")
 def hard_sigmoid(x: Wide, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return np.clip(alpha * x + beta, 0, 1)
-
-
-# Quantisation to whole bytes or more.
-
-
-def _spread(parameter: Any, x: Any, axis: int, block_size: int) -> Any:
-    """A scale or zero point, for the tensor, for each slice along an axis, or for each block, in the shape of x."""
-    if block_size:
-        return np.repeat(parameter, block_size, axis)[(slice(None),) * (axis % x.ndim) + (slice(x.shape[axis]),)]
-    return parameter.reshape(() if parameter.size == 1 else (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)))
-
-
-@converts("DequantizeLinear")
-def dequantize(
-    x: Value, scale: Value, zero: Value = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
-) -> Any:
-    centred = x if zero is None else cast(x, np.int32) - _spread(zero, x, axis, block_size)
-    values = cast(centred, FLOAT32) * _spread(wide(scale), x, axis, block_size)
-    return cast(values, to_dtype(output_dtype) if output_dtype else scale.dtype)
-
-
-@converts("QuantizeLinear")
-def quantize(
-    x: Value,
-    scale: Value,
-    zero: Value = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-    precision: int = 0,
-    saturate: int = 1,
-) -> Any:
-    dtype = zero.dtype if zero is not None else to_dtype(output_dtype) if output_dtype else np.dtype(np.uint8)
-    working = to_dtype(precision) if precision else scale.dtype
-    steps = wide(np.rint(cast(x, working) / _spread(cast(scale, working), x, axis, block_size)))
-    steps = steps if zero is None else steps + _spread(zero, x, axis, block_size)
-    return cast(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)

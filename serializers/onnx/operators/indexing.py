@@ -103,3 +103,13 @@ def top_k(x: Traced, k: Extents, *, axis: int = -1, largest: int = 1, sorted: in
     flipped = np.negative if kind(x.dtype) == "f" else np.invert
     values, indices = ops.topk(rows if largest else flipped(rows), count)
     return np.moveaxis(values if largest else flipped(values), -1, axis), np.moveaxis(indices, -1, axis)
+
+
+@converts("NonZero")
+def nonzero(x: Value) -> Any:
+    return np.stack(np.nonzero(x)) if x.ndim else np.stack(np.nonzero(x[None]))[:0]
+
+
+@converts("Compress")
+def compress(x: Traced, condition: Any, *, axis: int | None = None) -> Any:
+    return np.take(x, to_tensor(np.flatnonzero(condition)), axis)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.serializers.onnx.table import Value, Wide, cast, converts
+from sdfg.serializers.onnx.broadcasting import alike
+from sdfg.serializers.onnx.table import Value, Wide, converts
 
 
 @converts("MatMul")
 def matmul(a: Value, b: Value) -> Any:
-    return a @ b
+    return np.matmul(*alike((a, b), kept=2))
 
 
 @converts("Gemm")
@@ -24,11 +25,3 @@ def gemm(
 @converts("Einsum")
 def einsum(*operands: Wide, equation: str) -> Any:
     return np.einsum(equation.replace(" ", ""), *operands)
-
-
-@converts("MatMulInteger")
-def matmul_integer(a: Value, b: Value, a_zero: Value = None, b_zero: Value = None) -> Any:
-    a, b = cast(a, np.int32), cast(b, np.int32)
-    if a_zero is not None:
-        a = a - (a_zero[:, None] if a_zero.ndim == 1 and a.ndim > 1 else a_zero)
-    return a @ (b if b_zero is None else b - b_zero)

@@ -11,8 +11,10 @@ from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import active_builder, call
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
 from sdfg.ir.types import FLOAT32, INT64, kind
+from sdfg.serializers.onnx.broadcasting import common_size, stretched_to
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import Extents, Ints, Moved, Traced, Value, cast, converts, wide
 from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, known, stretched
@@ -109,7 +111,12 @@ def transpose(x: Moved, *, perm: Ints = None) -> Any:
 
 @converts("Expand")
 def expand(x: Moved, shape: Extents) -> Any:
-    common = broadcast_shapes(to_sizes(x.shape), to_shape(shape))
+    wanted = list(to_shape(shape))
+    if isinstance(x, Tensor):
+        shapes = (x.view.shape, tuple(wanted))
+        x = stretched_to(x, shapes)
+        wanted = [common_size(shapes, at) or size for at, size in enumerate(wanted, -len(wanted))]
+    common = broadcast_shapes(to_sizes(x.shape), tuple(wanted))
     return stretched(x, (integer(active_builder.get(), size) for size in common))
 
 

@@ -15,7 +15,7 @@ from sdfg.frontend.numpy.layout import memory_order
 from sdfg.ir.expr import identity
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import FLOAT32, INT64, View
-from sdfg.serializers.onnx.table import Extents, Traced, Wide, cast, converts, wide
+from sdfg.serializers.onnx.table import Extents, Traced, Wide, converts, wide
 from sdfg.serializers.onnx.values import to_tensor
 
 
@@ -129,14 +129,6 @@ def _convolve_volume(x: Any, weight: Any, bias: Any, group: int, axes: list[Axis
     result = np.einsum(windows, [0, 1, 2, *places, *taps], filters, [1, 3, 2, *taps], [0, 1, 3, *places])
     result = result.reshape(x.shape[0], weight.shape[0], *result.shape[3:])
     return result if bias is None else result + bias[(..., *(None,) * len(axes))]
-
-
-@converts("ConvInteger")
-def convolve_integers(x: Traced, weight: Traced, x_zero: Traced = None, zero: Traced = None, **options: Any) -> Any:
-    """float64 holds every sum of products of bytes that int32 does."""
-    x = cast(x, np.float64) - (0 if x_zero is None else x_zero)
-    weight = cast(weight, np.float64) - (0 if zero is None else zero.reshape(-1, *(1,) * (weight.ndim - 1)))
-    return cast(convolve(x, weight, **options), np.int32)
 
 
 @converts("ConvTranspose")
