@@ -97,7 +97,7 @@ def _usual(body: Body, within: Facts, outside: Facts) -> Iterator[Index]:
 
 
 def questions(statement: Statement, bounds: Shape = ()) -> Iterator[Shape]:
-    """For a statement's own comparisons, clamps and remainders, and those in `bounds`: margins whose sign decides each."""
+    """The margins whose sign would decide each comparison, clamp and remainder of a statement and of `bounds`."""
     nodes = [node for expression in statement.expressions for node in expression.nodes()]
     for node in nodes:
         if isinstance(node, Apply) and node.dtype == BOOL and node.operands[0].dtype != BOOL:

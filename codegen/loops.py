@@ -40,7 +40,7 @@ class Lanes(For):
     widths: tuple[int, ...] = field(kw_only=True)
     overlaps: bool = field(default=False, kw_only=True)  # the last vector is not masked, but moved back
     streamed: frozenset[str] = field(default=frozenset(), kw_only=True)  # containers that are written past the caches
-    is_aligned: bool = field(default=False, kw_only=True)  # they start on a cache line, so nothing has to be peeled
+    aligned: Memlet | None = field(default=None, kw_only=True)  # the wide vectors begin where this access is aligned
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ SMALL_TUNING = {
         "SEARCH_CHUNK": 4,
         "JOINED_ROWS": 4,
         "MANY_ROWS": 4,
+        "ALIGNED_LOADS": 1,
+        "ALIGNED_VECTORS": 1,
         "STAGGERED_ROWS": (1, 3),
         "STRIP_BYTES": 256,
         "STREAM_ROW_BYTES": 16,

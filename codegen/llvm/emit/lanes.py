@@ -65,12 +65,14 @@ class LaneLoop:
     def _stages(self, start: Value, stop: Value) -> None:
         loop, function, writer, last = self.loop, self.function, self.writer, self.loop.widths[-1]
         left: Index | None = loop.stop - loop.start
-        peels = loop.streamed and not loop.is_aligned
-        unit = 1 if peels else common_factor(loop.stop - loop.start)
+        unit = 1 if loop.aligned else common_factor(loop.stop - loop.start)
         function.streams |= bool(loop.streamed)
-        if peels:
-            aligned = emit_apply(writer, "min", INT64, (self._first_aligned(start), stop))
-            self._stage(start, aligned, last, masked=last > 1)
+        comes_back = loop.aligned is not None and not loop.streamed
+        if loop.aligned:
+            size = ALIGNMENT if loop.streamed else last * loop.aligned.dtype.itemsize
+            aligned = emit_apply(writer, "min", INT64, (self._first_aligned(loop.aligned, start, size), stop))
+            if not comes_back:
+                self._stage(start, aligned, last, masked=last > 1)
             start, left = aligned, None
         for width in loop.widths:
             if isinstance(left, int) and left < width:
@@ -84,7 +86,7 @@ class LaneLoop:
             self._stage(start, end, width, streams=width == loop.widths[0])
             start, left = end, left % width if isinstance(left, int) else None if unit % width else 0
         if last > 1 and left != 0:
-            self._stage(start, stop, last, masked=True)
+            self._stage(start, function.index(loop.stop + last * comes_back), last, masked=True)
 
         for memlet, value in self.partials.items():
             total = self._resized(memlet, value, 1)
@@ -100,8 +102,7 @@ class LaneLoop:
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
         with function.loop(start, stop, width) as (counter, _):
             if masked and self.loop.overlaps:
-                last = function.index(self.loop.stop - width)
-                counter, masked = emit_apply(writer, "min", INT64, (counter, last)), False
+                counter, masked = self._moved_back(counter, width), False
             function.bind(self.loop.name, counter)
             function.facts = function.facts.within(self.loop)
             function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)
@@ -128,13 +129,23 @@ class LaneLoop:
         count = self.writer.value(f"trunc {left} to i32", INT32, 1)
         return self.function.operate("icmp slt", steps(width, INT32), count)
 
-    def _first_aligned(self, start: Value) -> Value:
-        """The first iteration whose streamed store starts a cache line."""
+    def _moved_back(self, counter: Value, width: int) -> Value:
+        """Where a whole vector fits. One that lies past the end does what aligning has skipped at the start."""
+        function, loop = self.function, self.loop
+        inside = emit_apply(self.writer, "min", INT64, (counter, function.index(loop.stop - width)))
+        is_past = function.operate("icmp sge", counter, function.index(loop.stop))
+        return (
+            emit_apply(self.writer, "select", INT64, (is_past, function.index(loop.start), inside))
+            if loop.aligned
+            else inside
+        )
+
+    def _first_aligned(self, memlet: Memlet, start: Value, size: int) -> Value:
+        """The first iteration in which an access lies at a multiple of so many bytes."""
         loop, function = self.loop, self.function
-        (memlet,) = (m for statement in loop.body for m in statement.stores if m.container in loop.streamed)
         with function.region(function.facts.within(loop)):
             function.bind(loop.name, start)
             pointer = memory.address(function, memlet, (), None).pointer
         at = self.writer.value(f"ptrtoint ptr {pointer} to i64", INT64, 1)
-        gap = function.operate("and", function.operate("sub", integer(0), at), integer(ALIGNMENT - 1))
+        gap = function.operate("and", function.operate("sub", integer(0), at), integer(size - 1))
         return function.operate("add", start, function.operate("udiv", gap, integer(memlet.dtype.itemsize)))

@@ -4,6 +4,7 @@ They come after the last proof of independence, so the maps that they make need 
 """
 
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.reorder.halos import HaloFuser
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
 from sdfg.codegen.llvm.reorder.probes import probe_searches
 from sdfg.codegen.llvm.reorder.rotation import rotate_buffers
@@ -20,7 +21,11 @@ def reordering(cpu: Cpu) -> tuple[Pass, ...]:
     def tile_time_loops(graph: Graph, facts: Facts) -> Graph:
         return TimeTiler(graph, cpu).run(facts)
 
+    def fuse_stencils(graph: Graph, facts: Facts) -> Graph:
+        return HaloFuser(graph, cpu, facts).run() if len(graph.body) > 1 else graph
+
     return (
+        fuse_stencils,
         block_triangles,
         split_at_pivots,
         skew_recurrences,

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.alignment import with_alignment
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes, per_lane
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.staging import in_runs, stage_gathers
 from sdfg.codegen.loops import Lanes, scope
 from sdfg.codegen.reductions import pairwise
 from sdfg.codegen.restructure import arrange, memlets, reduced_scalars, unroll
-from sdfg.ir.access import span
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic_of, likely, trips
 from sdfg.ir.dependence import carried
-from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, Monomial, product, terms_of, total
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, While, walk
 from sdfg.ir.types import BOOL
 
@@ -26,19 +24,10 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
     row = stage_gathers(context, row, facts)
     body = _inner_loops(context, row, row.body, facts.within(row))
     stages = widths(context, row, facts, widest)
-    streamed, is_aligned = _streamed(context, row, facts) if stages[0] > 1 else (frozenset[str](), False)
-    return Lanes(
-        name,
-        0,
-        extent,
-        1,
-        body,
-        locals=row.locals,
-        widths=stages,
-        overlaps=_may_overlap(row, stages[-1], facts),
-        streamed=streamed,
-        is_aligned=is_aligned,
-        source=row.source,
+    loop = Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, source=row.source)
+    loop = replace(loop, overlaps=_may_overlap(row, stages[-1], facts))
+    return (
+        with_alignment(context, loop, facts) if stages[0] > 1 and not any(each.children for each in row.body) else loop
     )
 
 
@@ -135,43 +124,3 @@ def _written_out(nest: Map, facts: Facts) -> Body | None:
     if count * max(len(body), 1) > most or count * arithmetic_of(body) > most * tuning.UNROLLED_STATEMENTS:
         return None
     return scope(unroll(replace(nest, body=body)), nest.locals)
-
-
-def _streamed(context: Context, row: Map, facts: Facts) -> tuple[frozenset[str], bool]:
-    """Outputs so large that they would only push everything else out of the caches, and whether they are aligned."""
-    (lane,), declarations = row.axes, context.declarations
-    stores = [memlet for statement in row.body for memlet in statement.stores if memlet.container not in row.private]
-    outputs = [
-        store
-        for store in stores
-        if store.container in context.in_memory - row.reads
-        and not store.indirections  # its alignment must be known before the loop
-        and lane_stride(store, lane.name, row.private) == 1
-    ]
-    names = frozenset(store.container for store in outputs)
-    size = total(product(declarations[name].view.shape) * declarations[name].dtype.itemsize for name in sorted(names))
-    if (
-        not (context.cpu.x86 and outputs)
-        or any(statement.children for statement in row.body)
-        or not likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts)
-        or not likely(lane.extent * outputs[0].dtype.itemsize, tuning.STREAM_ROW_BYTES, facts)
-    ):
-        return frozenset(), False
-    if len(stores) == 1:
-        return names, False
-    # Peeling would suit only one of them, and would make the order of a sum depend on an address.
-    every = (store for store in stores if store.container in names)
-    is_aligned = all(store in outputs and _starts_a_line(context, store, lane, facts) for store in every)
-    return names if is_aligned else frozenset(), is_aligned
-
-
-def _starts_a_line(context: Context, store: Memlet, lane: Axis, facts: Facts) -> bool:
-    """What the program allocates does, so it is enough that no loop moves the address by less than whole lines."""
-    steps: dict[Monomial, Index] = {}
-    for monomial, coefficient in terms_of((store.linear - lane.at) * store.dtype.itemsize):
-        moving = tuple(atom for atom in monomial if not atom.symbols.isdisjoint(facts.ranges))
-        fixed = product(atom.poly for atom in monomial if atom not in moving)
-        steps[moving] = steps.get(moving, 0) + coefficient * fixed
-    container = context.declarations[store.container]
-    is_allocated = container.role != "argument" and span(container.view)[0] == 0
-    return is_allocated and all(facts.nonnegative(-(step % tuning.CACHE_LINE)) for step in steps.values())

@@ -42,6 +42,8 @@ STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 # Rows are staggered in blocks of between so many, of which each core should get a few.
 STAGGERED_ROWS, STAGGERED_BLOCKS = (4, 32), 8
 
+ALIGNED_LOADS, ALIGNED_VECTORS = 3, 32  # a row of so many vectors is aligned, if that helps so many loads
+
 # Stores bypass the caches for outputs of at least this share of the last level, in rows of at least this many bytes.
 STREAM_SHARE, STREAM_ROW_BYTES = 0.5, 1024
 

@@ -119,3 +119,25 @@ def test_outputs_that_are_larger_than_the_cache(columns):
     x = sample((2100, columns))
     for found, expected in zip(sdfg.jit(program)(x), program(x), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+def laplacian(u):
+    return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+
+
+def test_a_stencil_at_every_alignment():
+    compiled, memory = sdfg.jit(laplacian), sample(5 * 1024 + 16)
+    for offset in range(16):
+        u = memory[offset:][: 5 * 1024].reshape(5, 1024)
+        np.testing.assert_array_equal(compiled(u), laplacian(u))
+
+
+@either_sizes
+def test_stencils_of_stencils(dynamic):
+    def program(u):
+        once = laplacian(u)
+        thrice = laplacian(laplacian(laplacian(u[::-1] * 2)))
+        return thrice, laplacian(once)[1:].sum(), once[3]
+
+    u = sample((1031, 700), np.int64)
+    np.testing.assert_equal(sdfg.jit(program, dynamic=dynamic)(u), program(u))
