@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.math.primitives import integer_dtype
 from sdfg.ir.expr import Constant
+from sdfg.ir.interning import remembered
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, DType
 
 _NOT_BY_SIZE = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double"}
@@ -150,10 +151,12 @@ class Writer:
         return f"{vector} {self.assign(f'insertelement {vector} poison, {value}, i32 0')}"
 
 
+@remembered
 def _leading_type(argument: str) -> str:
     return argument[: argument.index(">") + 1] if argument.startswith("<") else argument.partition(" ")[0]
 
 
+@remembered
 def _literal(constant: Constant) -> str:
     if constant.dtype in (FLOAT32, FLOAT64):
         return "0x" + struct.pack(">d", float(constant.value)).hex().upper()  # a float is written as a double too

@@ -8,6 +8,7 @@ import pytest
 import sdfg
 from sdfg.codegen.llvm import parts
 from sdfg.codegen.llvm.cpu import host_cpu
+from sdfg.ir.expr import Expr
 
 RANDOM = np.random.default_rng(0)
 
@@ -52,3 +53,24 @@ def test_the_code_for_many_pieces_of_unknown_sizes_grows_linearly():
         np.testing.assert_array_equal(joined(*pieces), np.concatenate(pieces))
         lines.append(joined.source(*pieces).count("\n"))
     assert lines[1] < 2 * lines[0]
+
+
+def test_a_long_expression_is_walked_only_a_few_times(monkeypatch):
+    def chain(value):
+        for step in range(300):
+            value = value * 0.5 + step
+        return value
+
+    builder = sdfg.Builder("chain")
+    builder.add_container("x", sdfg.Array("float64", (64,)), role="argument")
+    with builder.map(i=64, j=1) as (i, _):
+        block = builder.add_block()
+        tasklet = builder.add_tasklet(block, chain)
+        builder.add_memlet(block, builder.add_access(block, "x"), tasklet["value"], index=(i,))
+        builder.add_memlet(block, tasklet["out"], builder.add_access(block, "x"), index=(i,))
+    lengths, nodes = [], Expr.nodes
+    monkeypatch.setattr(Expr, "nodes", lambda self: lengths.append(len(nodes(self))) or nodes(self))
+    x = np.arange(64.0)
+    sdfg.compile(builder.finish())(x)
+    np.testing.assert_array_equal(x, chain(np.arange(64.0)))
+    assert sum(lengths) < 80 * max(lengths)

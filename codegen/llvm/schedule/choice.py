@@ -37,14 +37,21 @@ def _usual(body: Body, depth: int = 0) -> Iterator[tuple[int, Statement]]:
             yield from _usual(statement.children, depth + isinstance(statement, Loop))
 
 
+def _from_memory(value: Expr) -> set[Expr]:
+    """Its reads, and all that is computed from them."""
+    found: set[Expr] = set()
+    for node in value.nodes():
+        if isinstance(node, Read) or not found.isdisjoint(node.children):
+            found.add(node)
+    return found
+
+
 def native_lanes(body: Body, cpu: Cpu) -> int:
     """How many of the widest values in a body's innermost loops fit one register."""
     statements = [(depth, statement) for depth, statement in _usual(body) if statement.expressions]
     deepest = max((depth for depth, _ in statements), default=0)
     hot = [statement for depth, statement in statements if depth == deepest]
-    dtypes = {
-        node.dtype for statement in hot for value in statement.expressions for node in value.nodes() if node.memlets
-    }
+    dtypes = {node.dtype for statement in hot for value in statement.expressions for node in _from_memory(value)}
     dtypes.update(memlet.dtype for statement in hot for memlet in statement.stores)
     return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))
 
