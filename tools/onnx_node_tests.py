@@ -21,7 +21,7 @@ import sdfg
 LEAST_TOLERANCES = {np.dtype(ml_dtypes.bfloat16): 2**-6}  # as in onnx's own runner
 
 # Tests that sdfg runs, and where it differs from the expected values on purpose. docs/onnx.md gives the reasons.
-DISPUTED = "small_log_probability.*expanded|count_include_pad_is_1_ceil_mode_is_True|attention_4d_causal_fp16"
+DISPUTED = "small_log_probability.*expanded|attention_4d_causal_fp16"
 
 
 def load_cases():

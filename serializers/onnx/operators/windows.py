@@ -194,8 +194,13 @@ def average_pool(x: Traced, *, count_include_pad: int = 0, **moves: Any) -> Any:
 
 
 def _counted(axis: Axis, include_pad: int, later: int) -> Any:
-    """How many taps count at each position along an axis."""
-    low, high = (-axis.before, axis.size + axis.after) if include_pad else (0, axis.size)
+    """How many taps count at each position along an axis.
+
+    `ceil_mode` can put taps beyond the padding. Models from PyTorch need them left out, as ONNX Runtime does. onnx's
+    tests count them, and do so only with dilations, which PyTorch lacks.
+    """
+    after = axis.after if axis.dilation == 1 else axis.reach
+    low, high = (-axis.before, axis.size + after) if include_pad else (0, axis.size)
     if low == -axis.before and high == axis.size + axis.reach:
         return axis.taps
     places: Any = iota(axis.count, -axis.before, axis.stride)[:, None] + iota(axis.taps, 0, axis.dilation)
