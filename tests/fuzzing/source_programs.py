@@ -28,7 +28,7 @@ _HALVES = re.compile(r"b?float16")
 
 # Documented limits, which the reference lacks.
 _REFUSALS = re.compile("which array .* is depends on a loop or a branch|of complex numbers cannot|k must be from 0")
-_SYMBOLIC_REFUSALS = re.compile("must be equal|not (be )?broadcast|must be the longer")
+_SYMBOLIC_REFUSALS = re.compile("must be equal|not (be )?broadcast|must be the longer|the slice bound")
 
 
 class Input(NamedTuple):
