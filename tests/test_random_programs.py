@@ -1,10 +1,16 @@
 """A seeded slice of the random programs. `python -m tests.fuzzing` runs as many as one likes."""
 
+import dataclasses
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
+from fuzzing.outcomes import Discard
+from fuzzing.source_programs import Input, SourceProgram
+from fuzzing.trials import Trial, Way
 
 PROGRAMS = 25  # in each part
 
@@ -24,3 +30,28 @@ def test_random_programs_are_right(part):
 
 def test_graphs_of_loops_that_once_failed_are_right():
     assert check(1040010) == 1  # fusion leaves a map with nothing in it
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "while True:\n    pass",
+        "while a.max() > 0:\n    a[0] = 1",
+        "a = a[:, None] * a[None, :]",
+        "a = a[:, None] @ a[None, :]",
+        "a = np.einsum('i,j', a, a)",
+    ],
+)
+def test_no_program_can_hang_or_exhaust_the_reference(line):
+    program = SourceProgram({"a": Input("int32", ("A",))}, (line,), ("a",), "jit")
+    with pytest.raises(Discard):
+        program.expected({"a": np.ones(100_000, np.int32)}, {"A": 100_000})
+
+
+def test_a_wrong_value_is_found():
+    program = SourceProgram({"a": Input("float32", ("A",))}, ("v = a * -0.0",), ("v",), "fixed")
+    wrong = dataclasses.replace(program, lines=("v = a * 0.0",))
+    made = Trial(program, (Way("optimised", "host"),), (({"A": 9}, 0),), small=False, whim=0, fenced=False)
+    assert made.run().total() == 1
+    with mock.patch.object(SourceProgram, "compiled", wrong.compiled), pytest.raises(AssertionError, match="differ"):
+        made.run()
