@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 SPARE_ELEMENTS = 1 << 22  # for a result whose size has no limit. Memory that is not written is not touched
+LONG_RESULT = 1 << 18  # elements. Such a result is dear to copy, and the pages behind it are mostly untouched
 UNUSED_ELEMENTS = 512  # that the buffer behind a result may always have
 
 
@@ -79,7 +80,8 @@ def _scalar(array: NDArray[Any]) -> Any:
 
 def _cut(buffer: NDArray[Any], length: Any) -> Any:
     """The start of a buffer that was made for the longest result. A short one must not keep all of that alive."""
-    is_wasteful = len(buffer) > 4 * length + UNUSED_ELEMENTS and isinstance(buffer, np.ndarray)
+    most = 4 * length + UNUSED_ELEMENTS if length < LONG_RESULT else 16 * length
+    is_wasteful = len(buffer) > most and isinstance(buffer, np.ndarray)
     return buffer[:length].copy() if is_wasteful else buffer[:length]
 
 

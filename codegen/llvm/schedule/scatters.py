@@ -18,7 +18,7 @@ from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.drafting import Draft
 from sdfg.ir.access import injective
 from sdfg.ir.contraction import volume
-from sdfg.ir.cost import likely, trips, work
+from sdfg.ir.cost import estimate, likely, trips, work
 from sdfg.ir.expr import Expr, Memlet, clamp, index_value, neutral
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import ceildiv, minimum, product, stride_of, symbols_of
@@ -44,12 +44,14 @@ def by_rows(context: Context, nest: Map, facts: Facts, threads: bool) -> Body | 
         return None
     one_row = replace(nest, body=(tasklet,))
     view, rows = output.view, output.view.shape[axis]
-    moving = [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if stride != 0]
-    is_apart = view.strides[axis] != 0 and injective(View(*map(tuple, zip(*moving, strict=True))), facts)
+    sizes = tuple(1 if stride == 0 else size for size, stride in zip(view.shape, view.strides, strict=True))
+    is_apart = view.strides[axis] != 0 and injective(replace(view, shape=sizes), facts)
     is_fixed = view.symbols.isdisjoint((loop.name, *nest.bound)) and facts.nonnegative(rows - 1)
     if not (threads and is_apart and is_fixed) or any(m.container == output.container for m in tasklet.loads):
         return (replace(loop, body=(one_row,)),)
-    draft, pieces = Draft(context.declarations, facts, nest.source), min(context.cpu.cores, tuning.FEW_PIECES)
+    # Every owner reads all the indices, so short rows get few owners.
+    pieces = min(context.cpu.cores, tuning.FEW_PIECES, estimate(volume(axes), facts))
+    draft = Draft(context.declarations, facts, nest.source)
     with draft.each(pieces, work=work((nest,), facts) // pieces) as (piece,):
         # An index that is out of range has an owner too, who raises the error.
         owned, size = clamp(row, 0, rows - 1) - index_value(piece * ceildiv(rows, pieces)), ceildiv(rows, pieces)

@@ -100,8 +100,12 @@ def _quantile(
     place = PLACES[method](shares.reshape(-1) * last)
     below = place.astype(INT64)
     ranks = (below, np.minimum(below + 1, last)) if method in ("linear", "midpoint") else (below,)
-    parted = _sorted(rows, -1, False, None if skips_nan else np.stack(ranks))
-    found, *above = (np.take_along_axis(parted, np.broadcast_to(at, (*rows.shape[:-1], shares.size)), -1) for at in ranks)
+    found: Any
+    above: list[Any]
+    parted: Any = _sorted(rows, -1, False, None if skips_nan else np.stack(ranks))
+    found, *above = (
+        np.take_along_axis(parted, np.broadcast_to(at, (*rows.shape[:-1], shares.size)), -1) for at in ranks
+    )
     if above:
         dtype = result_type(tensor, given if is_weak(given) else array(given) / whole)
         dtype = dtype if kind(dtype) == "f" else FLOAT64
@@ -118,15 +122,17 @@ def _last_number(rows: Any) -> Any:
 
 
 @implements(np.nanmedian)
-def nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False) -> Tensor:
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False
+) -> Tensor:
     tensor = array(a)
     axes = to_axes(axis, tensor)
     rows = _rows(tensor, axes)
     if kind(tensor.dtype) != "f" or equal(rows.view.shape[-1], 0):
         return median(tensor, axis, out, keepdims=keepdims)
     last = _last_number(rows)
-    middle = np.take_along_axis(_sorted(rows, -1, places=False), np.concatenate([last // 2, (last + 1) // 2], -1), -1)
-    return finish(np.where(last[..., 0] % 2 == 0, middle[..., 0], middle.mean(-1)), axes, keepdims, out)
+    middle: Any = np.take_along_axis(np.sort(rows), np.concatenate([last // 2, (last + 1) // 2], -1), -1)
+    return finish(select(last[..., 0] % 2 == 0, middle[..., 0], middle.mean(-1)), axes, keepdims, out)
 
 
 implements(np.quantile)(functools.partial(_quantile, 1, False))

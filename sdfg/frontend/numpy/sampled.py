@@ -24,7 +24,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         table = table[sorter]
     dtype, flat = result_type(table, values), values.reshape(values.size)
     found = unwritten(table.builder, flat.view.shape[0], INT64)
-    search = library.Search(*table.view.shape, *flat.view.shape, side)
+    search = library.Search(table.view.shape[0], flat.view.shape[0], side)
     emit(search, {"T": cast(table, dtype), "X": cast(flat, dtype)}, {"Y": found})
     return deliver(found.reshape(values.shape))
 

@@ -45,6 +45,13 @@ def test_counts_that_overflow_are_refused():
         sdfg.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))
 
 
+def test_a_result_past_the_limit_is_refused():
+    counted = sdfg.jit(lambda x: np.bincount(x))
+    assert counted(np.array([0, 2**22 - 1])).shape == (2**22,)
+    with pytest.raises(ValueError, match="no known limit"):
+        counted(np.array([0, 2**22]))
+
+
 def test_searches():
     def cases():
         for length, count in zip(LENGTHS, reversed(LENGTHS), strict=True):
