@@ -9,6 +9,7 @@ from typing import NoReturn, TypeAlias
 
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.draft import Level
+from sdfg.frontend.provenance import Provenance
 from sdfg.frontend.scopes import Item, Scope, freeze, scopes_in
 from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, Read, read
@@ -17,6 +18,7 @@ from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, product, symbol
 from sdfg.ir.nodes import Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
+from sdfg.passes.scope import Rename
 
 Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
 
@@ -32,6 +34,7 @@ class TracingBuilder(Builder):
     """
 
     sizes: Sizes
+    provenance: Provenance
 
     def __init__(self, name: str, sizes: Sizes, unknown: Callable[[Index], NoReturn], sparing: bool) -> None:
         super().__init__(name, sizes)
@@ -43,7 +46,8 @@ class TracingBuilder(Builder):
         self._twins: dict[Expr, Expr] = {}
         self.errors: list[str] = []  # those of the checks so far
         self.latest: Statement | None = None
-        self.checks_products = True
+        self.checks_products, self.provenance = True, Provenance()
+        self.variables: dict[str, str] = {}  # the user's names for transients
         self._ranges: dict[str, Range] = {}  # of all the symbols so far, in scope or not
 
     @property
@@ -184,6 +188,7 @@ class TracingBuilder(Builder):
         if self._bound or self._loaded or self._twins:
             for memlet in statement.stores:
                 self.forget(memlet.container)
+        self.provenance.note(self.latest, self.body, self._containers)
         super().emit(self.latest)
         match statement:
             case Tasklet(scalar, Read(dtype) as element) if dtype.kind in "iu" and self._is_fresh(statement):
@@ -207,3 +212,12 @@ class TracingBuilder(Builder):
             for scope in scopes_in(self._levels[0].items):
                 scope.locals = [name for name in scope.locals if name in used]
         return super().finish()
+
+    def tidied(self, graph: Graph) -> Graph:
+        """Its finished graph, without the selections that turned out needless, and with the user's names."""
+        graph = self.provenance.without_needless(graph)
+        names = {old: self.names.fresh(name) for old, name in self.variables.items() if old in graph.containers}
+        if not names:
+            return graph
+        declarations = (replace(each, name=names.get(each.name, each.name)) for each in graph.declarations)
+        return replace(graph, declarations=tuple(declarations), body=Rename(names).body(graph.body))

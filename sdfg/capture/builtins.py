@@ -14,7 +14,7 @@ import numpy as np
 from sdfg.capture.standins import Imitation, Subject, is_proxy, python_type, subject_of
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import constant
-from sdfg.frontend.dispatch import Symbolic, unsupported
+from sdfg.frontend.dispatch import Symbolic, call, unsupported
 from sdfg.frontend.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -25,6 +25,13 @@ OVERRIDES: dict[int, Callable[..., Any]] = {}  # by id, as not every callable ha
 
 def overrides(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda override: OVERRIDES.setdefault(id(function), override)
+
+
+@overrides(call)
+def _method(tracer: Tracer, builder: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A tensor's methods come this way."""
+    override = OVERRIDES.get(id(method))
+    return override(tracer, *args, **kwargs) if override else call(builder, method, *args, **kwargs)
 
 
 @overrides(type)

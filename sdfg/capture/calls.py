@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sdfg.capture import numbers  # noqa: F401 - adds to the table
+from sdfg.capture import complex_numbers, integers, numbers  # noqa: F401 - they add to the table
 from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
 from sdfg.capture.control.choices import OneOf

@@ -11,10 +11,11 @@ import numpy as np
 from sdfg.capture.control.merging import common_type, is_number
 from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, implements
 from sdfg.frontend.integer import SymbolicInt, integer
+from sdfg.frontend.numpy import special
 from sdfg.frontend.numpy.extents import check, greatest, least, to_size
-from sdfg.frontend.numpy.primitives import convert, dtype_of, from_expression, operand, with_recipe
+from sdfg.frontend.numpy.primitives import any_array, convert, dtype_of, from_expression, operand, with_recipe
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.expr import Expr, apply, cast, select
+from sdfg.ir.expr import Expr, apply, cast, constant, select
 from sdfg.ir.types import FLOAT64, INT64, DType, kind
 
 Test = Callable[..., Expr]
@@ -46,14 +47,14 @@ REAL_FUNCTIONS: dict[str, tuple[str, Test | None]] = {
 OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 
 
-def _read(value: Any, dtype: DType) -> Expr:
+def read_number(value: Any, dtype: DType) -> Expr:
     number = operand(value)
     if isinstance(number, Tensor) and number.ndim:
         raise TypeError(at_user_line("only 0-dimensional arrays can be converted to Python scalars"))
     return convert(number, dtype).expression
 
 
-def _number(value: Expr, function: Callable[..., Any], operands: Any, weak: bool = True) -> Tensor:
+def as_number(value: Expr, function: Callable[..., Any], operands: Any, weak: bool = True) -> Tensor:
     builder = active_builder.get()
     result = Tensor(builder, from_expression(builder, value).container, weak=weak, scalar=True)
     # In a loop, asking for the number could unroll it, where a slice can do without.
@@ -61,10 +62,10 @@ def _number(value: Expr, function: Callable[..., Any], operands: Any, weak: bool
 
 
 def _real(name: str, function: str, is_outside: Test | None, *operands: Any) -> Tensor:
-    values = [_read(value, FLOAT64) for value in operands]
+    values = [read_number(value, FLOAT64) for value in operands]
     if is_outside is not None:
         check(~is_outside(*values), ValueError, "math domain error")
-    result = _number(apply(function, *values), getattr(math, name), operands)
+    result = as_number(apply(function, *values), getattr(math, name), operands)
     if name in OVERFLOWING:
         was_infinite = functools.reduce(operator.or_, map(_is_infinite, values))
         check(was_infinite | ~_is_infinite(result.expression), OverflowError, "math range error")
@@ -82,30 +83,62 @@ def log(x: Any, base: Any = None, /) -> Any:
 
 @implements(math.hypot)
 def hypot(*coordinates: Any) -> Tensor:
-    values = [abs(_read(value, FLOAT64)) for value in coordinates]
-    return _number(functools.reduce(functools.partial(apply, "hypot"), values), math.hypot, coordinates)
-
-
-def _of_integers(function: Callable[..., int], /, *integers: Any) -> Tensor:
-    if any(kind(dtype_of(operand(value))) == "f" for value in integers):
-        raise TypeError(at_user_line(f"math.{function.__name__} takes integers; got a float"))
-    values = [abs(_read(value, INT64)) for value in integers]
-    return _number(functools.reduce(functools.partial(apply, function.__name__), values), function, integers)
-
-
-implements(math.gcd)(functools.partial(_of_integers, math.gcd))
-implements(math.lcm)(functools.partial(_of_integers, math.lcm))
+    values = [abs(read_number(value, FLOAT64)) for value in coordinates]
+    return as_number(functools.reduce(functools.partial(apply, "hypot"), values), math.hypot, coordinates)
 
 
 @implements(math.isclose)
 def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Tensor:
     operands = (a, b, rel_tol, abs_tol)
-    x, y, relative, absolute = (_read(value, FLOAT64) for value in operands)
+    x, y, relative, absolute = (read_number(value, FLOAT64) for value in operands)
     check(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
     gap = abs(x - y)
     is_near = (gap <= relative * abs(x)) | (gap <= relative * abs(y)) | (gap <= absolute)
     is_close = x.eq(y) | is_near & ~(_is_infinite(x) | _is_infinite(y))
-    return _number(is_close, lambda a, b, r, t: math.isclose(a, b, rel_tol=r, abs_tol=t), operands)
+    return as_number(is_close, lambda a, b, r, t: math.isclose(a, b, rel_tol=r, abs_tol=t), operands)
+
+
+def _special(function: Callable[..., Any], formula: Callable[[Any], Any], x: Any, /) -> Tensor:
+    value = read_number(x, FLOAT64)
+    result = formula(any_array(x, FLOAT64)).expression
+    if function is not math.erfc:
+        is_pole = (value <= 0) & apply("floor", value).eq(value) & (~_is_infinite(value) | (function is math.gamma))
+        check(~is_pole, ValueError, "math domain error")
+        check(_is_infinite(value) | ~_is_infinite(result), OverflowError, "math range error")
+    return as_number(result, function, [x])
+
+
+for _function, _formula in ((math.erfc, special.erfc), (math.gamma, special.gamma), (math.lgamma, special.log_gamma)):
+    implements(_function)(functools.partial(_special, _function, _formula))
+
+implements(math.frexp)(lambda x, /: tuple(part.item() for part in np.frexp(to_float(x))))
+implements(math.modf)(lambda x, /: tuple(part.item() for part in np.modf(to_float(x))))
+implements(math.dist)(lambda p, q, /: hypot(*(a - b for a, b in zip(p, q, strict=True))))
+implements(float.is_integer)(lambda x, /: (np.fmod(to_float(x), 1) == 0).item())
+
+
+@implements(math.ldexp)
+def ldexp(x: Any, i: Any, /) -> Tensor:
+    result: Tensor = np.ldexp(to_float(x), any_array(i)).item()
+    check(_is_infinite(read_number(x, FLOAT64)) | ~_is_infinite(result.expression), OverflowError, "math range error")
+    return result
+
+
+@implements(math.ulp)
+def ulp(x: Any, /) -> Tensor:
+    size = abs(read_number(x, FLOAT64))
+    above, below = (apply("nextafter", size, end) for end in (math.inf, 0))
+    return as_number(select(_is_infinite(above), size - below, above - size), math.ulp, [x])
+
+
+@implements(math.remainder)
+def remainder(x: Any, y: Any, /) -> Tensor:
+    """Of twice the divisor first, which tells whether the quotient is even."""
+    divisor = abs(read_number(y, FLOAT64))
+    rest = _real("fmod", *REAL_FUNCTIONS["fmod"], x, 2 * to_float(y)).expression
+    once = abs(rest) - divisor
+    size = select(2 * abs(rest) <= divisor, abs(rest), select(2 * once < divisor, once, once - divisor))
+    return as_number(size * apply("copysign", constant(1, FLOAT64), rest), math.remainder, [x, y])
 
 
 @implements(math.radians)
@@ -120,7 +153,7 @@ def degrees(x: Any, /) -> Any:
 
 @implements(float)
 def to_float(x: Any, /) -> Tensor:
-    return _number(_read(x, FLOAT64), float, [x])
+    return as_number(read_number(x, FLOAT64), float, [x])
 
 
 def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:
@@ -128,13 +161,13 @@ def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:
         return x
     dtype = dtype_of(operand(x))
     if kind(dtype) != "f" and dtype != np.uint64:
-        return _number(_read(x, INT64), function, [x])
-    value = _read(x, FLOAT64 if kind(dtype) == "f" else dtype)
+        return as_number(read_number(x, INT64), function, [x])
+    value = read_number(x, FLOAT64 if kind(dtype) == "f" else dtype)
     if kind(dtype) == "f":
         check(value.eq(value), ValueError, "cannot convert float NaN to integer")
         value = apply(rounding, value)
     check(abs(value) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
-    return _number(cast(value, INT64), function, [x])
+    return as_number(cast(value, INT64), function, [x])
 
 
 for _function, _rounding in ((int, "trunc"), (math.trunc, "trunc"), (math.floor, "floor"), (math.ceil, "ceil")):
@@ -157,7 +190,7 @@ def _extreme(function: Callable[..., Any], /, *values: Any, **options: Any) -> A
             return apply(function.__name__, best, other)
         return select(other < best if function is min else other > best, other, best)
 
-    return _number(functools.reduce(better, (_read(value, dtype) for value in values)), function, values, weak)
+    return as_number(functools.reduce(better, (read_number(value, dtype) for value in values)), function, values, weak)
 
 
 implements(min)(functools.partial(_extreme, min))

@@ -3,6 +3,7 @@
 import builtins
 import enum
 import functools
+import heapq
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -33,6 +34,9 @@ _IMPURE = {
     *(id(getattr(np, name)) for name in _IMPURE_NUMPY.split()),
 }
 
+_HEAPS = set(
+    map(id, (heapq.heappush, heapq.heappop, heapq.heapify))
+)  # the others would write to a caller's list unseen
 LOOKED_THROUGH = (Transparent, type(functools.cache(abs)))
 
 
@@ -64,6 +68,6 @@ def origin(value: Any) -> Origin:
     package = package_of(value)
     if id(value) in _IMPURE or package == "numpy.random":
         return Origin.IMPURE
-    if package in _PURE_MODULES:
+    if package in _PURE_MODULES or id(value) in _HEAPS:
         return Origin.PURE
     return Origin.IMPURE if package in _STANDARD_MODULES else Origin.USER

@@ -144,6 +144,7 @@ class Outside:
         if tracer.call.standalone and not tracer.is_given(path):
             if tracer.call.guards_contents and value is array:
                 self.guard(path, "equals", array.copy())
+                return np.broadcast_to(array, array.shape)  # read-only
             return as_tensor(tracer.builder, array) if array.dtype.kind == "c" else tracer.builder.capture(array)
         self.guard(path, "array")
         return (tracer.inputs.complex_array if array.dtype.kind == "c" else tracer.inputs.array)(array, path)

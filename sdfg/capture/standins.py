@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -102,6 +102,10 @@ def _simply_stores(target: Any, name: str) -> bool:
     )
 
 
+def _shared(name: str) -> Exception:
+    return unsupported(f"changing {name!r} of one of several objects that data chooses between", "Keep it in an array")
+
+
 class Slot(NamedTuple):
     """An attribute or an item of the caller's, which the function assigns to."""
 
@@ -113,8 +117,12 @@ class Slot(NamedTuple):
 class Subject:
     """The object behind a proxy. Without a path the traced code made it, so it needs no guards and may change."""
 
-    def __init__(self, tracer: Tracer, target: Any, path: Path | None) -> None:
+    def __init__(self, tracer: Tracer, target: Any, path: Path | None, copy_of: Sequence[Any] = ()) -> None:
         self.tracer, self.target, self.path = tracer, target, path
+        # Where paths meet, one of several objects becomes a copy. It holds only while none of them changes.
+        self.originals = [
+            (each, name, getattr(each, name)) for each in copy_of for name in subject_of(each).attributes()
+        ]
         self.assigned: dict[str, Any] = {}  # the attributes that the caller's object gets when the call ends
         cls: type = type(target)
         self.proxy: Any = object.__new__(_proxy_type(cls))
@@ -126,6 +134,8 @@ class Subject:
             return type(self.target)
         if isinstance(member, property):
             return self.tracer.calls.callee(member.fget)(self.proxy)
+        if any(getattr(each, name) is not old for each, own, old in self.originals if own == name):
+            raise _shared(name)
         if self.path is None:
             return self._get_own(name, member)
         if self.assigned.get(name, MISSING) is not MISSING:
@@ -170,6 +180,8 @@ class Subject:
         member = class_member(type(self.target), name)
         if isinstance(member, property) and member.fset:
             self.tracer.calls.callee(member.fset)(self.proxy, value)
+        elif self.originals:
+            raise _shared(name)
         elif self.path is None:
             setter(self.target, name, value)
         elif (old := getattr(self.proxy, name, MISSING)) is not value:

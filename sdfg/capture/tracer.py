@@ -114,12 +114,13 @@ class Tracer:
         self.calls.functions.refuse_rebinding()
         changed = self.changes.last()
         if equalities := self.inputs.equalities():
-            raise self.restart(equalities=self.choices.equalities | equalities)
+            raise self.restart(equalities=self.choices.equalities | equalities, lists={})
         self.lists.settle()
         results = Results(self)
         recipe = results.recipe(returned, changed)
         graph = results.finish()
         self.refuse_hazards(graph)
+        graph = self.builder.tidied(graph)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe)

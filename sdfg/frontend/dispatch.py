@@ -24,6 +24,7 @@ IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 ON_COMPLEX: dict[Any, Callable[..., Any]] = {}  # in their place, where an argument is complex
 BFLOAT16_TYPE = "ml_dtypes.bfloat16"  # is entered by name, so that only its users wait for that import
 
+FOREIGN_UFUNCS: dict[str, Callable[..., Any]] = {}  # SciPy's, by name, so that it need not be imported
 _COMPLEX_DTYPES = frozenset((complex, np.complex64, np.complex128, "complex", "complex64", "complex128", "c8", "c16"))
 
 # The builder of the call in progress, since np.zeros and its like have no operand that knows it.
@@ -92,7 +93,7 @@ def _unbound(function: Any) -> tuple[Any, tuple[Any, ...]]:
 def _look_up(key: Any) -> Callable[..., Any] | None:
     if key not in table() and (module := ON_DEMAND.get(getattr(key, "__module__", ""))):
         importlib.import_module(module)
-    return table().get(key)
+    return table().get(key) or (FOREIGN_UFUNCS.get(key.__name__) if isinstance(key, np.ufunc) else None)
 
 
 def supports(function: Any) -> bool:

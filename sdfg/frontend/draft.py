@@ -12,6 +12,7 @@ import numpy as np
 
 from sdfg.errors import GraphError
 from sdfg.frontend.locals import localize
+from sdfg.frontend.provenance import Provenance
 from sdfg.frontend.scopes import Item, Scope, freeze
 from sdfg.frontend.source import user_error, user_source
 from sdfg.ir.expr import Expr, index_value
@@ -40,6 +41,7 @@ class Level:
 class Draft:
     """With `sizes`, questions that cannot be proved are answered for one call, and the answers become requirements."""
 
+    provenance: Provenance | None = None  # only a trace sees every statement as it is added
     checks_products = False  # of Python's integers, which would not overflow in Python
 
     def __init__(self, name: str = "graph", sizes: Sizes | None = None) -> None:
@@ -67,9 +69,12 @@ class Draft:
         self._levels[-1].facts = facts
 
     @property
-    def is_straight(self) -> bool:
-        """Does every call pass here exactly once?"""
-        return not any(level.scope and isinstance(level.scope.header, Loop | IfElse) for level in self._levels)
+    def body(self) -> Level | None:
+        """That of the innermost open loop or branch. None where every call passes exactly once."""
+        for level in reversed(self._levels):
+            if level.scope and not isinstance(level.scope.header, Let | Block):
+                return level
+        return None
 
     def add_container(self, name: str, type: Type, role: Role = "transient", value: Any = None) -> Container:
         """A transient that is declared inside a loop is local to it. A constant holds a copy of `value`."""

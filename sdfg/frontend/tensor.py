@@ -19,12 +19,14 @@ from sdfg.ir.types import View
 if TYPE_CHECKING:
     from sdfg.frontend.builder import Builder
 
+_OF_NUMBERS = {method.__name__: method for method in (int.bit_length, int.bit_count, float.is_integer)}
+
 
 def member(array: Symbolic, name: str) -> Any:
     """The methods and other attributes of `np.ndarray` are rows of the table."""
-    if name.startswith("_") or not hasattr(np.ndarray, name):
+    found = getattr(np.ndarray, name, None) or _OF_NUMBERS.get(name)
+    if name.startswith("_") or found is None:
         raise AttributeError(f"a symbolic tensor has no attribute {name!r}")
-    found = getattr(np.ndarray, name)
     return (
         functools.partial(call, array.builder, found, array) if callable(found) else call(array.builder, found, array)
     )
@@ -64,7 +66,7 @@ class Tensor(Symbolic):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        if self.container.role == "argument" or not self.builder.is_straight:
+        if self.container.role == "argument" or self.builder.body:
             raise unsupported("setting the shape of an argument, or in a loop or branch,", "Use reshape")
         self.view = self.reshape(shape, copy=False).view
 

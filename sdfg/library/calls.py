@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from sdfg.capture.structures import leaves
 from sdfg.errors import Error
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line
@@ -15,7 +16,7 @@ from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import LibraryNode
 from sdfg.ir.types import Array, kind
 from sdfg.jitted import Jitted
-from sdfg.library.captures import guard_captures
+from sdfg.library.captures import guard_captures, guard_expansion
 from sdfg.library.connectors import Connectors
 from sdfg.library.errors import OperatorTypeError
 from sdfg.library.operator import Operator, Signature
@@ -43,7 +44,11 @@ def jitted(operator: Operator) -> Callable[..., Any]:
             for choice in operator.choices():
                 if choice.compute:
                     guard_captures(choice.compute, operator, *tensors)
-            return add_node(operator, tensors, out)
+            results = add_node(operator, tensors, out)
+            for choice in operator.choices():
+                if choice.expand and not choice.compute:
+                    guard_expansion(choice.expand, operator, *tensors, *leaves(results))
+            return results
 
         return in_builder_of((*inputs, out), add)
 

@@ -19,7 +19,9 @@ from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index
+from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
+from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.tracing import traced_signature
 
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
@@ -28,7 +30,12 @@ _ANY_SIZE = 2  # for one that only a running loop knows
 
 def guard_captures(body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Have the trace in progress, if any, guard all that this call reads beside its arguments."""
-    if not isinstance(active_builder.get(), TracingBuilder) or origin(body) is not Origin.USER:
+    if origin(body) is Origin.USER:
+        _guard(body, *args, **kwargs)
+
+
+def _guard(body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    if not isinstance(active_builder.get(), TracingBuilder):
         return
     tracer = active_tracer.get()
     named = {name: _example(value, tracer.sizes) for name, value in kwargs.items()}
@@ -41,6 +48,14 @@ def guard_captures(body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> No
         for guard in trace(call, History(dynamic=False)).guards:
             if guard.path.root.step == "held":
                 tracer.outside.guard(*guard)
+
+
+def guard_expansion(expand: Callable[..., Any], operator: Any, *tensors: Tensor | None) -> None:
+    """As `guard_captures`, for an `expand`. It writes to an emitter that is thrown away."""
+    if origin(expand) is Origin.USER:
+        emit = Emitter(Names(), ())
+        buffers = [None if tensor is None else Buffer(emit, tensor.memlet) for tensor in tensors]
+        _guard(lambda: active_tracer.get().calls.callee(expand)(operator, emit, *buffers))
 
 
 def _example(value: Any, sizes: Sizes) -> Any:

@@ -9,7 +9,7 @@ from sdfg.ir.access import exits
 from sdfg.ir.coverage import whole, written
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, Check, Loop, Statement, walk
+from sdfg.ir.nodes import Body, Check, Let, Loop, Statement, walk
 from sdfg.passes.scope import without_unused
 
 
@@ -23,6 +23,12 @@ def may_raise(statement: Statement) -> bool:
 def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
     visible = {container.name for container in graph.declarations if container.role in ("argument", "result")}
     arguments = frozenset(graph.arguments)
+
+    def is_unused(let: Let) -> bool:
+        sized = (graph.containers[name].view for name in let.touches)
+        return not any(let.name in each.symbols for each in (*let.body, *sized)) and not may_raise(
+            replace(let, body=())
+        )
 
     def sweep(body: Body, needed: set[str], facts: Facts) -> Body:
         """Keep what matters to the containers that are needed after the body."""
@@ -50,8 +56,9 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
                     and whole(container) in written(statement, container, facts)
                 ):
                     live.discard(name)
-            live |= statement.reads
-            kept.append(statement)
+            remaining = statement.body if isinstance(statement, Let) and is_unused(statement) else (statement,)
+            live.update(*(each.reads for each in remaining))
+            kept += reversed(remaining)
         return tuple(reversed(kept))
 
     return without_unused(replace(graph, body=sweep(graph.body, visible, facts)))

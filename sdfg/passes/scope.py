@@ -9,6 +9,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, For, Loop, Source, Statement
 from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
+from sdfg.ir.threads import Discard
 from sdfg.ir.types import Type
 
 
@@ -24,6 +25,8 @@ class Rename(MapMemlets):
     def statement(self, statement: Statement) -> Statement:
         if not any(name in self.names for name in statement.touches):
             return statement
+        if isinstance(statement, Discard):
+            return replace(statement, container=self.names[statement.container])
         statement = super(MapMemlets, self).statement(statement)
         if isinstance(statement, Loop):
             return replace(statement, locals=tuple(self.names.get(name, name) for name in statement.locals))

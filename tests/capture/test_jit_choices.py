@@ -104,3 +104,25 @@ def test_an_object_that_changes_under_one_name_is_not_read_under_another():
     one.steps = 1
     with pytest.raises(sdfg.UnsupportedError, match="also used as"):
         count(one, one)
+
+
+def test_what_one_path_changes_and_the_other_replaces():
+    def either(x):
+        items, state = [1.0], Momentum(x, x)
+        if x[0] > 1:
+            items[0], state.steps = 5.0, 5
+        else:
+            items, state = [7.0], Momentum(x, x, 7)
+        return items[0], state.steps
+
+    jitted = sdfg.jit(either)
+    agrees(jitted, np.zeros(1))
+    agrees(jitted, np.full(1, 2.0))
+
+
+def test_an_object_that_data_has_chosen_cannot_change():
+    def count(x, first, second):
+        (first if x[0] > 1 else second).steps = 1
+
+    with pytest.raises(sdfg.UnsupportedError, match="data chooses"):
+        sdfg.jit(count)(floats(1), Momentum(floats(1), floats(1)), Momentum(floats(1), floats(1)))

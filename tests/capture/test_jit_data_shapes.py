@@ -102,3 +102,33 @@ def test_temporaries_whose_sizes_are_read_in_a_loop(target):
         return total
 
     agrees(sdfg.jit(weighted, target=target), np.array([3, 1, 40, 2]), floats(4))
+
+
+def through_masks(x, y):
+    x[x > 1] = x[x > 1] ** 2 + y[x > 1] * y.max()
+    small = y < 1
+    y[small] += 1
+    chosen = x[small]
+    return chosen.mean(), (chosen * 2).max(), chosen.std()
+
+
+def test_what_is_selected_only_to_be_stored_or_reduced_is_not_moved():
+    jitted = sdfg.jit(through_masks)
+    agrees(jitted, floats(6, 9)[:, 1:], floats(6, 8))
+    assert "Repeat" not in str(jitted.graph(floats(6, 8), floats(6, 8)))
+
+
+def test_a_selection_is_a_copy_whatever_changes_after_it():
+    def changing(x, y):
+        mask = x > 1
+        before, other = x[mask], y[x > 1]
+        x *= -1
+        y[mask] = before + other
+        kept = y[mask]
+        mask[:] = mask[::-1].copy()
+        x[mask] = kept
+        for _ in range(20):
+            y[0] += kept.sum()
+        return before.sum(), other.sum(), kept
+
+    agrees(sdfg.jit(changing), floats(20), floats(20))

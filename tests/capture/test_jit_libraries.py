@@ -1,5 +1,6 @@
 """Jitted functions that call `math`, and libraries that are written over NumPy."""
 
+import cmath
 import itertools
 import math
 
@@ -25,9 +26,9 @@ def test_functions_of_integers():
 
 
 def test_a_missing_function_is_named_and_still_takes_sizes():
-    with pytest.raises(sdfg.UnsupportedError, match=r"math\.lgamma of a number"):
-        sdfg.jit(lambda x: math.lgamma(x[0]))(floats(3))
-    agrees(sdfg.jit(lambda x: x * math.lgamma(len(x) / 2) * math.prod(x.shape), dynamic=True), floats(3))
+    with pytest.raises(sdfg.UnsupportedError, match=r"cmath\.isclose of a number"):
+        sdfg.jit(lambda x: cmath.isclose(x[0], 1))(floats(3))
+    agrees(sdfg.jit(lambda x: x * cmath.isclose(len(x) / 2, 1.5) * math.prod(x.shape), dynamic=True), floats(3))
 
 
 @pytest.mark.parametrize("mode", np._CopyMode)

@@ -1,6 +1,7 @@
 """Lists, comprehensions and arrays whose lengths change in loops and branches."""
 
 import collections
+import heapq
 import itertools
 import math
 
@@ -55,6 +56,17 @@ def next_greater(x):
     return answers
 
 
+def shortest_paths(x):
+    costs, heap = np.full(len(x), np.inf), [(0, 0)]
+    while heap:
+        cost, here = heapq.heappop(heap)
+        if cost < costs[here]:
+            costs[here] = cost
+            for there in range(len(x)):
+                heapq.heappush(heap, (cost + (x[here] - x[there]) ** 2, there))
+    return costs.tolist()
+
+
 def longest_common_run(x):
     table = [[0] * (len(x) + 1) for _ in range(len(x) + 1)]
     for i, j in itertools.product(range(len(x)), repeat=2):
@@ -87,7 +99,18 @@ def binomial_tree(x):
 
 @pytest.mark.parametrize(
     "function",
-    [peaks, smoothed, trajectory, distances, next_greater, longest_common_run, clipped, gathered, binomial_tree],
+    [
+        peaks,
+        smoothed,
+        trajectory,
+        distances,
+        next_greater,
+        shortest_paths,
+        longest_common_run,
+        clipped,
+        gathered,
+        binomial_tree,
+    ],
 )
 def test_one_version_serves_all_lengths(function):
     jitted = sdfg.jit(function, dynamic=True)
@@ -111,6 +134,7 @@ ARRAYS = {"x": floats(3000), "v": floats(20) - 1, "k": np.array([2, 0, -1])}
     next((i for i, a in enumerate(v) if a > 0.1), None), math.fsum(x), math.prod(v, start=2), sum(v, 1.5)
     np.vectorize(lambda a, b: a if a > 0 else b / 2)(v, 3), np.apply_along_axis(lambda row: row * 2, 0, v.reshape(4, 5))
     [(0, 1.5), (1, 2.5), (2, 4.0)][k[2]], {2: 1.0, 0: 3.0}[k[1]], k[0] in v
+    [a for a in v if a > 0] + [v[0]], np.array([0.0] + [a for a in v.astype("f4")]), list(reversed(v[v > 0]))
     k[0] in range(0, 9, 2), bool((k[0], 1) < (2, k[0]))
     """),
 )

@@ -143,3 +143,12 @@ def test_tensors_of_two_graphs_do_not_mix():
 def test_the_table_in_the_docs_is_current():
     text = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")
     assert text == page(text), "run: python -m sdfg.frontend.numpy docs/numpy.md"
+
+
+def test_the_first_column_of_no_columns_broadcasts_over_them():
+    builder = sdfg.Builder()
+    x = builder.input("x", "float64", ("M", "N"))
+    builder.output("y", x - x[:, :1])
+    program = sdfg.compile(builder.finish())
+    for given in (np.ones((2, 0)), np.arange(6.0).reshape(2, 3)):
+        np.testing.assert_array_equal(program(given), given - given[:, :1], strict=True)

@@ -66,3 +66,19 @@ def test_a_changed_array_is_seen_once_calls_run_no_python():
             for _ in range(4):
                 np.testing.assert_array_equal(function(X), X * table)
             table += 1
+
+
+def test_what_an_expansion_reads_is_followed():
+    taps = np.array([1.0, 2.0])
+
+    @sdfg.register
+    class Scaled(sdfg.Operator):
+        name, inputs, outputs = "captures_expand", ("x",), ("Y",)
+
+        def expand(self, emit, x, y):
+            with emit.map(*x.shape) as at:
+                y[at] = sum(x[at] * float(tap) for tap in taps)
+
+    for total in (3, 5):
+        np.testing.assert_array_equal(Scaled()(X), X * total)
+        taps += 1

@@ -21,7 +21,7 @@ from sdfg.capture.trees import Transformer
 
 _EXIT, _ITEM = "__sdfg_exit__", "__sdfg_item__"
 _EXITS = (ast.Return, ast.Break, ast.Continue)
-_FOLDS = ("sum", "fsum", "prod", "min", "max", "any", "all", "next", "sorted", "fromiter")
+_FOLDS = ("sum", "fsum", "prod", "min", "max", "any", "all", "next", "sorted", "list", "fromiter")
 
 
 def _load(name: str) -> ast.Name:

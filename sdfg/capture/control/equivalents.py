@@ -108,3 +108,46 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     for condition, piece in zip(conditions, funclist, strict=True):
         result[condition] = piece(x[condition], *args, **kwargs) if callable(piece) else piece
     return result
+
+
+def to_list(array: Any) -> Any:
+    return [to_list(row) for row in array] if array.ndim else array.item()
+
+
+def index(items: Any, wanted: Any) -> int:
+    for position, item in enumerate(items):
+        if equal(item, wanted):
+            return position
+    raise ValueError("this item is not in the list")
+
+
+def count(items: Any, wanted: Any) -> int:
+    return sum(1 for item in items if equal(item, wanted))
+
+
+def heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, item)
+
+
+def heappop(heap: Any) -> Any:
+    """The gap moves down to a leaf, and the last item rises from there."""
+    smallest, last, gap = heap[0], heap.pop(), 0
+    while (child := 2 * gap + 1) < len(heap):
+        if child + 1 < len(heap) and not precedes(heap[child], heap[child + 1]):
+            child += 1
+        heap[gap], gap = heap[child], child
+    if heap:
+        _rise(heap, gap, last)
+    return smallest
+
+
+def heapify(heap: Any) -> None:
+    for position in range(len(heap)):
+        _rise(heap, position, heap[position])
+
+
+def _rise(heap: Any, gap: Any, item: Any) -> None:
+    while gap > 0 and precedes(item, heap[(gap - 1) // 2]):
+        heap[gap], gap = heap[(gap - 1) // 2], (gap - 1) // 2
+    heap[gap] = item

@@ -175,6 +175,10 @@ class Flow(Conditions):
         """An exception on a path that a call may not take is raised when one does."""
         if isinstance(error, Error):
             raise error
+        if isinstance(error, RecursionError):
+            raise unsupported(
+                "a recursion whose depth depends on data", "Use a while loop, with a list as its stack"
+            ) from None
         name = type(error).__name__
         # A TypeError that the function did not raise itself more likely comes from a stand-in.
         if ERRORS.get(name) is not type(error) or (type(error) not in _OF_VALUES and error is not self.raised):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import heapq
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from sdfg.capture.builtins import overrides
 from sdfg.capture.control import equivalents
-from sdfg.capture.control.ranges import Generated, is_counted
+from sdfg.capture.control.ranges import Generated, as_generated, is_counted
 from sdfg.capture.structures import leaves
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic, unsupported
@@ -113,9 +114,15 @@ def _sorted(tracer: Tracer, items: Any, /, *, key: Any = None, reverse: bool = F
     return stored.taken(np.lexsort(tuple(keys.copy().window())[::-1])[direction])
 
 
+@overrides(list)
+def _list(tracer: Tracer, items: Any = (), /) -> Any:
+    is_symbolic = isinstance(items, Generated) or (is_counted(items) and not isinstance(items, range))
+    return tracer.lists.comprehended(as_generated(items)) if is_symbolic else list(items)
+
+
 @overrides(np.fromiter)
 def _from_iterable(tracer: Tracer, iter: Any, dtype: Any, count: Any = -1) -> Any:
-    items = tracer.lists.comprehended(iter if isinstance(iter, Generated) else Generated(iter))
+    items = tracer.lists.comprehended(as_generated(iter))
     array = tracer.calls.compute(np.array, items, dtype)
     return array if count < 0 else array[:count].reshape(count)
 
@@ -124,5 +131,12 @@ def _traced_as(equivalent: Callable[..., Any], tracer: Tracer, /, *args: Any, **
     return tracer.calls.callee(equivalent)(*args, **options)
 
 
-overrides(np.apply_along_axis)(functools.partial(_traced_as, equivalents.along_axis))
-overrides(np.piecewise)(functools.partial(_traced_as, equivalents.piecewise))
+for _function, _equivalent in {
+    np.apply_along_axis: equivalents.along_axis,
+    np.piecewise: equivalents.piecewise,
+    heapq.heappush: equivalents.heappush,
+    heapq.heappop: equivalents.heappop,
+    heapq.heapify: equivalents.heapify,
+    np.ndarray.tolist: equivalents.to_list,
+}.items():
+    overrides(_function)(functools.partial(_traced_as, _equivalent))

@@ -19,10 +19,11 @@ from sdfg.ir.types import DType
 class Number(NamedTuple):
     dtype: DType
     weak: bool  # it is Python's own
+    in_array: DType  # which differs, since `np.array` does not take Python's numbers for weak
 
     def widened(self, other: Number) -> Number:
         examples = (each.dtype.type(0).item() if each.weak else each.dtype.type(0) for each in (self, other))
-        return Number(*common_type(list(examples)))
+        return Number(*common_type(list(examples)), np.result_type(self.in_array, other.in_array))
 
 
 class Group(NamedTuple):
@@ -40,7 +41,8 @@ def taken_apart(item: Any) -> tuple[Form, list[Any]]:
     if isinstance(item, Complex | complex | np.complexfloating):
         group = Group(Complex, (), (item.real, item.imag))
     elif is_number(item):
-        return Number(*common_type([item])), [item]
+        dtype, weak = common_type([item])
+        return Number(dtype, weak, dtype), [item]
     elif isinstance(item, Tensor | np.ndarray):
         return None, [item]
     elif issubclass(python_type(item), tuple | list) and (found := structure(item)) and found.parts:
@@ -77,12 +79,12 @@ def common_form(first: Form, second: Form) -> Form:
     raise unsupported("a list with items of different kinds that is filled when the program runs")
 
 
-def as_one_array(form: Form, columns: Iterator[Any], depth: int = 1) -> Any:
+def as_one_array(form: Form, columns: Iterator[Any]) -> Any:
     """What `np.array` makes of the list."""
     if not isinstance(form, Group):
-        return next(columns)
-    parts = [as_one_array(part, columns, depth) for part in form.parts]
-    return Complex(*parts) if form.maker is Complex else np.stack(parts, depth)
+        return next(columns).astype(form.in_array) if form else next(columns)
+    parts = [as_one_array(part, columns) for part in form.parts]
+    return Complex(*parts) if form.maker is Complex else np.stack(parts, 1)
 
 
 def as_python(form: Form, columns: Sequence[Any]) -> list[Any]:

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 from sdfg.capture.control import equivalents
 from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
 from sdfg.capture.control.merging import is_number
-from sdfg.capture.control.ranges import FEW_ITEMS, Generated, counted, is_counted
-from sdfg.capture.control.stored import Layout, StoredList
+from sdfg.capture.control.ranges import FEW_ITEMS, Generated, as_generated, counted, is_counted
+from sdfg.capture.control.stored import Example, Layout, StoredList
+from sdfg.capture.standins import python_type
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.extents import greatest, to_size
+from sdfg.frontend.numpy.primitives import array
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Expr
@@ -36,7 +38,7 @@ class Lists:
         self.layouts = tracer.choices.lists  # None for a site whose lists are better left to Python
         self.stored: list[StoredList] = []
         self._sites: dict[int, tuple[Any, object]] = {}  # by the id of a plain list, which is kept alive
-        self._held: list[tuple[list[Any], list[Any]]] = []
+        self._held: list[tuple[Any, list[Any], object]] = []
         self._depth = 0  # of comprehensions that are loops of the graph
 
     def made(self, position: object, value: Any) -> Any:
@@ -110,7 +112,12 @@ class Lists:
         return self.stored[-1]
 
     def extend(self, stored: StoredList, items: Any) -> None:
-        self.tracer.calls.run(equivalents.extend, items if isinstance(items, Generated) else Generated(items), stored)
+        self.tracer.calls.run(equivalents.extend, as_generated(items), stored)
+
+    def joined(self, *lists: Any) -> Any:
+        if not all(python_type(each) is list for each in lists):
+            return NotImplemented
+        return self.of(Generated(lists, Generated, is_nested=True, position="+"))
 
     def _restart(self, changes: dict[object, Layout | None]) -> BaseException:
         return self.tracer.restart(lists=self.layouts | changes)
@@ -123,7 +130,15 @@ class Lists:
     def resized(self, value: Any, items: list[Any]) -> None:
         """Its length differs between paths, on which it holds these items."""
         if id(value) in self._sites:
-            self._convert(self._sites[id(value)][1], Layout(grows=True, form=_form_of_numbers(items)))
+            self._convert(self._sites[id(value)][1], Layout(grows=True, example=self._example(items)))
+
+    def _example(self, items: list[Any]) -> Example | None:
+        try:
+            form, leaves = taken_apart(items[-1])
+        except UnsupportedError:
+            return None
+        types = tuple((array(leaf).dtype, array(leaf).view.shape) for leaf in leaves)
+        return (form, types) if all(self.tracer.sizes.knows(size) for _, shape in types for size in shape) else None
 
     def indexed(self, value: Any, key: Any) -> None:
         """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
@@ -145,9 +160,9 @@ class Lists:
         return self._restart({stored.site: stored.layout._replace(form=form)})
 
     def hold_still(self, item: Any) -> None:
-        """A list that has been copied into another must not change any more."""
-        if isinstance(item, list):
-            self._held.append((item, list(item)))
+        """A list or dict for which a copy now stands must not change any more."""
+        if isinstance(item, list | dict):
+            self._held.append((item, _contents(item), user_source()))
         for part in item if isinstance(item, list | tuple) else ():
             self.hold_still(part)
 
@@ -157,9 +172,11 @@ class Lists:
 
     def settle(self) -> None:
         """Start again unless each list had the room that its appends have turned out to need."""
-        for item, copy in self._held:
-            if list(map(id, item)) != list(map(id, copy)):
-                raise unsupported("changing a list that is an item of one that is filled when the program runs")
+        for item, then, source in self._held:
+            if list(map(id, _contents(item))) != list(map(id, then)):
+                raise UnsupportedError(
+                    f"{source}: this line takes a copy of a list or dict that changes later. Copy it yourself"
+                )
         changes: dict[object, Layout | None] = {}
         for site in dict.fromkeys(each.site for each in self.stored):
             alike = [each for each in self.stored if each.site == site]
@@ -174,10 +191,5 @@ class Lists:
             raise self._restart(changes)
 
 
-def _form_of_numbers(items: list[Any]) -> Form:
-    """Known beforehand, it lets a loop read the list before the line that first adds to it."""
-    try:
-        form = functools.reduce(common_form, (taken_apart(item)[0] for item in items))
-    except UnsupportedError:
-        return None
-    return None if None in leaf_forms(form) else form
+def _contents(item: Any) -> list[Any]:
+    return list(item.values() if isinstance(item, dict) else item)

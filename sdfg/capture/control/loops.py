@@ -47,7 +47,7 @@ class Plan:
     peeled: bool = False
     period: int = 1  # iterations traced together, after which buffers that take turns are back in their places
     unrolled: bool = False
-    resizes: bool = False  # its arrays may change their shapes, since unrolling it has failed
+    too_long: bool = False  # to unroll, so it stays a loop even if its arrays then change their shapes
     reason: str = ""
 
 
@@ -101,7 +101,7 @@ class Loops:
         """A short loop is better unrolled. So is a `while` on sizes, which mostly halves them."""
         plan, is_long = self.plan(site), self.is_short.get(site) is False
         return not self.tracer.choices.rigid and (
-            site is None or is_from_data or is_long or plan.unrolled or plan.resizes
+            site is None or is_from_data or is_long or plan.unrolled or plan.too_long
         )
 
     def unknown(self, index: Index) -> NoReturn:
@@ -216,8 +216,8 @@ class _Loop:
                     break
             else:
                 return
-        if not self.plan.resizes:
-            raise self.loops.replan(self.site, resizes=True, unrolled=False)
+        if not self.plan.too_long:
+            raise self.loops.replan(self.site, too_long=True, unrolled=False)
         raise TooLong(f"{self.plan.reason}. Unrolling the loop at {user_source()} would make the program too long")
 
     def _roll(self, sequence: Counted | None, is_whole: bool) -> Exit | None:
@@ -232,6 +232,7 @@ class _Loop:
             place[-1].items.extend(entry.roomy)
             entry.assign(0)
             head = flow.state(self.dead)
+            self._note_names()
             end = self._attempt(sequence, is_whole, head, entry)
             builder.place = place
             if end is None:
@@ -252,6 +253,14 @@ class _Loop:
         flow.skip_if_jumped(counts)
         entry.bind_extents()
         return None
+
+    def _note_names(self) -> None:
+        """`explain` speaks of what loops use, so that is given its variable's name."""
+        for name, cell in self.flow.frame.cells.items():
+            value = contents(cell)
+            for part in value.parts if isinstance(value, Complex) else (value,):
+                if isinstance(part, Tensor) and part.container.role == "transient" and not name.startswith("__"):
+                    self.builder.variables.setdefault(part.container.name, name)
 
     def _attempt(self, sequence: Counted | None, is_whole: bool, head: State, entry: LoopEntry) -> State | None:
         """Trace the loop. If more changes in it than is carried, give the state at the end of its body."""
@@ -286,7 +295,7 @@ class _Loop:
     def _leave_to_python(self, sequence: Counted | None, mark: int, declared: int) -> None:
         """A loop that only works on plain numbers often makes a size, which Python must then know."""
         is_short = sequence is not None and isinstance(sequence.count, int) and sequence.count <= SHORT_LOOP
-        if is_short or self.tracer.choices.plain_loops:
+        if (is_short or self.tracer.choices.plain_loops) and not self.plan.too_long:
             made = itertools.islice(self.builder.containers.values(), declared, None)
             lists = self.tracer.lists.stored
             columns = frozenset[str]().union(*(each.containers for each in lists))

@@ -14,7 +14,7 @@ from sdfg.capture.control.extents import SPARE_ELEMENTS, Extent, limit_of
 from sdfg.capture.control.ranges import Countable
 from sdfg.capture.control.state import Contents, State, write
 from sdfg.capture.paths import equal
-from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type
+from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type, subject_of
 from sdfg.capture.structures import structure
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
@@ -259,21 +259,30 @@ class Merge:
         return variable
 
     def _structure(self, values: Sequence[Any], bound: Sequence[Any], name: str) -> Any:
-        found = {id(value): structure(value) for value in bound}
-        first = found[id(bound[0])]
-        for value in bound:
-            other = found[id(value)]
-            if not first or not other or (first.labels, len(first.parts)) != (other.labels, len(other.parts)):
+        found = [
+            None if value is MISSING else state.structure(value)
+            for state, value in zip(self.states, values, strict=True)
+        ]
+        first = next(filter(None, found), None)
+        for value, other in zip(values, found, strict=True):
+            is_alike = first and other and (first.labels, len(first.parts)) == (other.labels, len(other.parts))
+            if value is not MISSING and not is_alike:
                 raise self._mismatch(name, " or ".join(dict.fromkeys(map(_describe, bound))))
         assert first is not None
-        unbound = first._replace(parts=(MISSING,) * len(first.parts))
-        columns = zip(*((found.get(id(value)) or unbound).parts for value in values), strict=True)
+        columns = zip(*(each.parts if each else (MISSING,) * len(first.parts) for each in found), strict=True)
         made = first.maker(*first.labels, *(self._value(column, f"a part of {name}") for column in columns))
+        # It stands for one of several that others still hold, and a change to either would not reach the other.
+        shared = [value for value in bound if self._is_held_elsewhere(value)]
         if any(map(is_proxy, bound)):
-            return Subject(self.tracer, made, None).proxy
-        # It stands for one of several that others still hold, and they would not see a change.
-        is_shared = any(all(id(value) in state.holders for state in self.states) for value in bound)
-        return READ_ONLY[type(made)](made) if is_shared and type(made) in READ_ONLY else made
+            return Subject(self.tracer, made, None, copy_of=shared).proxy
+        for value in shared:
+            self.tracer.lists.hold_still(value)
+        return READ_ONLY[type(made)](made) if shared and type(made) in READ_ONLY else made
+
+    def _is_held_elsewhere(self, value: Any) -> bool:
+        if is_proxy(value) and subject_of(value).originals:
+            return True
+        return bool(self.tracer.outside.path_of(value)) or all(id(value) in state.holders for state in self.states)
 
     def assign(self, path: int) -> None:
         """Write the values of one path, all at once, in the builder's open scope."""

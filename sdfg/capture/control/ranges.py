@@ -16,7 +16,7 @@ from sdfg.capture.builtins import overrides
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Indirect, Symbolic, active_builder, traced, unsupported
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, least, to_size
+from sdfg.frontend.numpy.extents import bound, demand, demand_equal, greatest, least, to_size
 from sdfg.frontend.numpy.methods import Flat
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.frontend.tensor import Tensor
@@ -69,6 +69,10 @@ class Generated:
     def __iter__(self) -> Iterator[Any]:
         terms = map(self.term, filter(self.keeps, self.items))
         return itertools.chain.from_iterable(terms) if self.is_nested else terms
+
+
+def as_generated(items: Any) -> Generated:
+    return items if isinstance(items, Generated) else Generated(items)
 
 
 @dataclasses.dataclass
@@ -171,11 +175,17 @@ def _all_counted(sequences: Sequence[Any]) -> list[Counted]:
     return [each for each in map(counted, sequences) if each is not None]
 
 
+def _to_index(value: Any) -> Index:
+    """A bound such as `int(n ** 0.5)` is worked out by the run, where a size would be specialised on."""
+    is_integer = isinstance(value, Tensor) and not value.ndim and value.dtype.kind in "iu"
+    return bound(value) if is_integer else to_size(value)
+
+
 @overrides(range)
 def _symbolic_range(tracer: Tracer, *args: Any) -> range | Counted:
     if not any(isinstance(value, Symbolic) for value in args) or len(args) > 3:
         return range(*args)
-    indices = list(map(to_size, args))
+    indices = list(map(_to_index, args))
     start, stop, step = (0, *indices, 1) if len(args) == 1 else (*indices, 1)[:3]
     if tracer.sizes.knows(step):
         step = tracer.sizes.pin(step)
@@ -200,7 +210,7 @@ def _enumerate(tracer: Tracer, iterable: Any, start: Any = 0) -> Any:
     sequence = counted(iterable)
     if sequence is None:
         return ((start + position, item) for position, item in enumerate(iterable))
-    first = to_size(start)
+    first = _to_index(start)
     return CountedIterator(sequence.count, lambda position: (_number(first + position), sequence.nth(position)))
 
 

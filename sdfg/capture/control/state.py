@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 from sdfg.capture.changes import Changes
 from sdfg.capture.control.choices import OneOf
-from sdfg.capture.control.ranges import Generated
+from sdfg.capture.control.ranges import Countable, Generated
 from sdfg.capture.functions import Globals, contents
 from sdfg.capture.standins import MISSING, READ_ONLY, is_proxy, subject_of
+from sdfg.capture.structures import Structure, structure
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.tensor import Tensor
 
@@ -112,3 +113,15 @@ class State:
     def restore(self) -> None:
         for holder, held in self.holders.values():
             write(holder, held)
+
+    def structure(self, value: Any) -> Structure | None:
+        """As it was at this point. A list that lies in arrays has no parts to merge."""
+        if isinstance(value, Countable):
+            return None
+        if id(value) not in self.holders:
+            return structure(value)
+        now = _read(value) or {}
+        write(value, self.holders[id(value)][1])
+        found = structure(value)
+        write(value, now)
+        return found

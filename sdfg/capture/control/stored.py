@@ -6,12 +6,13 @@ Its two ends are scalars of the graph too. So paths have nothing to merge: the l
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from sdfg.capture.builder import loops_at
+from sdfg.capture.control import equivalents
 from sdfg.capture.control.extents import SPARE_ELEMENTS
 from sdfg.capture.control.items import (
     Form,
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 
 MOST_ELEMENTS = 1 << 28  # for one whose limit is known, but may be far more than it needs
 
+Example = tuple[Form, Sequence[tuple[DType, Shape]]]  # an item, and the types of its leaves
+
 
 class Layout(NamedTuple):
     """What earlier traces have found out about the lists that one place in the source makes."""
@@ -49,6 +52,7 @@ class Layout(NamedTuple):
     grows: bool = False
     room: Index | None = None  # for how many items, if the loops that add them have limits
     form: Form = None  # if the items are made of numbers alone: types that hold them all
+    example: Example | None = None  # lets a loop read the list before the line that first adds to it
     revisions: int = 0
 
 
@@ -71,7 +75,7 @@ class StoredList(Countable, Imitation):
         if layout.form is not None:
             self._allocate([(leaf.dtype, ()) for leaf in leaf_forms(layout.form) if leaf])
 
-    def _allocate(self, types: list[tuple[DType, Shape]]) -> None:
+    def _allocate(self, types: Sequence[tuple[DType, Shape]]) -> None:
         room, width = self.length, greatest(total(product(shape) for _, shape in types), 1)
         if room is None:
             limit = self.layout.room
@@ -140,11 +144,15 @@ class StoredList(Countable, Imitation):
 
     def taken(self, key: Any) -> StoredList:
         """A new list of the items at a slice, or at an array of positions."""
+        columns = self.window()
         if None in leaf_forms(self.form) or self.has_rows:
             raise unsupported("a slice of a list of arrays or lists that is filled when the program runs")
-        return self._over([column[key].copy() for column in self.window()])
+        return self._over([column[key].copy() for column in columns])
 
     def _demand_items(self) -> None:
+        if not self.columns and self.layout.example:
+            self.form, types = self.layout.example
+            self._allocate(types)
         if not self.columns or self.is_moved:
             raise unsupported("reading a list here, which is filled when the program runs,", "Use an array")
 
@@ -182,7 +190,8 @@ class StoredList(Countable, Imitation):
         return Counted(columns[0].view.shape[0], at)
 
     def as_array(self) -> Any:
-        return as_one_array(self.form, iter(self.window())).copy()
+        columns = self.window()
+        return as_one_array(self.form, iter(columns)).copy()
 
     def __getitem__(self, key: Any) -> Any:
         return self.taken(key) if isinstance(key, slice) else self._read(self.window(), _one(key))
@@ -242,6 +251,33 @@ class StoredList(Countable, Imitation):
 
     def copy(self) -> StoredList:
         return self[:]
+
+    def __add__(self, other: Any) -> Any:
+        return self.tracer.lists.joined(self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self.tracer.lists.joined(other, self)
+
+    def _become(self, other: StoredList) -> None:
+        for column, new in zip(self.window(), other.window(), strict=True):
+            column[...] = new
+
+    def reverse(self) -> None:
+        self._become(self[::-1])
+
+    def sort(self, **options: Any) -> None:
+        self._become(self.tracer.calls.callee(sorted)(self, **options))
+
+    def index(self, item: Any) -> Any:
+        return self.tracer.calls.callee(equivalents.index)(self, item)
+
+    def count(self, item: Any) -> Any:
+        return self.tracer.calls.callee(equivalents.count)(self, item)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self.python_type, name):
+            raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
+        raise unsupported(f"{name} of a list that is filled when the program runs", "Use an array")
 
     def __bool__(self) -> bool:
         return bool(self.size() != 0)

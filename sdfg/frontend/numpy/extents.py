@@ -101,17 +101,20 @@ def demand_equal(left: Index, right: Index, message: str, error: type[Exception]
     return right if isinstance(right, int) else left
 
 
-def is_one(size: Index) -> bool:
-    """A size that cannot be above 1, like that of `x[:1]`, is required to be 1. Any other is taken to be more."""
+def is_one(size: Index, other: Index = 1) -> bool:
+    """A size that cannot be above 1, like that of `x[:1]`, is required to be 1. Any other is taken to be more.
+
+    Beside an `other` size that is 0, it may be 0 too.
+    """
     if not holds(1 - size) or holds(size - 1) is False:
         return False
-    demand(size - 1, f"an axis of size {size} is broadcast, so it must not be empty")
+    demand(size - algebra.minimum(other, 1), f"an axis of size {size} is broadcast, so it must not be empty")
     return True
 
 
 def stretches(size: Index, other: Index) -> bool:
     """Is it a size of 1 beside another size? Equal sizes are asked for first, since that takes fewer guards."""
-    return size in (1, algebra.minimum(1, other)) or (not equal(size, other) and is_one(size))
+    return size in (1, algebra.minimum(1, other)) or (not equal(size, other) and is_one(size, other))
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:

@@ -12,6 +12,7 @@ from sdfg.frontend.numpy import formulas
 from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, holds, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
+from sdfg.frontend.numpy.masked import unselected, with_known_length
 from sdfg.frontend.numpy.primitives import (
     array,
     cast,
@@ -119,7 +120,7 @@ def getitem(a: Any, key: Any, /) -> Tensor:
     match items:
         case [Tensor() as chosen] if chosen.dtype == BOOL and chosen.ndim == tensor.ndim > 0:
             demand_shape(chosen, tensor.view.shape, "the mask", IndexError)
-            return repeated(chosen, tensor)
+            return with_known_length(repeated(chosen, tensor))
     if gives_view(tensor, items):
         return select(tensor, items, as_view=True).tensor
     return deliver(_gather(*_arranged(select(tensor, items))))
@@ -150,6 +151,9 @@ def _write_through_mask(selected: Selected, value: Tensor) -> None:
     others = [axis for axis in range(tensor.ndim) if axis not in axes]
     target = transposed(tensor, [*others[:place], *axes, *others[place:]])
     demand_shape(chosen, permuted(tensor.view, axes).shape, "the mask", IndexError)
+    if not others and (found := unselected(value, chosen)):
+        write(target, formulas.select(chosen, found[0].reshape(chosen.shape), target))
+        return
     value = _trimmed(value, len(others) + 1)
     value = value.viewed(_with_ones(value.view, 0, max(len(others) + 1 - value.ndim, 0)))
     count, before = value.view.shape[place], (slice(None),) * place

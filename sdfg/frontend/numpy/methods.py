@@ -47,7 +47,6 @@ implements_for_all(np.size)(lambda a, axis=None: any_array(a).size if axis is No
 implements_for_all(np.iscomplexobj)(lambda x: is_complex(x))
 implements_for_all(np.isrealobj)(lambda x: not is_complex(x))
 implements_for_all(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
-implements_for_all(np.ndarray.tolist)(lambda a: [row.tolist() for row in a] if a.ndim else a.item())
 
 
 @implements(np.ndarray.reshape)

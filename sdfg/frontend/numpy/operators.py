@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import Symbolic, active_builder, implements, traced
+from sdfg.frontend.dispatch import Symbolic, active_builder, implements, traced, unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt, integer
 from sdfg.frontend.numpy.extents import check, demand, greatest, holds, to_size
+from sdfg.frontend.numpy.overflow import check_as_python
 from sdfg.frontend.numpy.primitives import array, convert, dtype_of, is_weak, operand, weakened, with_recipe
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, Poly, product
@@ -84,7 +85,10 @@ def _demand_divisor(divisor: Any) -> None:
 
 
 def _is_negative(value: Any) -> bool:
-    return holds(value.index) is False if isinstance(value, SymbolicInt) else bool(value < 0)
+    """`10 ** -i` is taken for a float also where the loop's index is 0."""
+    if not isinstance(value, SymbolicInt):
+        return bool(value < 0)
+    return not holds(value.index) and bool(holds(-value.index))
 
 
 def _on_sizes(function: Operator, values: list[Any]) -> Any:
@@ -118,8 +122,15 @@ def _on_numbers(function: Operator, values: list[Any]) -> Any:
     if function is operator.pow and not isinstance(values[1], Tensor) and _is_negative(values[1]):
         _demand_divisor(values[0])
         inputs = [convert(values[0], FLOAT64), values[1]]
-    tensor = traced(UFUNCS[function], *inputs)
-    return with_recipe(weakened(tensor), function, values)
+    if function not in ORDERINGS and all(dtype_of(value).kind != "f" for value in values):
+        if function is operator.truediv:
+            inputs = [convert(value, FLOAT64) for value in inputs]
+        elif any(isinstance(value, int) and not -(2**63) <= value < 2**63 for value in values):
+            raise unsupported("arithmetic with a Python integer of over 64 bits", "Use np.uint64, which wraps around")
+    result = with_recipe(weakened(traced(UFUNCS[function], *inputs)), function, values)
+    if result.builder.checks_products:
+        check_as_python(function, inputs, result)
+    return result
 
 
 def _apply(function: Operator, *operands: Any) -> Any:

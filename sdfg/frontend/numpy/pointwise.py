@@ -27,6 +27,7 @@ from sdfg.frontend.numpy.selection import nonzero
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import BOOL, INT64, kind
 
+EXACT_POWERS_OF_TEN = 23  # in float64
 WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python integer that does not fit; later it raises
 
 
@@ -77,6 +78,25 @@ def around(a: Any, decimals: int = 0, out: Any = None) -> Tensor:
     return deliver(cast(rounded, tensor.dtype), out)
 
 
+def _in_decimal(x: Any, ndigits: int) -> Any:
+    """Python rounds the exact product with a power of ten. Where the rounded one is a tie, its error decides."""
+    if ndigits not in range(EXACT_POWERS_OF_TEN):
+        raise unsupported(f"round() of a Python float to {ndigits} decimal places", "Use np.round")
+    scale = 10.0**ndigits
+    (a, b), (c, d), product = _halves(x), _halves(scale), x * scale
+    error = a * c - product + a * d + b * c + b * d
+    is_tie = abs(product - np.rint(product)) == 0.5
+    whole = np.copysign(np.rint(product + np.where(is_tie, np.sign(error) / 2, 0)), x)
+    return np.where(abs(product) < 2.0**52, whole / scale, x)
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Veltkamp's split, into two numbers whose products with others like them are exact."""
+    large = x * (2.0**27 + 1)
+    high = large - (large - x)
+    return high, x - high
+
+
 @implements(round)
 def python_round(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Tensor) and not number.scalar:
@@ -85,7 +105,7 @@ def python_round(number: Any, ndigits: Any = None) -> Any:
         whole = deliver(cast(around(number), INT64))
         return with_recipe(weakened(whole), round, [number])
     if is_weak(number):
-        raise unsupported("round() of a Python number to decimal places", "Use np.round")
+        return weakened(around(number, ndigits) if kind(array(number).dtype) != "f" else _in_decimal(number, ndigits))
     return around(number, ndigits)
 
 

@@ -103,6 +103,8 @@ def operand(value: Any) -> Operand:
         return (
             integer(builder, to_index(value)) if scalar.dtype == INT64 else weakened(from_expression(builder, scalar))
         )
+    if hasattr(type(value), "as_array"):  # what a trace has in place of a range or a list
+        return operand(value.as_array())
     if is_symbolic(value):
         stacked: Tensor = call(builder, np.stack, value)
         return stacked

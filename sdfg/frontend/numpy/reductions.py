@@ -13,6 +13,7 @@ from sdfg.frontend.numpy.extents import demand
 from sdfg.frontend.numpy.formulas import FORMULAS, select
 from sdfg.frontend.numpy.indexing import COMBINERS
 from sdfg.frontend.numpy.layout import memory_order
+from sdfg.frontend.numpy.masked import unselected
 from sdfg.frontend.numpy.primitives import (
     array,
     cast,
@@ -88,10 +89,14 @@ def fold(
             raise ValueError(at_user_line(f"{ufunc.__name__} has no identity, so where= needs initial="))
         for each in axes:
             demand(shape[each] - 1, f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    if where is True and axes and (found := unselected(tensor)):
+        (tensor, where), shape = found, found[0].view.shape
     if where is not True:
         tensor = select(stretched(mask(where), shape), cast(tensor, dtype), neutral)
     name = NODE_NAMES.get(ufunc, combine)
-    result = reduce(name, widened(tensor, dtype), axes, dtype, allow_empty=extreme and initial is not None)
+    result = reduce(
+        name, widened(tensor, dtype), axes, dtype, allow_empty=extreme and (initial is not None or where is not True)
+    )
     if initial is not None and not (isinstance(initial, int | float) and initial == neutral.item()):
         result = ufunc(convert(operand(initial), dtype), result)
     return finish(result, axes, keepdims, out)

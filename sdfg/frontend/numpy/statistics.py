@@ -10,6 +10,7 @@ import numpy as np
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, unsupported
 from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.formulas import select
+from sdfg.frontend.numpy.masked import unselected
 from sdfg.frontend.numpy.primitives import (
     any_array,
     array,
@@ -45,6 +46,8 @@ def mean(
 ) -> Tensor:
     tensor = array(a)
     axes, dtype = to_axes(axis, tensor), _float_dtype(tensor, dtype)
+    if where is True and axes and (found := unselected(tensor)):
+        tensor, where = found
     if where is True and kind(dtype) == "f":
         return finish(reduce("mean", widened(tensor, dtype), axes, dtype), axes, keepdims, out)
     total = tensor.sum(axes, working_dtype(dtype), where=where)
