@@ -127,6 +127,8 @@ def define(node: Apply, cpu: Processor) -> Expr | None:
         return _define_short_float(node)
     if function == "muladd" and not cpu.fma:
         return operands[0] * operands[1] + operands[2]
+    if function == "div":
+        return elementary.by_short_divisor(operands[0], operands[1], cpu)
     if function in _FLOAT_BY_CPU:
         return _FLOAT_BY_CPU[function](*operands, cpu)
     return _look_up(_X86_FLOAT if cpu.x86 and function in _X86_FLOAT else _FLOAT, node)

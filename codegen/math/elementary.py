@@ -1,6 +1,7 @@
 """The float functions that need no polynomial."""
 
 import math
+from fractions import Fraction
 
 from sdfg.codegen.math.floats import format_of, smallest_normal
 from sdfg.codegen.math.primitives import (
@@ -45,6 +46,23 @@ def _keeping_nan(a: Expr, extreme: Expr) -> Expr:
         return extreme
     bits = unsigned(fence(extreme))
     return bitcast(bits | -convert(apply("isnan", a), bits.dtype), a.dtype)
+
+
+def by_short_divisor(x: Expr, divisor: Expr, cpu: Processor) -> Expr | None:
+    """A quotient as two products, if the divisor is a number with few bits, such as 255 or a length.
+
+    Such a quotient is never near the middle between two floats, so this rounds as a division does, but for the last
+    bit of results that are nearly subnormal. Both parts of the inverse have one sign, which keeps zeros and infinities.
+    """
+    if not (cpu.fma and isinstance(divisor, Constant) and 1 < abs(divisor.value) < 2.0**32):
+        return None
+    inverse, mantissa = 1 / Fraction(float(divisor.value)), format_of(x).mantissa
+    odd = inverse.denominator // (inverse.denominator & -inverse.denominator)
+    if not 1 < odd < 2 ** (mantissa - 4):
+        return None
+    last_place = Fraction(2) ** (math.frexp(inverse)[1] - 1 - mantissa)
+    high = math.trunc(inverse / last_place) * last_place
+    return muladd(x, float(high), x * float(inverse - high))
 
 
 def fmod(a: Expr, b: Expr, cpu: Processor) -> Expr:

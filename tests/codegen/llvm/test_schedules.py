@@ -141,3 +141,13 @@ def test_stencils_of_stencils(dynamic):
 
     u = sample((1031, 700), np.int64)
     np.testing.assert_equal(sdfg.jit(program, dynamic=dynamic)(u), program(u))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("divisor", [3, -7, 255, 1000, 1.5, 2**19 - 1, 2**24 - 1, 0.3])
+def test_division_by_a_number_rounds_as_numpys(dtype, divisor):
+    limits = np.finfo(dtype)
+    special = [0.0, -0.0, np.inf, -np.inf, limits.max / 4, limits.smallest_normal * 2**60]
+    multiples = np.arange(-2000, 2000) * divisor
+    x = np.concatenate([special, multiples, np.random.default_rng(0).standard_normal(200_000)]).astype(dtype)
+    assert sdfg.jit(lambda x: x / divisor)(x).tobytes() == (x / divisor).tobytes()
