@@ -10,9 +10,10 @@ from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
-from sdfg.codegen.llvm.reorder import borders, probes, rotation, time_tiles, triangles, wavefronts
-from sdfg.codegen.llvm.schedule import choice, filters, sorts, stretches, tuning
+from sdfg.codegen.llvm.reorder import borders, halos, probes, rotation, time_tiles, triangles, wavefronts
+from sdfg.codegen.llvm.schedule import choice, filters, scans, scatters, sorts, stretches, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
+from sdfg.library import repeating, searching
 from sdfg.passes import moments, pieces
 
 CPUS = {"host": host_cpu()}
@@ -66,7 +67,12 @@ SMALL_TUNING = {
     wavefronts: {"STRIP_ROWS": 2, "TILE_STEPS": 4, "LEAST_SIDE": 2},
     reductions: {"SUM_BLOCK": 4},
     moments: {"CACHED_BYTES": 256, "CHUNKS": 4, "LEAST_ROWS": 3},
-    specialize: {"LARGE": 2048},
+    specialize: {"LARGE": 2048, "LARGER": 16384},
+    halos: {"ROWS_PER_HALO": 1, "BLOCKS_PER_CORE": 1},
+    scans: {"CHUNK": 8},
+    scatters: {"COPIES": 3, "LEAST_USES": 1},
+    repeating: {"CHUNK": 16},
+    searching: {"BLOCK": 8},
     pieces: {"LEAST_ELEMENTS": 8},
     stretches: {"LONG": 3},
     filters: {"BLOCK": 16, "LEAST_LENGTH": 4},

@@ -48,6 +48,9 @@ POINTWISE = Table(
     {x}[..., None] * {y}[..., None, :]
     {x}[1:] + {x}[:-1]
     {x}[..., 2:] - {x}[..., 1:-1] + {x}[..., :-2]
+    (w := {x} * {same} * {other} - {x} * {x} + {same} * 3)[2:] - w[1:-1] * 2 + w[:-2]
+    (w := {x}[1:] * {x}[:-1] + {same}[1:])[1:, 1:] + w[:-1, 1:] - w[1:, :-1] * w[:-1, :-1]
+    np.roll({x}, 1, {axis}) - 2 * {x} + np.roll({x}, -1, -1)
     {x} + {x}.T
     {x} + np.arange({x}.shape[-1], like={x}).astype({x}.dtype)
     {x} * -0.0 - {y}
