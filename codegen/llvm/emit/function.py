@@ -14,7 +14,8 @@ from sdfg.codegen.llvm.writer import Value, Writer
 from sdfg.codegen.lowered import FIRST_ERROR
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Atom, Index, Poly, constant_term, from_terms, stride_of, symbol, symbols_of
+from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, from_terms, stride_of, symbol, symbols_of
+from sdfg.ir.nodes import For
 from sdfg.ir.types import BOOL, INT64, DType
 
 UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -131,6 +132,13 @@ class Function:
     def _parameter(self, index: Index) -> Value:
         return self.symbols.setdefault(index, Value(f"%symbol{len(self.symbols)}", INT64, 1))
 
+    def compute_starts(self, loop: For) -> None:
+        """Of the accesses in a loop's own statements. Short of registers, LLVM would leave their products inside."""
+        for memlet in (memlet for statement in loop.body for memlet in statement.loads + statement.stores):
+            _, start = factor_out(memlet.linear, Atom("", loop.name))
+            if loop.name not in symbols_of(start):
+                self.index(start - constant_term(start))
+
     def lane_index(self, index: Index) -> Value:
         """An int64 for each lane, or one for all if it does not depend on them."""
         vector = self.vector
@@ -146,10 +154,13 @@ class Function:
         return self._polynomial(index, self.lane_index, atom)
 
     def _polynomial(self, index: Poly, part: Callable[[Index], Value], atom: Callable[[Atom], Value]) -> Value:
-        """Splits off one term or factor at a time, the constant first, so that neighbouring accesses share the rest."""
+        """Splits off one term or factor at a time: the constant first, so that neighbouring accesses share the rest,
+        and then the terms with the lanes' index, so that what is left is what `compute_starts` has computed.
+        """
         if offset := constant_term(index):
             return self.operate("add", part(index - offset), integer(offset))
-        *others, (monomial, coefficient) = index.terms
+        lane = self.vector and Atom("", self.vector.name)
+        *others, (monomial, coefficient) = sorted(index.terms, key=lambda term: lane in term[0])
         if others:
             return self.operate("add", part(from_terms(dict(others))), part(from_terms({monomial: coefficient})))
         if coefficient != 1:

@@ -61,6 +61,7 @@ class Emitter:
                 launch(function, self.task(statement))
             case Lanes():
                 fuel = self.polling.consumption(statement)
+                function.compute_starts(statement)
                 LaneLoop(statement, self.tasklets, lambda: self.iteration(statement, fuel)).emit()
             case For():
                 self.for_loop(statement)

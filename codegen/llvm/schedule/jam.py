@@ -6,19 +6,20 @@
 The rows share the loads of the vector. They lie far apart, since memory is read faster in several streams than in one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import memlets
 from sdfg.ir.cost import arithmetic_of
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import ceildiv, symbols_of
+from sdfg.ir.index import Index, ceildiv, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.scope import Declarations, Rename
 
 LIGHT = 12  # arithmetic in the inner loops; more than this is not waiting for memory
+MOST_SUMS = 12  # of one loop, which must stay in registers
 
 
 def jam(nest: Map, declarations: Declarations, facts: Facts) -> Map | None:
@@ -35,13 +36,20 @@ def jam(nest: Map, declarations: Declarations, facts: Facts) -> Map | None:
         or not facts.nonnegative(rows.extent - 4 * tuning.JAMMED_ROWS)
     ):
         return None
-    share, one = ceildiv(rows.extent, tuning.JAMMED_ROWS), Map((), nest.body, locals=nest.locals)
-    copies = []
-    for number in range(tuning.JAMMED_ROWS):
-        start = number * share if number < tuning.JAMMED_ROWS - 1 else rows.extent - share
+    count = min(tuning.JAMMED_ROWS, max(MOST_SUMS // max(len(loop.writes) for loop in loops), 1))
+    share = ceildiv(rows.extent, count)
+    starts = [*(number * share for number in range(count - 1)), rows.extent - share]
+    places = [{rows.name: start + rows.at} for start in starts]
+    return side_by_side(replace(nest, axes=(*outer, Axis(rows.name, share))), places, declarations)
+
+
+def side_by_side(nest: Map, places: Sequence[Mapping[str, Index]], declarations: Declarations) -> Map:
+    """The map with its body once for each set of values for some symbols. The copies share their inner loops."""
+    one, copies = Map((), nest.body, locals=nest.locals), []
+    for place in places:
         names = {name: declarations.add(name, declarations[name].type).name for name in sorted(nest.private)}
-        copies.append(Rename(names).statement(Substitute({rows.name: start + rows.at}).statement(one)))
-    return replace(_zipped(copies), axes=(*outer, Axis(rows.name, share)), source=nest.source)
+        copies.append(Rename(names).statement(Substitute(place).statement(one)))
+    return replace(_zipped(copies), axes=nest.axes, source=nest.source)
 
 
 def _is_plain_reduction(loop: Statement, nest: Map) -> bool:

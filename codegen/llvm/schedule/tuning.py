@@ -64,6 +64,7 @@ LEFT_FETCH_CYCLES, RIGHT_FETCH_CYCLES = 0.8, 0.1
 FAR_BYTES = 256 << 10  # an array this large is fetched ahead of an epilogue
 WINDOW_TAPS = 128  # at most, in a depthwise convolution whose rows run together
 WINDOW_ROWS = (8, 7, 6, 4)  # that may do so
+DOT_ROWS, DOT_VECTORS = 4, 4  # up to so many rows, of at least so many vectors, take their lanes along the depth
 MAX_TILE_VECTORS = 5
 STAGED_TILES = 8  # register tiles of the left operand that are copied together, when it cannot be read in place
 MAX_TILE_ROWS = 8  # each row needs an address register

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from sdfg.codegen.llvm.schedule.products.dots import as_dots
 from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
 from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
 from sdfg.codegen.llvm.schedule.products.stages import multiply
@@ -32,5 +33,7 @@ def product_loops(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) 
     if axes != nest.axes:
         return scheduler.nest(replace(nest, axes=axes), facts, threads)
     if found := as_contraction(nest):
+        if dots := as_dots(scheduler, nest, found, facts):
+            return scheduler.nest(dots, facts, threads)
         return multiply(scheduler, found, facts, threads) if gains_from_tiles(found, scheduler.cpu, facts) else None
     return in_row_tiles(scheduler, nest, facts, threads)

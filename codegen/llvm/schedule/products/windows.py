@@ -15,6 +15,7 @@ from dataclasses import replace
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes
 from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.llvm.schedule.jam import side_by_side
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import Lanes
 from sdfg.codegen.nesting import Nesting
@@ -25,8 +26,6 @@ from sdfg.ir.expr import Apply, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Tasklet
-from sdfg.ir.rewrite import Substitute
-from sdfg.passes.scope import Rename
 
 
 def in_windows(context: Context, nest: Map, facts: Facts, threads: bool) -> Body | None:
@@ -58,15 +57,10 @@ def in_windows(context: Context, nest: Map, facts: Facts, threads: bool) -> Body
     left = _start(nesting, across, width, lane.extent)
 
     rolled, unrolled = _split(window, rows)
-    parts, locals = [], []
-    for row in range(height):
-        names = {name: context.declarations.add(name, context.declarations[name].type).name for name in nest.locals}
-        place = Substitute({rows.name: top + row, lane.name: left + lane.at})
-        parts.append([Rename(names).body(place.body(part)) for part in (before, unroll(unrolled), after)])
-        locals += names.values()
-    first, steps, last = (tuple(s for part in alike for s in part) for alike in zip(*parts, strict=True))
-    body = (*first, Map(rolled, steps), *last)
-    return nesting.close((Lanes(lane.name, 0, width, 1, body, locals=tuple(locals), widths=(width,)),))
+    one = replace(nest, body=(*before, Map(rolled, unroll(unrolled)), *after))
+    places = [{rows.name: top + row, lane.name: left + lane.at} for row in range(height)]
+    tile = side_by_side(one, places, context.declarations)
+    return nesting.close((Lanes(lane.name, 0, width, 1, tile.body, locals=tile.locals, widths=(width,)),))
 
 
 def _is_window(window: Map, nest: Map, rows: Axis) -> bool:
