@@ -11,7 +11,7 @@ from sdfg.codegen.math.definitions import lower
 from sdfg.codegen.math.primitives import Variable
 from sdfg.codegen.math.vectors import ONE_BY_ONE, for_vectors
 from sdfg.ir.expr import Apply, Constant, Expr
-from sdfg.ir.types import BOOL, FLOAT32, DType, kind
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, kind
 
 # For each function, what it is for bool, signed, unsigned and float operands. A leading @ marks an intrinsic.
 _KINDS = "biuf"
@@ -54,6 +54,8 @@ def emit_apply(writer: Writer, function: str, dtype: DType, operands: Sequence[V
         known[variable] = operand
         leaves.append(writer.literals.get(operand, variable))
     lanes = max(operand.lanes for operand in operands)
+    if lanes == 1 and function == "cast" and {dtype, operands[0].dtype} == {INT64, FLOAT64}:
+        function = "convert"  # one instruction, which only vectors may lack
     result = _Printer(writer, lanes, known).emit(lower(Apply(dtype, function, tuple(leaves)), writer.cpu))
     return writer.splat(result, lanes)
 

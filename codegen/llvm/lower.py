@@ -11,6 +11,7 @@ from sdfg.codegen.llvm.emit.polling import LONG_WORK
 from sdfg.codegen.llvm.emit.statements import Emitter
 from sdfg.codegen.llvm.emit.tasks import NAME
 from sdfg.codegen.llvm.reorder import reordering
+from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
@@ -35,7 +36,9 @@ def lower(
 ) -> Lowered:
     plain = plain_passes("cpu", optimize)
     fused = run_passes(
-        graph, (*plain, specialize, *FUSION, cut_into_stretches, shorten_searches) if optimize else plain, sizes
+        graph,
+        (*plain, specialize, *FUSION, read_matrices_once, cut_into_stretches, shorten_searches) if optimize else plain,
+        sizes,
     )
     graph = run_passes(fused, reordering(cpu), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)

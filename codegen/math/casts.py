@@ -9,6 +9,7 @@ from sdfg.codegen.math.primitives import (
     fence,
     integer_dtype,
     left,
+    rarely,
     right,
     sign_bit,
     unsigned,
@@ -33,6 +34,8 @@ def define_cast(x: Expr, dtype: DType, cpu: Processor) -> Expr:
         return Apply(FLOAT16, "to_half", (single,)) if cpu.half else _to_float16(single)
     if dtype == BOOL:
         return x.ne(0)
+    if kind(x.dtype) == "f" and dtype == INT64 and cpu.x86 and not cpu.avx512:  # the wide conversion goes lane by lane
+        return rarely(~(abs(x) < 2.0**31), convert(x, INT64), convert(convert(x, INT32), INT64))
     if kind(x.dtype) == "f" and kind(dtype) != "f":
         return _to_integer(x, dtype)
     if (x.dtype, dtype) == (INT64, FLOAT64) and cpu.x86 and not cpu.avx512:

@@ -165,8 +165,9 @@ def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:
     value = read_number(x, FLOAT64 if kind(dtype) == "f" else dtype)
     if kind(dtype) == "f":
         check(value.eq(value), ValueError, "cannot convert float NaN to integer")
-        value = apply(rounding, value)
     check(abs(value) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
+    if kind(dtype) == "f" and rounding != "trunc":  # the cast truncates, and floats near the limit are whole
+        value = apply(rounding, value)
     return as_number(cast(value, INT64), function, [x])
 
 

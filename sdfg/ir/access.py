@@ -120,6 +120,10 @@ def _delinearize(linear: Index, frame: View, facts: Facts) -> Shape | None:
         steps, rest = long_division(rest, stride)
         if not facts.nonnegative(rest):
             steps, rest = steps - 1, rest + stride
+        elif (
+            isinstance(stride, int) and not facts.ranges.keys() >= symbols_of(rest) and facts.nonnegative(rest - stride)
+        ):
+            steps, rest = steps + 1, rest - stride  # as in `a[i + 1, n - 2]`, whose constant hides the second row
         index[axis] = steps if stride == frame.strides[axis] else frame.shape[axis] - 1 - steps
     return tuple(index) if rest == 0 else None
 

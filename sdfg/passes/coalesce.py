@@ -8,11 +8,11 @@ That is the form in which reductions and counters are recognised.
 from dataclasses import replace
 
 from sdfg.ir.access import exits
-from sdfg.ir.expr import Read
+from sdfg.ir.expr import Apply, Constant, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, For, Statement, Tasklet, While
-from sdfg.ir.types import View
+from sdfg.ir.types import Scalar
 from sdfg.passes.scope import LoopPass, Rename
 
 
@@ -25,22 +25,27 @@ class _Coalescer(LoopPass):
         loop = self.inside(statement, facts)
         if isinstance(loop, For | While):
             for position in reversed(range(len(loop.body))):
-                loop = self.without_copy(loop, position)
+                loop = self.coalesced(loop, position)
         return (loop,)
 
-    def without_copy(self, loop: For | While, position: int) -> For | While:
-        match loop.body[position]:
-            case Tasklet(output, Read(memlet=memlet)) if output.view == memlet.view == View() and not output.combine:
+    def coalesced(self, loop: For | While, position: int) -> For | While:
+        """The last step may also move a counter once more, as in `t = k + 1; y[t] = 0; k = t + 2`."""
+        match last := loop.body[position]:
+            case Tasklet(output, Read(memlet=memlet) | Apply(_, "add" | "sub", (Read(memlet=memlet), Constant()))):
                 old, new = self.declarations[output.container], self.declarations[memlet.container]
             case _:
                 return loop
         # An argument would show its new value too early, if the loop raised.
-        if new.name not in loop.locals or old.type != new.type or old.role == "argument" or old is new:
+        if new.name not in loop.locals or old.role == "argument" or not old.type == new.type == Scalar(old.dtype):
             return loop
         writers = [at for at, each in enumerate(loop.body) if not each.writes.isdisjoint((old.name, new.name))]
-        if len(writers) != 2 or writers[1] != position or not isinstance(loop.body[writers[0]], Tasklet):
+        if old is new or output.combine or writers[1:] != [position] or new.name not in loop.body[writers[0]].writes:
             return loop
-        if any(old.name in each.touches or exits(each) for each in loop.body[writers[0] + 1 : position]):
+        between, after = loop.body[writers[0] + 1 : position], loop.body[position + 1 :]
+        is_copy = isinstance(last.value, Read)
+        if loop.body[writers[0]].children or any(old.name in each.touches or exits(each) for each in between):
             return loop
-        body = Rename({new.name: old.name}).body(loop.body[:position] + loop.body[position + 1 :])
+        if not is_copy and any(new.name in each.reads for each in after):
+            return loop
+        body = Rename({new.name: old.name}).body((*loop.body[: position + (not is_copy)], *after))
         return replace(loop, body=body, locals=tuple(name for name in loop.locals if name != new.name))

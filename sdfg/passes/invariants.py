@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sdfg.ir.access import exits
-from sdfg.ir.cost import iterations
+from sdfg.ir.cost import SHORT, iterations, likely, trips
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, Check, For, Statement, Tasklet, While
@@ -34,9 +34,9 @@ class _Hoister(LoopPass):
         for each in loop.body:
             match each:
                 case Tasklet(output) if output.container in loop.locals and writers[output.container] == 1:
-                    leaves = self.is_fixed(each, moving, facts.within(loop))
+                    leaves = self.is_fixed(each, moving, loop, facts)
                 case Check():
-                    leaves = self.is_fixed(each, moving, facts.within(loop)) and self.comes_first(loop, kept, facts)
+                    leaves = self.is_fixed(each, moving, loop, facts) and self.comes_first(loop, kept, facts)
                 case _:
                     leaves = False
             (hoisted if leaves else kept).append(each)
@@ -46,14 +46,16 @@ class _Hoister(LoopPass):
         self.homeless += (name for name in loop.locals if name in writers and name not in moving)
         return (*hoisted, replace(loop, body=tuple(kept), locals=tuple(filter(moving.__contains__, loop.locals))))
 
-    def is_fixed(self, statement: Statement, moving: set[str], facts: Facts) -> bool:
-        """Scalars exist even if the loop is empty. One that follows an outer loop would only spoil a perfect nest."""
+    def is_fixed(self, statement: Statement, moving: set[str], loop: For | While, facts: Facts) -> bool:
+        """It may touch only scalars, which exist even if the loop is empty."""
         memlets = statement.loads + statement.stores
-        return (
-            moving.isdisjoint(statement.reads)
-            and statement.symbols.isdisjoint(facts.ranges)
-            and not any(self.declarations[memlet.container].view.shape or memlet.indirections for memlet in memlets)
-        )
+        if any(self.declarations[memlet.container].view.shape or memlet.indirections for memlet in memlets):
+            return False
+        if not moving.isdisjoint(statement.reads) or not statement.symbols.isdisjoint(loop.bound):
+            return False
+        # One that follows an outer loop spoils a perfect nest. That pays in front of a long innermost loop.
+        is_constant = statement.symbols.isdisjoint(facts.ranges)
+        return is_constant or (not loop.has_loops and likely(trips(loop), SHORT + 1, facts))
 
     def comes_first(self, loop: For | While, earlier: Sequence[Statement], facts: Facts) -> bool:
         """Is a statement after these sure to be reached, with nothing done that the caller could see?"""

@@ -129,6 +129,24 @@ def _sunk(loop: Statement) -> Statement:
     return replace(loop, body=(KnownScalars(values).statement(inner),), locals=())
 
 
+def _split(nest: Map, ordered: frozenset[str]) -> tuple[Map, Map] | None:
+    """The statements that have to run in order, and the others, if neither touches what the other writes."""
+    if may_raise(nest):  # both would have to stop at the same iteration
+        return None
+    tied, known = set(ordered), 0
+    while known < (known := len(tied)):
+        tied.update(*(each.touches & nest.writes for each in nest.body if not tied.isdisjoint(each.touches)))
+    first, second = (
+        replace(
+            nest,
+            body=tuple(each for each in nest.body if tied.isdisjoint(each.touches) == is_free),
+            locals=tuple(name for name in nest.locals if (name not in tied) == is_free),
+        )
+        for is_free in (False, True)
+    )
+    return (first, second) if second.body else None
+
+
 class _Parallelizer:
     def __init__(self, declarations: Declarations) -> None:
         self.declarations = declarations
@@ -159,6 +177,9 @@ class _Parallelizer:
                 return (facts.descend(nest, self.body),)
             if (result := self.reduction(nest, reducing, targets, facts)) is not None:
                 return result
+        ordered = frozenset().union(*(each.ordered for each in found.values()))
+        if ordered and not nest.has_loops and (apart := _split(nest, ordered)):
+            return tuple(new for each in apart for new in self.nest(each, facts))
         if found[nest.axes[0].name].ordered and (turned := self.free_axis_first(nest, found, facts)):
             return self.nest(turned, facts)
         first, *rest = nest.axes

@@ -314,3 +314,23 @@ def test_arguments_are_up_to_date_when_a_loop_with_swaps_raises():
             with pytest.raises(ZeroDivisionError):
                 function(array, divisors)
         np.testing.assert_array_equal(u, expected)
+
+
+def both_ways_round(a, x, y):
+    return (a @ x + y) @ a
+
+
+def columns_first(a, x, y):
+    return y @ a, a @ x
+
+
+def needs_all_rows(a, x, y):
+    return (a @ x)[::-1] @ a
+
+
+@both_ways
+def test_a_matrix_is_read_once_for_rows_and_columns(applied, dynamic):
+    arguments = floats(37, 21), floats(21), floats(37)
+    assert "read_matrices_once" in applied(both_ways_round, *arguments, dynamic=dynamic)
+    assert "read_matrices_once" in applied(columns_first, *arguments, dynamic=dynamic)
+    assert "read_matrices_once" not in applied(needs_all_rows, *arguments, dynamic=dynamic)

@@ -10,8 +10,8 @@ from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
-from sdfg.codegen.llvm.reorder import borders, halos, probes, rotation, time_tiles, triangles, wavefronts
-from sdfg.codegen.llvm.schedule import choice, filters, scans, scatters, sorts, stretches, tuning
+from sdfg.codegen.llvm.reorder import borders, both_ways, halos, probes, rotation, time_tiles, triangles, wavefronts
+from sdfg.codegen.llvm.schedule import choice, filters, fission, scans, scatters, sorts, stretches, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
 from sdfg.library import repeating, searching
 from sdfg.passes import moments, pieces
@@ -59,6 +59,8 @@ SMALL_TUNING = {
         "NEAR_STRIDE_BYTES": 64,
         "FUSED_ROWS": (16, 8),
     },
+    both_ways: {"LEAST_ELEMENTS": 4, "PIECES": 2, "ROWS": {True: 2, False: 3}},
+    fission: {"BLOCK": 4, "LEAST_LENGTH": 2},
     probes: {"BLOCK": 2},
     rotation: {"LEAST_ELEMENTS": 2},
     borders: {"BORDER_SHARE": 1},

@@ -60,5 +60,11 @@ def _is_open_ended(loop: Loop) -> bool:
     """Is it a sequential loop of more than a few steps? Those poll whatever the sizes are."""
     if isinstance(loop, For) and not isinstance(loop, Lanes | Threads):
         length = loop.stop - loop.start
-        return not (isinstance(length, int) and abs(length) <= FEW)
+        return not (isinstance(length, int) and abs(length) <= FEW) and not _walks_an_array(loop)
     return isinstance(loop, While)
+
+
+def _walks_an_array(loop: For) -> bool:
+    """Such an innermost loop is no longer than a map over that array."""
+    memlets = (memlet for statement in loop.body for memlet in statement.loads + statement.stores)
+    return not loop.has_loops and any(loop.name in memlet.symbols for memlet in memlets if memlet.view.shape)

@@ -28,7 +28,7 @@ from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.dead_code import may_raise
 
-FUSED_STAGES = 8  # as many steps are fused as have this many statements
+FUSED_STAGES = 16  # as many steps are fused as have this many statements
 CACHED_SHARE = 0.25  # of the last level of cache; arrays that fit in less gain nothing
 LEAST_ROW = 128  # elements
 CHUNKS_PER_CORE = 2
@@ -104,18 +104,20 @@ class TimeTiler(OutsideMaps):
     def tiled(self, loop: For, scalars: Body, stages: list[_Stage], facts: Facts) -> Statement | None:
         offsets = frozenset().union(*(stage.offsets for stage in stages))
         gaps = (abs(a - b) for name, a, writes in offsets if writes for other, b, _ in offsets if other == name)
-        reach, fused = max(gaps), max(FUSED_STAGES // len(stages), 1)
-        lag = (fused * len(stages) - 1) * reach
         first = facts.simplify(reduce(minimum, (stage.first for stage in stages)))
-        rows = facts.simplify(reduce(maximum, (stage.first + stage.count for stage in stages))) - first + lag
-        cores = self.cpu.cores
-        if not likely(rows, (2 * lag + 1) * cores, facts):
+        rows = facts.simplify(reduce(maximum, (stage.first + stage.count for stage in stages))) - first
+        reach, cores, fused = max(gaps), self.cpu.cores, max(FUSED_STAGES // len(stages), 1)
+        while fused and not likely(rows, 2 * fused * len(stages) * reach * cores, facts):  # each core needs a chunk
+            fused //= 2
+        if fused * len(stages) < 2:
             return None
+        lag = (fused * len(stages) - 1) * reach
+        rows += lag
         height = facts.simplify(maximum(ceildiv(rows, CHUNKS_PER_CORE * cores), 2 * lag + 1))
         nesting = Nesting(facts, self.declarations.names)
         done = fused * nesting.in_order("steps", 0, ceildiv(loop.stop, fused))
         steps = nesting.size("count", minimum(loop.stop - done, fused), fused)
-        phase, height = nesting.in_order("phase", 0, 2), nesting.size("height", height, rows)
+        phase, height = nesting.in_order("phase", 0, 2), nesting.size("height", height, rows + lag + 1)
         chunk = Axis(nesting.names.fresh("chunk"), CHUNKS_PER_CORE * cores)
         length = nesting.size("length", height + phase * (2 * lag - height), height, 0)
         nesting.loop(chunk)

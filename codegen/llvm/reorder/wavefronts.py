@@ -11,18 +11,24 @@ strip runs two tiles behind the one above: one for the lag across its rows, and 
 from dataclasses import replace
 
 from sdfg.codegen.llvm.reorder.outside import OutsideMaps
+from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
+from sdfg.codegen.restructure import unroll
 from sdfg.ir.access import exits
-from sdfg.ir.cost import likely
+from sdfg.ir.cost import arithmetic_of, likely
 from sdfg.ir.dependence import carried, in_scalars, may_meet, placements, primed, shared_accesses
+from sdfg.ir.expr import index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import ceildiv, maximum, minimum, symbol, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, Statement
+from sdfg.ir.nodes import Axis, For, IfElse, Map, Statement
 from sdfg.ir.rewrite import Substitute
+from sdfg.ir.types import kind
 
 LAGS = (1, 2)  # elements by which a row may follow the one above
 LEAST_SIDE = 32
+LIGHT = 32  # arithmetic in a row
+SHARED_TILES = 12  # in a row; fewer give the threads too little to share
 STRIP_ROWS = 8
 TILE_STEPS = 128  # at least the rows of a strip times the lag
 
@@ -37,9 +43,14 @@ class _Skewer(OutsideMaps):
             case For(name, 0, rows, 1, (For(_, 0, columns, 1, body) as row,), locals=()) if not row.has_loops:
                 is_rectangle = name not in symbols_of(columns) and not any(map(exits, body))
                 is_large = is_rectangle and all(likely(extent, LEAST_SIDE, facts) for extent in (rows, columns))
-                lags = (lag for lag in LAGS if is_large and self.allows(loop, row, lag, facts))
+                pays = is_large and (self.waits(row) or likely(columns, SHARED_TILES * TILE_STEPS, facts))
+                lags = (lag for lag in LAGS if pays and self.allows(loop, row, lag, facts))
                 return next((self.skewed(loop, row, lag, facts) for lag in lags), None)
         return None
+
+    def waits(self, row: For) -> bool:
+        """Does it spend its time waiting for the element before? Integers arrive at once."""
+        return _is_light(row) and any(kind(self.declarations[name].dtype) == "f" for name in row.writes - row.private)
 
     def allows(self, rows: For, row: For, lag: int, facts: Facts) -> bool:
         """Does nothing depend on an element of a row above that would run in the same step or later?"""
@@ -74,6 +85,14 @@ class _Skewer(OutsideMaps):
         low = nesting.size("low", maximum(ceildiv(step - row.stop + 1, lag), 0), STRIP_ROWS, 0)
         high = nesting.size("high", minimum(step // lag + 1, height), STRIP_ROWS, 0)
         down = symbol(rows.name)
-        body: Body = Substitute({rows.name: top + down, row.name: step - lag * down}).body(row.body)
-        (waves,) = nesting.close((For(rows.name, low, high, 1, body, locals=row.locals, source=row.source),))
+        body = Substitute({rows.name: top + down, row.name: step - lag * down}).body(row.body)
+        across: Statement = For(rows.name, low, high, 1, body, locals=row.locals, source=row.source)
+        if _is_light(row):
+            whole = scope(unroll(Map((Axis(rows.name, STRIP_ROWS),), body)), row.locals)
+            across = IfElse(index_value(high - low) >= STRIP_ROWS, whole, (across,))
+        (waves,) = nesting.close((across,))
         return replace(waves, source=rows.source)
+
+
+def _is_light(row: For) -> bool:
+    return not any(statement.children for statement in row.body) and arithmetic_of(row.body) <= LIGHT

@@ -7,6 +7,7 @@ from sdfg.codegen.llvm.schedule.choice import Chooser
 from sdfg.codegen.llvm.schedule.columns import in_strips, walks_columns
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.filters import filtered
+from sdfg.codegen.llvm.schedule.fission import computed_ahead
 from sdfg.codegen.llvm.schedule.grids import schedule_grid
 from sdfg.codegen.llvm.schedule.jam import jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
@@ -65,6 +66,8 @@ class Scheduler(Context):
                 return (scan,)
             case For(name, _, stop, _, body) if reads_ahead(statement, facts):
                 return (in_lanes(self, Map((Axis(name, stop),), body, source=statement.source), facts),)
+            case For() if loops := computed_ahead(statement, self.declarations, facts):
+                return self.body(loops, facts, threads)
         return self.inside(statement, facts, threads)
 
     def inside(self, statement: Statement, facts: Facts, threads: bool) -> Body:
