@@ -4,8 +4,10 @@ source, syntax, hooks find a function's syntax tree, and route it through the tr
 calls, origins        what each call does: traced, compiled, run at once or refused
 functions, builtins   the traced twins of the user's functions, and of some of Python's
 outside, standins     what the function sees in place of the values that it did not make
+changes               its assignments to those values' attributes and items
 inputs, history       arrays and numbers as arguments, and which sizes are symbols
-control/, numbers     loops and branches, and the math module
+control/              loops and branches, and the lists that they change
+numbers, integers     the math module; complex_numbers has cmath
 tracer, builder       one run of the function
 results, structures   what it returned
 paths, wrapper        the guards, and the generated function that checks them
