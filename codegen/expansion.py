@@ -1,7 +1,10 @@
 """How a target expands library nodes: all but the sorts, which it schedules whole."""
 
+from dataclasses import replace
+
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
+from sdfg.ir.nodes import LibraryNode, Map
 from sdfg.library.sorting import Sort
 from sdfg.passes.pipeline import PLAIN, Pass, expand_all
 
@@ -16,3 +19,9 @@ def expansion(target: str, optimize: bool) -> Pass:
 
 def plain_passes(target: str, optimize: bool) -> tuple[Pass, ...]:
     return tuple(expansion(target, optimize) if step is expand_all else step for step in PLAIN)
+
+
+def nodes_as_kernels(graph: Graph, facts: Facts) -> Graph:
+    """A kernel is a statement with a body, so each node that is left at the top gets one."""
+    body = (Map((), (each,), source=each.source) if isinstance(each, LibraryNode) else each for each in graph.body)
+    return replace(graph, body=tuple(body))

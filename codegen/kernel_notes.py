@@ -10,7 +10,7 @@ from sdfg.ir.dependence import carried
 from sdfg.ir.expr import Apply
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, For, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, For, LibraryNode, Map, Statement, Tasklet, walk
 from sdfg.ir.steering import proved
 from sdfg.passes.merge import Merger
 
@@ -63,6 +63,7 @@ def _operations(statement: Statement) -> tuple[str, ...]:
     sources = (source for inner in walk((statement,)) for source in (inner.source, *getattr(inner, "inlined", ())))
     names += (source.kernel for source in sources if source and source.kernel)
     for inner in walk((statement,)):
+        names += [inner.operator.name.lower()] if isinstance(inner, LibraryNode) else []
         names += (node.function for value in inner.expressions for node in value.nodes() if isinstance(node, Apply))
         names += (
             _REDUCTIONS.get(memlet.combine, memlet.combine)
@@ -73,9 +74,19 @@ def _operations(statement: Statement) -> tuple[str, ...]:
 
 
 def _lines(statement: Statement) -> tuple[str, ...]:
-    tasklets = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet))
+    tasklets = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet | LibraryNode))
     return tuple(
-        map(str, sorted({source for tasklet in tasklets for source in (tasklet.source, *tasklet.inlined) if source}))
+        map(
+            str,
+            sorted(
+                {
+                    source
+                    for tasklet in tasklets
+                    for source in (tasklet.source, *getattr(tasklet, "inlined", ()))
+                    if source
+                }
+            ),
+        )
     )
 
 

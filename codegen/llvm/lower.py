@@ -2,7 +2,7 @@
 
 import time
 
-from sdfg.codegen.expansion import plain_passes
+from sdfg.codegen.expansion import nodes_as_kernels, plain_passes
 from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.emit.function import Module
@@ -35,11 +35,8 @@ def lower(
     graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
 ) -> Lowered:
     plain = plain_passes("cpu", optimize)
-    fused = run_passes(
-        graph,
-        (*plain, specialize, *FUSION, read_matrices_once, cut_into_stretches, shorten_searches) if optimize else plain,
-        sizes,
-    )
+    fusion = (specialize, *FUSION, read_matrices_once, cut_into_stretches, shorten_searches, nodes_as_kernels)
+    fused = run_passes(graph, (*plain, *fusion) if optimize else plain, sizes)
     graph = run_passes(fused, reordering(cpu), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 

@@ -56,12 +56,12 @@ class Scheduler(Context):
                 return self.body(sort_loops(statement, self.declarations, facts, threads), facts, threads)
             case Threads():
                 return self.inside(statement, facts, threads=False)
-            case For() if threads and (loops := in_copies(self, statement, facts)):
-                return self.body(loops, facts)
-            case For() if threads and (loops := shared_scan(self, statement, facts)):
-                return self.body(loops, facts, threads)
-            case For() if loops := filtered(statement, self.declarations, facts):
-                return self.body(loops, facts, threads)
+            case For() if threads and (stages := in_copies(self, statement, facts)):
+                return self.body(stages, facts)
+            case For() if threads and (stages := shared_scan(self, statement, facts)):
+                return self.body(stages, facts, threads)
+            case For() if stages := filtered(statement, self.declarations, facts):
+                return self.body(stages, facts, threads)
             case For() if scan := as_scan(self, statement, facts):
                 return (scan,)
             case For(name, _, stop, _, body) if reads_ahead(statement, facts):

@@ -105,3 +105,9 @@ def test_views_axes_and_loops():
     x = RANDOM.standard_normal((300, 70))
     for found, expected in zip(sdfg.jit(sorts)(x.copy()), sorts(x), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_a_sort_is_a_kernel_of_its_own():
+    twice, (x, y) = sdfg.jit(lambda x, y: (np.argsort(x), np.argsort(y))), RANDOM.random((2, 13)).astype(np.float16)
+    np.testing.assert_array_equal(twice(x, y), np.argsort([x, y], stable=True))
+    assert twice.explain(x, y).count("sort") >= 2
