@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.function import Function
-from sdfg.codegen.llvm.writer import Value, Writer
+from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.loops import SHORT_STRIDE, SHUFFLE_BYTES
 from sdfg.ir.expr import Memlet
 from sdfg.ir.index import Index, constant_term
+from sdfg.ir.types import INT32 as WORD
 
 Block = list[list[Memlet]]  # for each of the neighbouring elements, the memlets that address it
 
@@ -49,7 +50,9 @@ def _is_dealt_out(function: Function, at: memory.Address, first: Memlet, count: 
 def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
     first, count, writer = block[0][0], len(block), function.writer
     at, dtype = memory.address(function, first, (), None), memory.stored_dtype(first.dtype)
-    if _is_dealt_out(function, at, first, count):
+    if at.stride == count and count * dtype.itemsize <= WORD.itemsize and at.lanes * 2 <= writer.cpu.vector_bytes:
+        vectors = _fields(writer, memory.plain_load(function, at.pointer, dtype, count * at.lanes), count)
+    elif _is_dealt_out(function, at, first, count):
         whole = memory.plain_load(function, at.pointer, dtype, count * at.lanes)
         vectors = [writer.shuffle(whole, None, range(step, whole.lanes, count)) for step in range(count)]
     else:
@@ -57,6 +60,15 @@ def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
         vectors = _transposed(writer, [writer.joined(rows[start::count]) for start in range(count)])
     values = (memory.from_memory(function, vector, first.dtype) for vector in vectors)
     return {memlet: value for memlets, value in zip(block, values, strict=True) for memlet in memlets}
+
+
+def _fields(writer: Writer, whole: Value, count: int) -> list[Value]:
+    """Narrow neighbours, such as a pixel's colours, cut out of one word for each lane. Widening them is then free."""
+    lanes, size = whole.lanes // count, whole.dtype.itemsize
+    picks = (lane * count + min(step, count - 1) for lane in range(lanes) for step in range(WORD.itemsize // size))
+    words = writer.value(f"bitcast {writer.shuffle(whole, None, picks)} to {llvm_type(WORD, lanes)}", WORD, lanes)
+    shifted = (writer.value(f"lshr {words}, splat (i32 {8 * size * step})", WORD, lanes) for step in range(count))
+    return [writer.value(f"trunc {word} to {llvm_type(whole.dtype, lanes)}", whole.dtype, lanes) for word in shifted]
 
 
 def store_block(function: Function, block: Block, values: Sequence[Value]) -> None:

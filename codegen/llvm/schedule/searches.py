@@ -8,6 +8,7 @@ So a long row is read only once. A short one skips the chunks, but also does wit
 """
 
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.schedule import tuning
@@ -21,7 +22,7 @@ from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import DTYPES, INT64, Scalar, kind
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.scope import Declarations
+from sdfg.passes.scope import Declarations, LoopPass
 
 POSITION = DTYPES["uint32"]
 
@@ -45,28 +46,17 @@ def _as_search(statement: Statement) -> _Search | None:
 
 
 def shorten_searches(graph: Graph, facts: Facts) -> Graph:
-    if not any(map(_as_search, walk(graph.body))):
-        return graph
-    declarations = Declarations(graph)
+    return _Shortener(graph).run(facts)
 
-    def visit(body: Body, facts: Facts) -> Body:
-        done: list[Statement] = []
-        for statement in body:
-            if search := _as_search(statement):
-                found = _in_one_chunk(done, statement, declarations, facts) or _by_selects(search, declarations, facts)
-                done += (replace(new, source=statement.source) for new in found or (statement,))
-            else:
-                done.append(
-                    inside(statement, facts) if statement.has_loops and not statement.has_effects else statement
-                )
-        return tuple(done)
 
-    def inside(statement: Statement, facts: Facts) -> Statement:
-        changed = facts.descend(statement, visit)
-        added = sorted(changed.touches - changed.private - graph.containers.keys())
-        return replace(changed, locals=(*changed.locals, *added)) if added and isinstance(changed, Loop) else changed
-
-    return declarations.finish(visit(graph.body, facts))
+class _Shortener(LoopPass):
+    def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
+        if (search := _as_search(statement)) is None:
+            return (self.inside(statement, facts),)
+        known = len(self.declarations.containers)
+        found = _in_one_chunk(before, statement, self.declarations, facts) or _by_selects(search, self.declarations, facts)
+        self.homeless += islice(self.declarations.containers, known, None)
+        return tuple(replace(new, source=statement.source) for new in found or (statement,))
 
 
 def _by_selects(search: _Search, declarations: Declarations, facts: Facts) -> Body | None:
