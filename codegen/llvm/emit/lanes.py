@@ -77,8 +77,9 @@ class LaneLoop:
         for width in loop.widths:
             if isinstance(left, int) and left < width:
                 continue
-            # One loop, masked throughout, takes what is left after wide vectors: that is half the code.
-            if width == last > 1 and width != loop.widths[0] and unit % width:
+            # One loop takes what is left after wide vectors, or all where it needs no mask: that is half the code.
+            takes_all = loop.overlaps and not loop.streamed
+            if width == last > 1 and (width != loop.widths[0] or takes_all) and unit % width:
                 break
             end = function.operate(
                 "add", start, function.operate("and", function.operate("sub", stop, start), integer(-width))

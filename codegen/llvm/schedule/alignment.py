@@ -12,7 +12,7 @@ from sdfg.ir.access import span
 from sdfg.ir.cost import likely
 from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, Monomial, constant_term, product, symbol, terms_of
+from sdfg.ir.index import Index, Monomial, constant_term, product, symbol, terms_of, total
 
 
 def with_alignment(context: Context, loop: Lanes, facts: Facts) -> Lanes:
@@ -32,10 +32,10 @@ def _streaming(context: Context, loop: Lanes, facts: Facts) -> Lanes | None:
         store for store in stores if store.container in context.in_memory - loop.reads and _is_contiguous(store, loop)
     ]
     names = frozenset(store.container for store in outputs)
-    sizes = (product(declarations[name].view.shape) * declarations[name].dtype.itemsize for name in sorted(names))
+    size = total(product(declarations[name].view.shape) * declarations[name].dtype.itemsize for name in sorted(names))
     if (
         not (context.cpu.x86 and outputs)
-        or not all(likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts) for size in sizes)
+        or not likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts)
         or not likely(loop.stop * outputs[0].dtype.itemsize, tuning.STREAM_ROW_BYTES, facts)
     ):
         return None

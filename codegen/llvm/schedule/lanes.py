@@ -67,6 +67,8 @@ def widths(context: Context, row: Map, facts: Facts, widest: int | None = None) 
         wide = max(min(wide, 1 << max(extent, 1).bit_length() - 1), native)
     native = min(native, wide)
     maskable = all(0 < cpu.masked_bytes <= memlet.dtype.itemsize for memlet in moving)
+    if widest and _may_overlap(row, wide, facts):
+        return (wide,)
     is_whole = maskable or _may_overlap(row, native, facts)
     return tuple(dict.fromkeys((wide, native) if is_whole else (wide, min(native, tuning.NARROW_LANES), 1)))
 
