@@ -9,6 +9,7 @@ from kernel_targets import numbers, run
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sdfg
+from benchmarks import work_items
 from benchmarks.suites.kernels import CASES
 
 
@@ -16,6 +17,12 @@ from benchmarks.suites.kernels import CASES
 def test_the_classic_kernels(case):
     arguments = case.arguments(np.random.default_rng(0).random((128, 128), np.float32))
     assert_allclose(case.kernel(*arguments), case.expected(*arguments), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [5, 64, 300, 1000])
+def test_a_loop_that_some_work_items_take_further(width):
+    x = numbers(3, width)
+    assert_array_equal(sdfg.jit(work_items.row_sums, dynamic=True)(x), x.sum(1))
 
 
 def test_the_ids_of_elements_in_groups(target):

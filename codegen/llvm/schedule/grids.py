@@ -11,7 +11,7 @@ from sdfg.codegen.local_memory import check_limits, count, shared_arrays, to_cle
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
 from sdfg.codegen.phases import Phases
-from sdfg.codegen.restructure import tiles
+from sdfg.codegen.restructure import part, tiles
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import likely, work
 from sdfg.ir.expr import Memlet, apply, constant, read, select
@@ -26,6 +26,7 @@ from sdfg.passes.parallelize import in_order
 from sdfg.passes.scope import Declarations, Rename
 
 MOST_THREADS, MOST_LOCAL_BYTES = 4096, 4 << 20  # for a group; no GPU offers more
+EVEN_TURNS = 4  # the fewest that all work-items must take of an uneven loop, for those to be split off
 
 Finish = Callable[[Body, Facts], Body]
 
@@ -92,7 +93,7 @@ def _group(grid: Grid, declarations: Declarations, facts: Facts, own: frozenset[
         result: Body = ()
         for statement in body:
             if isinstance(statement, Map) and id(statement) in marked:
-                result += splice(versions(joined(statement), facts), ordered)
+                result += splice(versions(_evened(joined(statement), facts), facts), ordered)
             elif not isinstance(statement, Barrier):
                 result += (facts.descend(statement, phases),)
         return result
@@ -108,6 +109,22 @@ def _group(grid: Grid, declarations: Declarations, facts: Facts, own: frozenset[
     body = phases(split.body(lambda phase: (marked.setdefault(id(phase), phase),)), facts.within(grid.axes))
     clear = (IfElse(when, (_zeros(array, declarations),)) for array, when in to_clear(grid, declarations, facts))
     return scope((*clear, *splice(body, uncontended)), tuple(array.name for array in shared_arrays(grid, declarations)))
+
+
+def _evened(phase: Map, facts: Facts) -> Map:
+    """A loop that some work-items take further than others, as the turns that all take, unmasked, and the rest."""
+    within = facts.within(phase)
+
+    def split(loop: Statement) -> Body:
+        if type(loop) is not Map or len(loop.axes) != 1 or loop.has_loops or loop.has_effects:
+            return (loop,)
+        (axis,) = loop.axes
+        least = within.lowest(axis.extent, phase.bound)
+        if least is None or least == axis.extent or not facts.nonnegative(least - EVEN_TURNS):
+            return (loop,)
+        return part(loop, axis, 0, least), part(loop, axis, least, axis.extent - least)
+
+    return replace(phase, body=tuple(new for old in phase.body for new in split(old)))
 
 
 def _zeros(array: Container, declarations: Declarations) -> Map:
