@@ -1,24 +1,27 @@
 """Says what each kernel does, how it runs, and why it was not fused with those before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from sdfg.codegen.counts import bytes_moved, flops
+from sdfg.codegen.loop_notes import sequential_loops
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import KernelReport
 from sdfg.ir.contraction import contractions
-from sdfg.ir.dependence import carried
 from sdfg.ir.expr import Apply
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, For, LibraryNode, Map, Statement, Tasklet, walk
-from sdfg.ir.steering import proved
+from sdfg.ir.nodes import Body, LibraryNode, Map, Statement, Tasklet, walk
 from sdfg.passes.merge import Merger
 
 _REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
 
 
 def report_kernels(
-    graph: Graph, scheduled: Sequence[Body], facts: Facts, describe: Callable[[Body], str] | None = None
+    graph: Graph,
+    scheduled: Sequence[Body],
+    facts: Facts,
+    describe: Callable[[Body], str] | None = None,
+    remarks: Sequence[tuple[int, str]] = (),
 ) -> tuple[KernelReport, ...]:
     """There is a schedule for each statement with a body. `describe` puts one in words, if it is not the CPU's."""
     facts = Facts(facts.known, facts.sizes and facts.sizes.copy())  # words must not narrow the guards
@@ -37,7 +40,8 @@ def report_kernels(
             )
             reason = both if isinstance(both, str) else "other work has to run between them"
             notes.append(f"not fused with kernel {earlier + 1}: {reason}")
-        notes += _sequential_loops((statement,), graph, facts)
+        notes += dict.fromkeys(sequential_loops((statement,), graph, facts))
+        notes += (words for kernel, words in remarks if kernel == number)
         writers.update(dict.fromkeys(statement.writes, number))
         counts = bytes_moved(statement, graph), flops((statement,))
         reports.append(
@@ -74,30 +78,6 @@ def _operations(statement: Statement) -> tuple[str, ...]:
 
 
 def _lines(statement: Statement) -> tuple[str, ...]:
-    tasklets = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet | LibraryNode))
-    return tuple(
-        map(
-            str,
-            sorted(
-                {
-                    source
-                    for tasklet in tasklets
-                    for source in (tasklet.source, *getattr(tasklet, "inlined", ()))
-                    if source
-                }
-            ),
-        )
-    )
-
-
-def _sequential_loops(body: Body, graph: Graph, facts: Facts) -> Iterator[str]:
-    for statement in body:
-        if isinstance(statement, Map) and statement.steered:
-            yield from proved(statement, facts, graph.containers)[1]
-        if isinstance(statement, For) and statement.stop - statement.start != 1:  # not a mere scope
-            (found,) = carried(statement, facts, graph.containers).values()
-            names = ", ".join(map(repr, sorted(found.ordered | found.reduced)))
-            reason = f"its iterations depend on one another through {names}" if names else "it may end early"
-            yield f"the loop{f' at {statement.source}' if statement.source else ''} runs in order: {reason}"
-        for inner, within in facts.scopes(statement):
-            yield from _sequential_loops(inner, graph, within)
+    workers = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet | LibraryNode))
+    sources = {source for inner in workers for source in (inner.source, *getattr(inner, "inlined", ())) if source}
+    return tuple(map(str, sorted(sources)))

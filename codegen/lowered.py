@@ -20,7 +20,7 @@ class KernelReport:
     schedule: str  # in words
     operations: tuple[str, ...]
     lines: tuple[str, ...]  # the user's source lines that were fused into it
-    notes: tuple[str, ...]  # what was not fused into it, and why
+    notes: tuple[str, ...]  # what was not fused into it, and what became of its loops
     counts: tuple[Index, Index]  # its bytes and its floating-point operations: see `counts.py`
 
 

@@ -84,5 +84,5 @@ def explanation(name: str, kernels: Sequence[KernelReport]) -> str:
         lines.append(f"kernel {number}: {kernel.schedule}")
         for label, items in (("fused", kernel.operations), ("from", kernel.lines)):
             lines += [f"  {label}: {', '.join(items)}"] if items else []
-        lines += [f"  not fused: {note}" for note in kernel.notes]
+        lines += [f"  {note}" for note in kernel.notes]
     return "\n".join(lines)

@@ -37,7 +37,8 @@ def lower(
     plain = plain_passes("cpu", optimize)
     fusion = (specialize, *FUSION, read_matrices_once, cut_into_stretches, shorten_searches, nodes_as_kernels)
     fused = run_passes(graph, (*plain, *fusion) if optimize else plain, sizes)
-    graph = run_passes(fused, reordering(cpu), sizes) if optimize else fused
+    remarks: list[tuple[int, str]] = []
+    graph = run_passes(fused, reordering(cpu, remarks), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
     started = time.perf_counter()
@@ -71,7 +72,7 @@ def lower(
         symbols=tuple(str(name_of(symbol)) for symbol in emitter.function.symbols),
         errors=tuple(module.errors),
         work=amount // tuning.OPERATIONS_PER_CYCLE if predictable else None,
-        kernels=report_kernels(fused, schedules, facts) if report else (),
+        kernels=report_kernels(fused, schedules, facts, remarks=remarks) if report else (),
         routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )

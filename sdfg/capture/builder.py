@@ -216,7 +216,9 @@ class TracingBuilder(Builder):
     def tidied(self, graph: Graph) -> Graph:
         """Its finished graph, without the selections that turned out needless, and with the user's names."""
         graph = self.provenance.without_needless(graph)
-        names = {old: self.names.fresh(name) for old, name in self.variables.items() if old in graph.containers}
+        names = {
+            old: self.names.fresh(name) for old, name in reversed(self.variables.items()) if old in graph.containers
+        }
         if not names:
             return graph
         declarations = (replace(each, name=names.get(each.name, each.name)) for each in graph.declarations)

@@ -150,6 +150,8 @@ def _split(nest: Map, ordered: frozenset[str]) -> tuple[Map, Map] | None:
 class _Parallelizer:
     def __init__(self, declarations: Declarations) -> None:
         self.declarations = declarations
+        loops = (statement for statement in walk(declarations.graph.body) if isinstance(statement, For))
+        self.sources = {loop.name: loop.source for loop in loops}  # a map over several loops keeps only one line
 
     def body(self, body: Body, facts: Facts) -> Body:
         return tuple(new for old in body for new in self.statement(old, facts))
@@ -185,7 +187,9 @@ class _Parallelizer:
         first, *rest = nest.axes
         within = facts.within((first,))
         body = self.nest(replace(nest, axes=tuple(rest)), within) if rest else self.body(nest.body, within)
-        outer = Map((first,), body, locals=() if rest else nest.locals, source=nest.source)
+        outer = Map(
+            (first,), body, locals=() if rest else nest.locals, source=self.sources.get(first.name, nest.source)
+        )
         reduced, ordered = found[first.name]
         return (outer,) if not ordered and in_scalars(outer, reduced, self.declarations.containers) else in_order(outer)
 

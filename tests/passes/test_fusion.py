@@ -146,7 +146,7 @@ def test_a_transient_is_released_before_later_ones_are_made():
     [
         (lambda x: x - x.sum(), "it needs elements from more than one of the other's iterations"),
         (lambda x: x @ x @ x, "a matrix product is faster with its own tiles"),
-        (lambda x: np.cumsum(x[0]), "runs in order: its iterations depend on one another"),
+        (lambda x: np.cumsum(x[0]), "passes from one iteration to the next"),
     ],
 )
 def test_explain_says_why_not(function, reason):

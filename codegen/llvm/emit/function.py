@@ -62,6 +62,7 @@ class Function:
         self.vector: Vector | None = None
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, str] = {}  # where the pointer is kept, of each container that may be swapped
+        self.holders: dict[str, str] = {}  # of the blocks that it keeps until it returns: see `sdfg_reserve`
         self.way_out = "exit"  # the label for failures
         self.pointers: dict[str, str] = {}  # parameters, by container
         self.symbols: dict[Index, Value] = {}  # parameters: symbols, and long sums of them
@@ -69,6 +70,12 @@ class Function:
         self.context = ("", 0)  # the array through which it passes words to tasks, and its length
         self.can_fail = self.streams = False
         self._indices: ChainMap[Index, Value] = ChainMap()
+
+    def holder(self, purpose: str) -> str:
+        if purpose not in self.holders:
+            name = self.holders[purpose] = f"%holder{len(self.holders)}"
+            self.writer.lines[:0] = (f"  {name} = alloca [2 x i64]", f"  store [2 x i64] zeroinitializer, ptr {name}")
+        return self.holders[purpose]
 
     def place(self, name: str) -> Place:
         if name in self.buffers:

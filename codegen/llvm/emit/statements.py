@@ -27,7 +27,6 @@ from sdfg.ir.types import BOOL, INT64
 
 class _OpenLoop(NamedTuple):
     after: str  # its last label
-    held: list[str]  # the blocks of the pool that are held around it
     alive: str | None  # where it keeps the mask of the lanes that are still in it
 
 
@@ -58,7 +57,7 @@ class Emitter:
         function = self.function
         match statement:
             case Threads():
-                launch(function, self.task(statement))
+                launch(function, self.task(statement), again=True)
             case Lanes():
                 fuel = self.polling.consumption(statement)
                 function.compute_starts(statement)
@@ -139,7 +138,7 @@ class Emitter:
             with function.loop(start, stop, loop.step) as (counter, after):
                 function.bind(loop.name, counter)
                 function.facts = function.facts.within(loop)
-                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), None), fuel)
+                self.repeat(loop, _OpenLoop(after, None), fuel)
             return
         slot = writer.alloca(start.type, ALIGNMENT)
         writer.line(f"store {start}, ptr {slot}")
@@ -166,14 +165,13 @@ class Emitter:
             if alive:
                 writer.line(f"store {going}, ptr {alive}")
             with self.only(going):
-                self.repeat(loop, _OpenLoop(after, list(self.storage.slots), alive), fuel)
+                self.repeat(loop, _OpenLoop(after, alive), fuel)
                 function.leave_for(head)
         function.jump(after)
 
     def leave_loop(self) -> None:
-        function, (after, held, alive) = self.function, self.loops[-1]
+        function, (after, alive) = self.function, self.loops[-1]
         if alive is None:
-            self.storage.release_since(held)
             function.leave_for(after)
         else:
             lanes = self.lanes_at(alive)

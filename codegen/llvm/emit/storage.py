@@ -98,10 +98,14 @@ class Storage:
             size = writer.value(f"extractvalue {{i64, i1}} {pair}, 0", INT64, 1)
             overflow = writer.assign(f"or i1 {overflow}, {writer.assign(f'extractvalue {{i64, i1}} {pair}, 1')}")
         wanted = writer.assign(f"select i1 {overflow}, i64 {2**62}, {size}")
-        pointer = writer.call(
-            "ptr", "sdfg_allocate", [f"i64 {writer.assign(f'select i1 {empty}, i64 1, i64 {wanted}')}"]
-        )
+        needed = writer.assign(f"select i1 {empty}, i64 1, i64 {wanted}")
+        if self.entry is not None:  # in a kernel, whose next iteration will want it again
+            pointer = writer.call("ptr", "sdfg_reserve", [f"ptr {function.holder(name)}", f"i64 {needed}"])
+        else:
+            pointer = writer.call("ptr", "sdfg_allocate", [f"i64 {needed}"])
         function.fail_if(writer.assign(f"icmp eq ptr {pointer}, null"), OUT_OF_MEMORY)
+        if self.entry is not None:
+            return pointer
         self.slots[name] = min(set(range(len(self.slots) + 1)).difference(self.slots.values()))
         self.slot_count = max(self.slot_count, len(self.slots))
         writer.line(f"store ptr {pointer}, ptr {self._slot(integer(self.slots[name]))}")
@@ -115,15 +119,12 @@ class Storage:
         writer.call("void", "sdfg_release", [f"ptr {writer.assign(f'load ptr, ptr {slot}')}"])
         writer.line(f"store ptr null, ptr {slot}")
 
-    def release_since(self, held: Iterable[str]) -> None:
-        """Before a jump out of scopes: release all blocks but these."""
-        for name in self.slots.keys() - held:
-            self._release_slot(integer(self.slots[name]))
-
     def exit(self) -> None:
         """Open the function's last block, which releases whatever a failure has left."""
         writer = self.function.writer
         self.function.jump("exit")
+        for holder in self.function.holders.values():
+            writer.call("void", "sdfg_release", [f"ptr {writer.assign(f'load ptr, ptr {holder}')}"])
         if self.slot_count:
             blocks = f"[{self.slot_count} x ptr]"
             writer.lines[:0] = (f"  %blocks = alloca {blocks}", f"  store {blocks} zeroinitializer, ptr %blocks")

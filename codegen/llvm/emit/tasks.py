@@ -59,8 +59,8 @@ def _entry(entry: Writer, parameters: list[str], scratch: list[str], bounds: str
     return entry.define(f"void @{NAME}(ptr %context, i64 %begin, i64 %end, ptr %scratch) {GLUE}")
 
 
-def launch(caller: Function, called: Task, containers: Mapping[str, str] | None = None) -> None:
-    """`containers` are used in place of the task's own."""
+def launch(caller: Function, called: Task, containers: Mapping[str, str] | None = None, again: bool = False) -> None:
+    """`containers` are used in place of the task's own. If it may be launched `again`, the caller keeps its scratch."""
     writer, (name, task, loop) = caller.writer, called
     offsets: list[Index] = [0]
     for size in task.scratch:
@@ -73,12 +73,12 @@ def launch(caller: Function, called: Task, containers: Mapping[str, str] | None 
     if _is_called_directly(task, loop):
         writer.line(f"call void @{name}.body({', '.join(words)})")
     else:
-        _call_runtime(caller, called, words, offsets[-1])
+        _call_runtime(caller, called, words, offsets[-1], again)
     if task.can_fail:
         caller.fail_if_failed()
 
 
-def _call_runtime(caller: Function, called: Task, words: list[str], scratch: Index) -> None:
+def _call_runtime(caller: Function, called: Task, words: list[str], scratch: Index, again: bool) -> None:
     writer = caller.writer
     # Calls share one array, or a long program's stack would grow with its length.
     if len(words) > caller.context[1]:
@@ -87,7 +87,9 @@ def _call_runtime(caller: Function, called: Task, words: list[str], scratch: Ind
     for position, word in enumerate(words):
         writer.line(f"store {word}, ptr {_word(writer, context, position)}")
     counts = (str(caller.index(index)) for index in (called.loop.stop, called.loop.grain, scratch))
-    failed = writer.call("i32", "sdfg_parallel", [f"ptr @{called.name}", f"ptr {context}", *counts])
+    holder = [f"ptr {caller.holder('')}"] if again and scratch != 0 else []
+    arguments = [f"ptr @{called.name}", f"ptr {context}", *counts, *holder]
+    failed = writer.call("i32", "sdfg_share" if holder else "sdfg_parallel", arguments)
     if scratch != 0:
         caller.fail_if(writer.assign(f"icmp ne i32 {failed}, 0"), OUT_OF_MEMORY)
 

@@ -3,6 +3,8 @@
 They come after the last proof of independence, so the maps that they make need only be independent, not provably so.
 """
 
+import functools
+
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.reorder.halos import HaloFuser
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
@@ -17,20 +19,34 @@ from sdfg.passes.pipeline import Pass
 from sdfg.passes.promote import carry_elements
 
 
-def reordering(cpu: Cpu) -> tuple[Pass, ...]:
+def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
+    """`remarks` gets the number of each kernel that a pass changes, with words for `explain`."""
+
     def tile_time_loops(graph: Graph, facts: Facts) -> Graph:
         return TimeTiler(graph, cpu).run(facts)
 
     def fuse_stencils(graph: Graph, facts: Facts) -> Graph:
         return HaloFuser(graph, cpu, facts).run() if len(graph.body) > 1 else graph
 
+    def remarking(step: Pass, words: str) -> Pass:
+        @functools.wraps(step)
+        def run(graph: Graph, facts: Facts) -> Graph:
+            changed = step(graph, facts)
+            kernels = ((old, new) for old, new in zip(graph.body, changed.body, strict=True) if old.children)
+            remarks.extend(
+                (number, words) for number, (old, new) in enumerate(kernels) if old is not new and old != new
+            )
+            return changed
+
+        return run
+
     return (
         fuse_stencils,
-        block_triangles,
-        split_at_pivots,
-        skew_recurrences,
-        probe_searches,
-        tile_time_loops,
-        rotate_buffers,
+        remarking(block_triangles, "a triangle of a matrix product runs in blocks of rows"),
+        remarking(split_at_pivots, "but a loop is split at one iteration, and its two sides run in parallel"),
+        remarking(skew_recurrences, "but the rows of a recurrence run side by side, as a wavefront"),
+        remarking(probe_searches, "but vectors skip the blocks in which a search finds nothing"),
+        remarking(tile_time_loops, "its stencils are fused, across several steps"),
+        remarking(rotate_buffers, "its steps swap arrays, or copy only their borders"),
         carry_elements,
     )

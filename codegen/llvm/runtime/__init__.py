@@ -1,5 +1,5 @@
 """The native runtime of the CPU target: memory, threads, signals and the way in from Python.
 
 It is generated like any other code, once, and stays loaded until the process ends, since results and sleeping workers
-outlive programs. Compiled programs call `sdfg_allocate`, `sdfg_release`, `sdfg_parallel`, `sdfg_poll` and `sdfg_clock`.
+outlive programs. Compiled programs call the functions that `process.py` exports.
 """

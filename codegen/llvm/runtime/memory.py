@@ -23,7 +23,8 @@ class Pool(IntEnum):
     LIMIT = 0  # the most bytes that free blocks may hold
     LOCK = 1
     HELD = 2
-    FREE = 3  # the first free block of each class
+    TAKEN = 3  # how many blocks have been asked for, roughly if threads ask at once
+    FREE = 4  # the first free block of each class
     WORDS = FREE + _CLASSES
 
 
@@ -42,6 +43,8 @@ def define(module: Module) -> None:
         _allocate(code, size)
     with module.function("sdfg_release", 1) as (code, block):
         _release(code, block)
+    with module.function("sdfg_reserve", 2) as (code, holder, size):
+        _reserve(code, holder, size)
     with module.function("sdfg_drain", 0) as (code,):
         _drain(code)
 
@@ -56,6 +59,7 @@ def _allocate(code: Code, size: Word) -> None:
     pool = code.data("sdfg_pool")
     with code.if_(size & -LARGEST):
         code.return_(0)
+    pool.publish(Pool.TAKEN, pool.load_atomic(Pool.TAKEN) + 1)
     last = size.at_least(ALIGNMENT) - 1
     shift = last.bit_length() - 3
     leading_bits = last >> shift
@@ -89,6 +93,18 @@ def _allocate(code: Code, size: Word) -> None:
     block[Header.CLASS] = size_class
     block[Header.BYTES] = size
     code.return_(block)
+
+
+def _reserve(code: Code, holder: Word, size: Word) -> None:
+    """A block that a loop needs again and again. The holder's two words keep it and its size, and start as zeros."""
+    with code.if_(size & -LARGEST):
+        code.return_(0)
+    with code.if_(size > holder[1]):
+        code.call("sdfg_release", holder[0])
+        room = size + holder[0].choose(size >> 2, 0)  # what has grown once may grow again
+        holder[0] = code.call("sdfg_allocate", room)
+        holder[1] = holder[0].choose(room, 0)
+    code.return_(holder[0])
 
 
 def _release(code: Code, block: Word) -> None:

@@ -64,11 +64,18 @@ def define(module: Module, cpu: Cpu) -> None:
         _work(code, thread)
     with module.function("sdfg_worker", 1) as (code, thread):
         _worker(code, thread)
+    with module.function("sdfg_share", 6) as (code, *arguments):
+        _share(code, *arguments)
     with module.function("sdfg_parallel", 5) as (code, *arguments):
-        _parallel(code, *arguments)
+        holder = code.stack(2)
+        holder[0] = holder[1] = 0
+        failed = code.call("sdfg_share", *arguments, holder)
+        code.call("sdfg_release", holder[0])
+        code.return_(failed)
 
 
-def _parallel(code: Code, task: Word, context: Word, count: Word, grain: Word, scratch_bytes: Word) -> None:
+def _share(code: Code, task: Word, context: Word, count: Word, grain: Word, scratch_bytes: Word, holder: Word) -> None:
+    """As `sdfg_parallel`, but the scratch stays with the holder for the next job: see `sdfg_reserve`."""
     team = code.data("sdfg_team")
     with code.if_(count <= 0):
         code.return_(0)
@@ -84,7 +91,9 @@ def _parallel(code: Code, task: Word, context: Word, count: Word, grain: Word, s
     stride = (scratch_bytes + (ALIGNMENT - 1)) & -ALIGNMENT
     scratch, failed = code.variable(0), code.variable(0)
     with code.if_(stride):
-        scratch.set(code.call("sdfg_allocate", stride * shared.choose(threads.at_least(team[Team.WORKERS] + 1), 1)))
+        scratch.set(
+            code.call("sdfg_reserve", holder, stride * shared.choose(threads.at_least(team[Team.WORKERS] + 1), 1))
+        )
         failed.set(scratch.equals(0).choose(1, 0))
     with code.if_(shared):
         with code.if_(failed.equals(0)):
@@ -98,7 +107,6 @@ def _parallel(code: Code, task: Word, context: Word, count: Word, grain: Word, s
         team.publish(Team.BUSY, 0)
     with code.if_((shared | failed).equals(0)):
         task(context, 0, count, scratch)
-    code.call("sdfg_release", scratch)
     code.return_(failed)
 
 

@@ -1,0 +1,64 @@
+"""What a step of a loop does not do, counted, and what `explain` says of loops."""
+
+import os
+
+import numpy as np
+import pytest
+from jit_checks import agrees, floats
+
+import sdfg
+from sdfg.codegen.llvm.runtime.memory import Pool
+from sdfg.codegen.llvm.runtime.process import RUNTIME
+
+
+def diffusion(u, steps):
+    for _ in range(steps):
+        flux = u[1:] - u[:-1]
+        u[1:-1] += 0.1 * (flux[1:] - flux[:-1]) / np.abs(flux).max()
+
+
+def products(u, steps):
+    for _ in range(steps):
+        u[:] = np.tanh(u @ u / len(u))
+
+
+def selections(u, steps):
+    for _ in range(steps):
+        chosen = u[0][u[1] > 1]
+        u[2, : len(chosen)] = chosen[::-1]
+
+
+@pytest.mark.parametrize("function", [diffusion, products, selections])
+def test_a_step_takes_no_memory_and_starts_no_thread(function):
+    jitted, u = sdfg.jit(function), floats(150, 150)
+    agrees(jitted, u, 3)
+    threads, counts = sorted(os.listdir("/proc/self/task")) if os.path.isdir("/proc") else [], []
+    for steps in (3, 40):
+        before = RUNTIME.pool[Pool.TAKEN]
+        jitted(u, steps)
+        counts.append(RUNTIME.pool[Pool.TAKEN] - before)
+    assert counts[0] == counts[1]
+    assert not threads or set(os.listdir("/proc/self/task")) <= set(threads)
+
+
+def sweep(u, bins):
+    largest, at, counts = 0.0, 0, np.zeros(4)
+    for i in range(1, len(u)):
+        for j in range(1, u.shape[1]):
+            u[i, j] = u[i - 1, j] * 0.5 + u[i, j - 1]
+    for i in range(len(bins)):
+        counts[bins[i]] *= u[i, 0] + counts[0]
+    for i in range(len(u)):
+        if u[i, 1] > largest:
+            largest, at = u[i, 1], i
+    return counts, at
+
+
+def test_explain_names_the_variables_and_lines_that_keep_a_loop_in_order():
+    text, top = sdfg.jit(sweep).explain(floats(40, 40), np.arange(4)), sweep.__code__.co_firstlineno
+    element = f"one iteration may write at line {top + 4} an element of 'u' that another reads at line {top + 4}"
+    assert f"{__file__}:{top + 2} runs in order: {element}" in text
+    assert f"{__file__}:{top + 3} runs in order: {element}" in text
+    assert "as a wavefront" in text
+    assert f"of 'counts' that another reads at line {top + 6}, since an index comes from data" in text
+    assert f"'largest' is set at line {top + 8} and passes from one iteration to the next" in text
