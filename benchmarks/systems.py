@@ -1,5 +1,6 @@
 """The systems under test. Each imports its library only when it runs, in a process of its own."""
 
+import copy
 import functools
 import os
 import types
@@ -121,7 +122,7 @@ def _numba(case, parallel=False):
     scope = formula.__globals__
     scope |= {name: numba.njit(value) for name, value in scope.items() if isinstance(value, types.FunctionType)}
     scope["prange"] = numba.prange
-    return numba.njit(formula, parallel=parallel)
+    return numba.njit(formula, parallel=copy.copy(parallel))  # it empties a dictionary of options
 
 
 def _onnxruntime(case):
@@ -133,6 +134,10 @@ def _onnxruntime(case):
 # Unbound, two OpenMP threads now and then share one core, and each call then takes whole time slices.
 _TORCH = {"upload": _to_torch, "download": _from_torch, "settings": {"OMP_PROC_BIND": "true"}}
 _JAX_SETTINGS = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1", "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}
+# Numba's threads and OpenBLAS's both spin while they wait, and then each call costs the other pool a time slice.
+_ONE_POOL = {"OPENBLAS_NUM_THREADS": "1"}
+# With `parallel=True` each short row of an array expression in a loop starts a parallel region too.
+_PRANGE_ONLY = dict.fromkeys(("comprehension", "fusion", "inplace_binop", "numpy", "reduction", "setitem"), False)
 
 SYSTEMS = {
     "sdfg": System(_sdfg, peer=False),
@@ -144,7 +149,8 @@ SYSTEMS = {
     "torch.compile": System(_torch_compiled, **_TORCH),
     "jax": System(_jax, upload=_to_jax, settings=_JAX_SETTINGS),
     "numba": System(_numba),
-    "numba-parallel": System(functools.partial(_numba, parallel=True)),
+    "numba-parallel": System(functools.partial(_numba, parallel=True), settings=_ONE_POOL),
+    "numba-prange": System(functools.partial(_numba, parallel=_PRANGE_ONLY), settings=_ONE_POOL),
     "onnxruntime": System(_onnxruntime),
 }
 PEERS = ("numpy", "torch", "torch.compile", "jax")

@@ -6,7 +6,7 @@ from benchmarks import classics
 from benchmarks.cases import Case, data
 from benchmarks.suites.programs import double, indices
 
-SYSTEMS = ("sdfg", "dynamic", "numpy", "numba", "numba-parallel")
+SYSTEMS = ("sdfg", "dynamic", "numpy", "numba", "numba-parallel", "numba-prange")
 
 
 def case(formula, size, *arguments, **options):
