@@ -56,6 +56,7 @@ SMALL_TUNING = {
         "HALVED_ROWS": 8,
         "FAR_BYTES": 1024,
         "STAGED_TILES": 2,
+        "SHALLOW_DEPTH_BYTES": 32,
         "NEAR_STRIDE_BYTES": 64,
         "FUSED_ROWS": (16, 8),
     },

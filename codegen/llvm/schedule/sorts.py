@@ -71,7 +71,9 @@ def sort_loops(node: LibraryNode, declarations: Declarations, facts: Facts, thre
 def _in_rows(draft: Draft, buffer: Buffer, axis: int, facts: Facts) -> Buffer:
     """The buffer, or one for its transpose if its rows are long columns. Transposing reads whole cache lines."""
     others, length = without(buffer.shape, axis), buffer.shape[axis]
-    is_across = any(stride == 1 and size != 1 for size, stride in zip(others, without(buffer.strides, axis), strict=True))
+    is_across = any(
+        stride == 1 and size != 1 for size, stride in zip(others, without(buffer.strides, axis), strict=True)
+    )
     if not is_across or not likely(length, LONGEST_COLUMN + 1, facts):
         return buffer
     *outer, _ = row_major((*others, length))

@@ -125,3 +125,19 @@ def test_causal_attention_over_a_cache_with_symbolic_sizes():
             scores = q @ k.repeat(2, axis=1).mT / 5
             expected = softmax(np.where(below(scores, keys - queries), scores, -np.inf)) @ v.repeat(2, axis=1)
         np.testing.assert_allclose(attend(q, k, v), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 9])
+def test_few_rows(rows):
+    check(lambda x, w: np.maximum(x @ w.T, 0), (rows, 301), (67, 301), dynamic=rows == 3)
+    check(lambda x, w: x @ w, (rows, 130), (130, 701), small=False)
+
+
+def test_a_last_panel_goes_back_only_where_that_changes_nothing():
+    with machine(small=True):
+        multiply = sdfg.jit(lambda a, b: a @ b, dynamic=True)
+        accumulate = sdfg.jit(lambda c, a, b: np.add(c, a @ b, out=c), dynamic=True)
+        for columns in range(17, 100, 7):
+            a, b, c = whole(19, 11), whole(11, columns), np.ones((19, columns), np.float32)
+            np.testing.assert_array_equal(multiply(a, b), a @ b)
+            np.testing.assert_array_equal(accumulate(c, a, b), a @ b + 1)

@@ -1,7 +1,8 @@
 """Schedules for matrix products, convolutions and whatever else is a sum over the product of two operands.
 
-`plan.py` decides which way round a product runs, `blocks.py` cuts it up, and `loops.py` writes its loops. `stages.py`
-first takes some products apart, and `fused.py` has those that stand among row-wise work.
+`plan.py` decides which way round a product runs, `cutting.py` cuts it into blocks, and `loops.py` writes its loops.
+`stages.py` first takes some products apart. `fused.py` has those that stand among row-wise work, and `dots.py` and
+`windows.py` those that suit no register tile.
 """
 
 from __future__ import annotations

@@ -140,6 +140,11 @@ class Product:
     def tile_columns(self) -> int:
         return self.tile[1] * self.lanes
 
+    @property
+    def stage_rows(self) -> int:
+        """Those that are copied, or given to a transposing epilogue, together: whole tiles and whole vectors."""
+        return math.lcm(self.tile_rows * tuning.STAGED_TILES, self.lanes)
+
     @lazy
     def _sides(self) -> list[tuple[int, bool]]:
         """The lengths of the rows, the columns and the depth, and whether each is a guess."""
@@ -186,6 +191,13 @@ class Product:
         if self.panels:
             return 0
         return Move.of(self.of.right.memlets, self.of.columns, self._longest_run(self.of.right)).value
+
+    @lazy
+    def packs_far_rows(self) -> bool:
+        """Is the right operand copied in runs, from rows that lie far apart?"""
+        strides = (stride_of(memlet.linear, self.of.depth[-1].name) or 0 for memlet in self.of.right.memlets)
+        is_far = (likely(stride * self.itemsize, tuning.NEAR_STRIDE_BYTES + 1, self.facts) for stride in strides)
+        return self.packing == Move.STRAIGHT.value and any(is_far)
 
     @lazy
     def staging(self) -> float:

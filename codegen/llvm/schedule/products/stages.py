@@ -12,7 +12,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sdfg.codegen.llvm.schedule import tuning
-from sdfg.codegen.llvm.schedule.products.loops import Multiplication
+from sdfg.codegen.llvm.schedule.products.block import Block
+from sdfg.codegen.llvm.schedule.products.loops import block_loops
 from sdfg.codegen.llvm.schedule.products.plan import Product, plans
 from sdfg.codegen.llvm.schedule.products.rows import AtRow
 from sdfg.codegen.llvm.schedule.threads import share
@@ -67,7 +68,7 @@ def _multiply(scheduler: Scheduler, found: Contraction, facts: Facts, threads: b
     threads = threads and likely(product.work(total), 2 * tuning.GRAIN, facts)
     if threads and _is_deep(product):
         return _in_chunks(scheduler, product.of, facts, upper)
-    return Multiplication(product, upper, scheduler.declarations, scheduler.body).loops(threads)
+    return block_loops(Block(product, upper, threads, scheduler.declarations, scheduler.body))
 
 
 def _is_deep(product: Product) -> bool:

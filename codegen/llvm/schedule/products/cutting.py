@@ -40,9 +40,7 @@ class Depth(NamedTuple):
 def cut_depth(product: Product, nesting: Nesting) -> Depth:
     """In blocks of about one length. A packed constant is always cut along its first axis."""
     facts, axes = product.facts, product.of.depth
-    whole = product.panels and product.left_in_place
-    whole = whole and likely(tuning.WHOLE_DEPTH_BYTES, volume(axes) * product.itemsize, facts)
-    room = (tuning.WHOLE_DEPTH_BYTES if whole else tuning.DEPTH_BYTES) // product.itemsize
+    room = _depth_bytes(product) // product.itemsize
     at = next(at for at in range(len(axes)) if product.panels or likely(2 * room, volume(axes[at + 1 :]), facts))
     cut, inner = axes[at], estimate(volume(axes[at + 1 :]), facts)
     most, step = max(room // inner, 1), cut.extent
@@ -53,11 +51,29 @@ def cut_depth(product: Product, nesting: Nesting) -> Depth:
     return Depth(axes[:at], cut, axes[at + 1 :], step, enough, longest * inner)
 
 
+def _depth_bytes(product: Product) -> int:
+    depth_bytes, facts = volume(product.of.depth) * product.itemsize, product.facts
+    if product.panels and product.left_in_place and likely(tuning.WHOLE_DEPTH_BYTES, depth_bytes, facts):
+        return tuning.WHOLE_DEPTH_BYTES
+    return tuning.SHALLOW_DEPTH_BYTES if _is_mostly_packing(product) else tuning.DEPTH_BYTES
+
+
+def _is_mostly_packing(product: Product) -> bool:
+    """Then blocks are shallow and wide, so that memory is read in long runs. Too many would make a long sum."""
+    facts, most = product.facts, tuning.DEPTH_BYTES * tuning.SHALLOW_DEPTH_BYTES // product.itemsize**2
+    return (
+        likely(tuning.FEW_ROWS, volume(product.of.rows), facts)
+        and product.packs_far_rows
+        and likely(product.column.extent, tuning.BLOCK_COLUMNS, facts)
+        and likely(most, volume(product.of.depth), facts)
+    )
+
+
 def block_shape(product: Product, depth: Depth, nesting: Nesting, threads: bool, sides: int) -> tuple[Index, Index]:
     """The rows and the columns of a block. A thread takes the blocks of as many `sides` together."""
     cpu, size, facts = product.cpu, nesting.size, product.facts
     share = tuning.STREAM_BLOCK_SHARE if product.streams and product.left_in_place else tuning.PACKED_SHARE
-    longer = tuning.WHOLE_DEPTH_GROWTH if depth.is_whole else 1
+    longer = tuning.WHOLE_DEPTH_GROWTH if depth.is_whole or _is_mostly_packing(product) else 1
     fitting = min(int(cpu.l2 * share) // (depth.deepest * product.itemsize), tuning.BLOCK_COLUMNS * longer)
     most_panels = max(fitting // product.tile_columns, 1)
     most_tiles = tuning.BLOCK_ROWS * longer // product.tile_rows + 1
