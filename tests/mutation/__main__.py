@@ -69,6 +69,7 @@ def main():
     parser.add_argument("seeds", nargs="*", type=int, help="run just these")
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this time")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS), help="the seeds take turns")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the files that show a fault")
     options = parser.parse_args()
@@ -82,7 +83,7 @@ def main():
     for seed in seeds[: 10 * len(saved_graphs.GRAPHS) * len(saved_graphs.FORMS)]:
         damaged_file(seed, options.formats)  # the originals are made once, and not in each child
 
-    counts = collections.Counter()
+    counts, deadline = collections.Counter(), time.monotonic() + options.seconds
     for seed, ending, description in endings(seeds, options.formats):
         counts[ending] += 1
         if description:
@@ -90,6 +91,8 @@ def main():
             print(f"# seed {seed} ({name}): {description}", flush=True)
             if options.keep:
                 (options.keep / f"{seed}.{name}").write_bytes(data)
+        if time.monotonic() > deadline:
+            break
     for ending, count in sorted(counts.items()):
         print(f"{count:7} {ending}")
     return bool(counts["FAULT"])
