@@ -10,13 +10,10 @@ from sdfg.codegen.llvm.emit.host import run_function
 from sdfg.codegen.llvm.emit.polling import LONG_WORK
 from sdfg.codegen.llvm.emit.statements import Emitter
 from sdfg.codegen.llvm.emit.tasks import NAME
-from sdfg.codegen.llvm.reorder import reordering
-from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
+from sdfg.codegen.llvm.reorder import regrouping, reordering
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
-from sdfg.codegen.llvm.schedule.searches import shorten_searches
-from sdfg.codegen.llvm.schedule.stretches import cut_into_stretches
 from sdfg.codegen.loops import Call
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
@@ -35,7 +32,7 @@ def lower(
     graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
 ) -> Lowered:
     plain = plain_passes("cpu", optimize)
-    fusion = (specialize, *FUSION, read_matrices_once, cut_into_stretches, shorten_searches, nodes_as_kernels)
+    fusion = (specialize, *FUSION, *regrouping(cpu), nodes_as_kernels)
     fused = run_passes(graph, (*plain, *fusion) if optimize else plain, sizes)
     remarks: list[tuple[int, str]] = []
     graph = run_passes(fused, reordering(cpu, remarks), sizes) if optimize else fused

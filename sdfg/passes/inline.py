@@ -20,7 +20,8 @@ from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
 from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, walk
-from sdfg.ir.rewrite import Rewriter, Substitute
+from sdfg.ir.refine import refine
+from sdfg.ir.rewrite import Names, Rewriter, Substitute
 from sdfg.ir.threads import Grid
 from sdfg.ir.types import View
 from sdfg.passes.simplify import Simplifier
@@ -53,6 +54,14 @@ class _Definition:
             return None
         values = {axis.name: at for axis, at in zip(self.axes, index, strict=True) if at is not None and at != axis.at}
         return Substitute(values).expression(self.tasklet.value) if values else self.tasklet.value
+
+    def through_reshape(self, memlet: Memlet, facts: Facts) -> Expr | None:
+        """As `at`, also where a reshape merges axes that the producer keeps apart."""
+        value = self.at(memlet, facts)
+        if value is None and isinstance(self.statement, Map):
+            flat = _define(collapse(self.statement, self.facts), self.facts)
+            return flat.at(memlet, facts) if flat else None
+        return value
 
 
 def _define(statement: Statement, facts: Facts) -> _Definition | None:
@@ -114,7 +123,7 @@ class _Inliner:
     def body(self, body: Body, available: _Available, facts: Facts, loops: tuple[Statement, ...]) -> Body:
         result, snapshots = [], _snapshots(body)
         for position, statement in enumerate(body):
-            statement = self.statement(statement, available, facts, loops)
+            statement = self.statement(self.refined(statement, available, facts), available, facts, loops)
             result.append(statement)
             stays = _is_array_copy(statement) and (position in snapshots or _writes_back(statement, available))
             available.overwrite(statement.writes)
@@ -125,6 +134,31 @@ class _Inliner:
         kept = tuple(statement for statement in result if id(statement) not in self.moved)
         self.moved.difference_update(ids)
         return kept
+
+    def refined(self, statement: Statement, available: _Available, facts: Facts) -> Statement:
+        """A map that is the only reader of a reshaped array takes the axes of the map that made it."""
+        match statement:
+            case Map(_, (Tasklet(Memlet(combine=None)) as tasklet,), schedule=None) if not statement.has_effects:
+                pass
+            case _:
+                return statement
+        for memlet in tasklet.loads:
+            definition = available.get(memlet.container)
+            if definition is None or self.reads[memlet.container] > 1 or memlet.indirections:
+                continue
+            if (
+                memlet.view.shape != definition.frame.shape
+                and definition.through_reshape(memlet, facts.within(statement)) is None
+            ):
+                finer = refine(statement, memlet, definition.frame, facts, self.names)
+                reads = (read for read in finer.body[0].loads if read.container == memlet.container)
+                if all(definition.at(read, facts.within(finer)) is not None for read in reads):
+                    return finer
+        return statement
+
+    @lazy
+    def names(self) -> Names:
+        return Names.of(self.graph)
 
     def statement(
         self, statement: Statement, available: _Available, facts: Facts, loops: tuple[Statement, ...]
@@ -165,11 +199,7 @@ class _Inliner:
             return None
         if any(read.indirections for read in tasklet.loads) and not _is_one_to_one(memlet, between, facts):
             return None
-        value = definition.at(memlet, facts)
-        if value is None and isinstance(definition.statement, Map):
-            # A reshape merges axes that the producer keeps apart.
-            flat = _define(collapse(definition.statement, definition.facts), definition.facts)
-            value = flat.at(memlet, facts) if flat else None
+        value = definition.through_reshape(memlet, facts)
         if value is None:
             return None
         if only:

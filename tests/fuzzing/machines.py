@@ -10,8 +10,18 @@ from sdfg.codegen import cache, reductions, specialize
 from sdfg.codegen.llvm import program
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
-from sdfg.codegen.llvm.reorder import borders, both_ways, halos, probes, rotation, time_tiles, triangles, wavefronts
-from sdfg.codegen.llvm.schedule import choice, filters, fission, scans, scatters, sorts, stretches, tuning
+from sdfg.codegen.llvm.reorder import (
+    borders,
+    both_ways,
+    halos,
+    probes,
+    rotation,
+    stretches,
+    time_tiles,
+    triangles,
+    wavefronts,
+)
+from sdfg.codegen.llvm.schedule import choice, filters, fission, scans, scatters, sorts, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
 from sdfg.library import repeating, searching
 from sdfg.passes import moments, pieces

@@ -7,6 +7,7 @@ from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
+from sdfg.codegen.llvm.emit.narrow import in_32_bits
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.loops import PAIR_PRODUCTS, ReadAhead
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, neutral
@@ -61,6 +62,8 @@ class Tasklets:
                     values[node] = self.writer.constant(node)
                 case IndexValue(index=index):
                     values[node] = self.function.lane_index(index)
+                case Apply() if (narrow := in_32_bits(self.function, node)) is not None:
+                    (values[node],) = self.evaluate((narrow,), source)
                 case Apply(dtype, function):
                     values[node] = emit_apply(self.writer, function, dtype, operands)
                 case Read(memlet=memlet):

@@ -1,4 +1,4 @@
-"""Passes that reorder the loops of a fused graph for a CPU. Each keeps one statement for each kernel.
+"""Passes that reorder the loops of a fused graph for a CPU.
 
 They come after the last proof of independence, so the maps that they make need only be independent, not provably so.
 """
@@ -6,10 +6,14 @@ They come after the last proof of independence, so the maps that they make need 
 import functools
 
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
 from sdfg.codegen.llvm.reorder.halos import HaloFuser
+from sdfg.codegen.llvm.reorder.narrow_sums import narrow_sums
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
 from sdfg.codegen.llvm.reorder.probes import probe_searches
 from sdfg.codegen.llvm.reorder.rotation import rotate_buffers
+from sdfg.codegen.llvm.reorder.searches import shorten_searches
+from sdfg.codegen.llvm.reorder.stretches import cut_into_stretches
 from sdfg.codegen.llvm.reorder.time_tiles import TimeTiler
 from sdfg.codegen.llvm.reorder.triangles import block_triangles
 from sdfg.codegen.llvm.reorder.wavefronts import skew_recurrences
@@ -19,14 +23,20 @@ from sdfg.passes.pipeline import Pass
 from sdfg.passes.promote import carry_elements
 
 
-def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
-    """`remarks` gets the number of each kernel that a pass changes, with words for `explain`."""
-
-    def tile_time_loops(graph: Graph, facts: Facts) -> Graph:
-        return TimeTiler(graph, cpu).run(facts)
+def regrouping(cpu: Cpu) -> tuple[Pass, ...]:
+    """These come first, and may change the number of kernels."""
 
     def fuse_stencils(graph: Graph, facts: Facts) -> Graph:
         return HaloFuser(graph, cpu, facts).run() if len(graph.body) > 1 else graph
+
+    return (read_matrices_once, cut_into_stretches, shorten_searches, narrow_sums, fuse_stencils)
+
+
+def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
+    """Each keeps one statement for each kernel. `remarks` gets the number of each that it changes, and words."""
+
+    def tile_time_loops(graph: Graph, facts: Facts) -> Graph:
+        return TimeTiler(graph, cpu).run(facts)
 
     def remarking(step: Pass, words: str) -> Pass:
         @functools.wraps(step)
@@ -41,7 +51,6 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         return run
 
     return (
-        fuse_stencils,
         remarking(block_triangles, "a triangle of a matrix product runs in blocks of rows"),
         remarking(split_at_pivots, "but a loop is split at one iteration, and its two sides run in parallel"),
         remarking(skew_recurrences, "but the rows of a recurrence run side by side, as a wavefront"),

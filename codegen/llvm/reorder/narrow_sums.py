@@ -26,7 +26,7 @@ class _Narrower(LoopPass):
         for position, step in enumerate(body):
             if isinstance(step, Tasklet) and _is_narrow_sum(step, statement, facts):
                 near = self.local("near", Scalar(INT32))
-                body[position] = replace(step, output=near.at(combine="add"), value=cast(*step.value.children, INT32))
+                body[position] = replace(step, output=near.at(combine="add"), value=cast(step.value.children[0], INT32))
                 before.append(Tasklet(near.at(), constant(0, INT32), source=step.source))
                 after.append(replace(step, value=cast(read(near.at()), step.output.dtype)))
         return (replace(statement, body=tuple(body)), *after) if after else (statement,)
@@ -42,4 +42,10 @@ def _is_narrow_sum(step: Tasklet, nest: Map, facts: Facts) -> bool:
     is_alone = total.container not in nest.private.union(*(other.touches for other in others))
     is_wide_scalar = total.dtype.itemsize == 8 and not total.view.shape and total.linear == 0
     is_read = any(memlet.container == total.container for memlet in step.loads)
-    return bits <= 16 and is_wide_scalar and is_alone and not is_read and facts.nonnegative(2 ** (31 - bits) - 1 - volume(nest.axes))
+    return (
+        bits <= 16
+        and is_wide_scalar
+        and is_alone
+        and not is_read
+        and facts.nonnegative(2 ** (31 - bits) - 1 - volume(nest.axes))
+    )

@@ -24,7 +24,7 @@ from sdfg.ir.nodes import Axis, For, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import Scalar
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.redundancy import Rename
+from sdfg.passes.scope import Rename
 
 
 def stagger(context: Context, nest: Map, facts: Facts) -> Map | None:
@@ -72,7 +72,8 @@ def _passes(context: Context, nest: Map, facts: Facts) -> list[Statement] | None
     ends_in_a_loop = bool(nest.body) and isinstance(nest.body[-1], Map)
     if not ends_in_a_loop or may_raise(nest) or not can_distribute(nest, context.declarations):
         return None
-    name, found = context.declarations.names.fresh("j"), []
+    name = context.declarations.names.fresh("j")
+    found: list[Statement] = []
     for statement in nest.body:
         if type(statement) is Map and all(isinstance(inner, Tasklet) for inner in statement.body):
             loop = arrange(statement, facts.within(nest))

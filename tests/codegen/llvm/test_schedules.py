@@ -151,3 +151,42 @@ def test_division_by_a_number_rounds_as_numpys(dtype, divisor):
     multiples = np.arange(-2000, 2000) * divisor
     x = np.concatenate([special, multiples, np.random.default_rng(0).standard_normal(200_000)]).astype(dtype)
     assert sdfg.jit(lambda x: x / divisor)(x).tobytes() == (x / divisor).tobytes()
+
+
+@either_sizes
+def test_counts_and_narrow_sums_are_exact(dynamic):
+    def sums(x, y):
+        return x.sum(), x.sum(axis=0), (x > 200).mean(axis=1), y.sum(), y[:32767].sum()
+
+    x, y = np.full((3000, 3000), 255, np.uint8), np.full(70000, -32768, np.int16)
+    np.testing.assert_equal(sdfg.jit(sums, dynamic=dynamic)(x, y), sums(x, y))
+
+
+@pytest.mark.parametrize("start", [0, 2**31 - 50, -(2**40)])
+def test_indices_as_floats_and_in_comparisons(start):
+    def bias(x):
+        i, j = np.arange(len(x))[:, None], np.arange(start, start + x.shape[1])
+        return np.where(3 * j > i, abs(i - j).astype(x.dtype), x)
+
+    x = sample((40, 100))
+    np.testing.assert_array_equal(sdfg.jit(bias)(x), bias(x))
+
+
+@pytest.mark.parametrize(("dtype", "colours"), [(np.uint8, 3), (np.int8, 4), (np.int16, 2), (np.uint8, 2)])
+def test_the_colours_of_a_pixel(dtype, colours):
+    def weighted(image):
+        return sum(image[..., colour].astype(np.float32) * 10**colour for colour in range(colours))
+
+    image = sample((31, 33, colours), np.int8).astype(dtype)
+    np.testing.assert_array_equal(sdfg.jit(weighted)(image), weighted(image))
+
+
+@either_sizes
+def test_a_reshaped_copy_fuses_with_its_reader(dynamic):
+    def doubled(x):
+        shuffled = x.reshape(len(x), 2, -1).transpose(0, 2, 1).reshape(x.shape)
+        return np.repeat(np.repeat(shuffled, 2, axis=1), 3, axis=0) * 0.5
+
+    x, compiled = sample((20, 14)), sdfg.jit(doubled, dynamic=dynamic)
+    np.testing.assert_array_equal(compiled(x), doubled(x))
+    assert dynamic or len(sdfg.optimize(compiled.graph(x)).body) == 1

@@ -18,7 +18,7 @@ from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, apply, cast, cla
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbol, symbols_of
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, IfElse, Let, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import DTYPES, INT64, Scalar, kind
 from sdfg.passes.dead_code import may_raise
@@ -54,7 +54,9 @@ class _Shortener(LoopPass):
         if (search := _as_search(statement)) is None:
             return (self.inside(statement, facts),)
         known = len(self.declarations.containers)
-        found = _in_one_chunk(before, statement, self.declarations, facts) or _by_selects(search, self.declarations, facts)
+        found = _in_one_chunk(before, statement, self.declarations, facts) or _by_selects(
+            search, self.declarations, facts
+        )
         self.homeless += islice(self.declarations.containers, known, None)
         return tuple(replace(new, source=statement.source) for new in found or (statement,))
 

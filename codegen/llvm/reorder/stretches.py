@@ -9,7 +9,7 @@ That is done for the innermost axis with such choices. For the axes around it, a
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cmp_to_key, reduce
+from functools import reduce
 from itertools import pairwise
 
 from sdfg.codegen.guards import questions, versions
@@ -62,7 +62,8 @@ def _stretches(nest: Map, facts: Facts) -> Body | None:
     if isinstance(axis.extent, int) and axis.extent <= LONG and len(nest.axes) == 1 and not nest.has_loops:
         return scope(simplified(unroll(nest), facts), nest.locals)
 
-    ends: list[Index] = [0, *sorted(cuts, key=cmp_to_key(lambda a, b: 1 if likely(a, b, facts) else -1)), axis.extent]
+    in_order = sorted(cuts, key=lambda cut: sum(likely(cut, other, facts) for other in cuts))
+    ends: list[Index] = [0, *in_order, axis.extent]
     if not all(facts.nonnegative(stop - start) for start, stop in pairwise(ends)):
         return None
     is_long = [likely(stop - start, LONG, facts) for start, stop in pairwise(ends)]
