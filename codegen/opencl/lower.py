@@ -19,7 +19,7 @@ from sdfg.codegen.opencl.schedule.units import Units
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Block, Body, For, Loop, Map, Statement, While, walk
+from sdfg.ir.nodes import Block, Body, For, Map, Statement, While, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
 from sdfg.ir.uniformity import has_barriers
@@ -68,7 +68,7 @@ def _recurs_across_barriers(unit: Statement, part: Body) -> bool:
     if not any(isinstance(loop, For | While) and (loop.has_loops or loop.has_effects) for loop in walk((unit,))):
         return False
     inner = walk(statement for kernel in walk(part) if isinstance(kernel, Kernel) for statement in kernel.body)
-    return any(isinstance(loop, Loop) and has_barriers(loop.children) for loop in inner)
+    return any(isinstance(loop, For | While) and has_barriers(loop.children) for loop in inner)
 
 
 def _starts(graph: Graph, sizes: Sizes) -> dict[str, Index]:
