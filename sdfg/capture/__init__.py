@@ -2,6 +2,7 @@
 
 source, syntax, hooks find a function's syntax tree, and route it through the tracer
 calls, origins        what each call does: traced, compiled, run at once or refused
+operations, values    subscripts and tests; what kind of thing a value is
 functions, builtins   the traced twins of the user's functions, and of some of Python's
 outside, standins     what the function sees in place of the values that it did not make
 changes               its assignments to those values' attributes and items

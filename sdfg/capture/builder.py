@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.draft import Level
@@ -44,6 +44,7 @@ class TracingBuilder(Builder):
         # Since the last loop or branch: the scalar that first took each element, and for later ones, that first.
         self._loaded: dict[Expr, Expr] = {}
         self._twins: dict[Expr, Expr] = {}
+        self._readers: dict[str, list[tuple[dict[Expr, Any], Expr]]] = {}  # the entries of those three, by container
         self.errors: list[str] = []  # those of the checks so far
         self.latest: Statement | None = None
         self.checks_products, self.provenance = True, Provenance()
@@ -152,17 +153,19 @@ class TracingBuilder(Builder):
         """A symbol for an int64 value, from here to the end of the enclosing branch or iteration."""
         value = value.transform(lambda node: self._twins.get(node, node))  # equal bounds give equal sizes
         if not any(level.scope is self._bound.get(value, self) for level in self._levels):
-            self._bound[value] = self.enter(Let(self.names.fresh("k"), value, ()))
+            self._remember(self._bound, value, self.enter(Let(self.names.fresh("k"), value, ())))
         return symbol(self._bound[value].header.bound[0])
 
     def forget(self, container: str) -> None:
         """Its value changes, so the symbols that were read from it no longer stand for it."""
-        for value in [value for value in self._bound if any(m.container == container for m in value.memlets)]:
-            del self._bound[value]
-        for known in (self._loaded, self._twins):
-            for value, scalar in list(known.items()):
-                if any(memlet.container == container for memlet in value.memlets + scalar.memlets):
-                    del known[value]
+        for known, key in self._readers.pop(container, ()):
+            known.pop(key, None)
+
+    def _remember(self, known: dict[Expr, Any], key: Expr, value: Any, *needed: Expr) -> None:
+        """Until a container of the key, or of what else it needs, is written."""
+        known[key] = value
+        for memlet in (memlet for each in (key, *needed) for memlet in each.memlets):
+            self._readers.setdefault(memlet.container, []).append((known, key))
 
     def pin(self, index: Index) -> int:
         return self.sizes.pin(index) if self.sizes.knows(index) else self._unknown(index)
@@ -185,15 +188,16 @@ class TracingBuilder(Builder):
         self.latest = statement if statement.source else replace(statement, source=user_source())
         if isinstance(statement, Check):
             self.errors.append(statement.error)
-        if self._bound or self._loaded or self._twins:
-            for memlet in statement.stores:
-                self.forget(memlet.container)
+        for memlet in statement.stores:
+            self.forget(memlet.container)
         self.provenance.note(self.latest, self.body, self._containers)
         super().emit(self.latest)
         match statement:
             case Tasklet(scalar, Read(dtype) as element) if dtype.kind in "iu" and self._is_fresh(statement):
-                if (first := self._loaded.setdefault(element, read(scalar))) is not read(scalar):
-                    self._twins[read(scalar)] = first
+                if (first := self._loaded.get(element)) is None:
+                    self._remember(self._loaded, element, read(scalar), read(scalar))
+                else:
+                    self._remember(self._twins, read(scalar), first, first)
             case _ if statement.has_effects:
                 self._loaded = {}
 

@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sdfg.capture import complex_numbers, integers, numbers  # noqa: F401 - they add to the table
 from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
-from sdfg.capture.control.choices import OneOf
 from sdfg.capture.control.flow import Exit
-from sdfg.capture.control.merging import is_number
-from sdfg.capture.control.ranges import Countable, CountedRange, Generated, with_arrays
+from sdfg.capture.control.ranges import Generated, with_arrays
 from sdfg.capture.functions import Functions, Globals
+from sdfg.capture.operations import Operations
 from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
-from sdfg.capture.outside import LONG_SEQUENCE
 from sdfg.capture.paths import Path
-from sdfg.capture.standins import Subject, class_member, is_proxy, python_type, subject_of
+from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
 from sdfg.capture.structures import leaves
 from sdfg.errors import UnsupportedError
 from sdfg.frontend import dispatch
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
-from sdfg.frontend.integer import SymbolicInt
-from sdfg.frontend.numpy.grids import BY_KEY
-from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.nodes import ERRORS
@@ -47,21 +40,6 @@ _TABLES = (np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices, np.f
 _SCALAR_MODULES = ("math", "cmath")
 
 
-def _is_table(items: Sequence[Any], key: Any) -> bool:
-    """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
-    is_data = isinstance(key, Tensor) or (isinstance(key, SymbolicInt) and len(items) > LONG_SEQUENCE)
-    return is_data and len(items) > 0 and all(map(is_number, items))
-
-
-def _is_chosen_by_data(items: Any, key: Any) -> bool:
-    """By a chain of branches, for items that no array can hold."""
-    is_data = any(
-        isinstance(part, OneOf) or (isinstance(part, Tensor) and part.scalar and not part.recipe)
-        for part in leaves(key)
-    )
-    return is_data and len(items) <= LONG_SEQUENCE and (isinstance(items, dict) or not _is_table(items, key))
-
-
 def _on_known_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function that the table lacks can still take what comes from sizes."""
     if any(isinstance(value, Tensor) and not value.ndim and value.recipe is None for value in args):
@@ -69,15 +47,14 @@ def _on_known_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-class Calls:
+class Calls(Operations):
     Exit, Generated = Exit, Generated
 
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.flow, self.loops, self.lists = tracer, tracer.flow, tracer.loops, tracer.lists
+        super().__init__(tracer)
         self.functions = Functions(tracer)
 
     def callee(self, function: Any) -> Any:
-        """What to call in its place."""
         if is_proxy(function):
             return self.through(subject_of(function))
         if isinstance(function, MethodType):
@@ -119,7 +96,7 @@ class Calls:
             "outside the compiled function and pass the result in, or set SDFG_DISABLE_JIT=1 to debug",
         )
 
-    def run(self, equivalent: Callable[..., Any], terms: Generated, *args: Any) -> Any:
+    def run(self, equivalent: Callable[..., Any], terms: Any, *args: Any) -> Any:
         """Trace one of `equivalents`. Each place that calls it has its own plan for the loop."""
         with self.loops.called_from((user_source(), terms.position)):
             return self.callee(equivalent)(terms, *args)
@@ -154,87 +131,11 @@ class Calls:
                 return dispatch.call(self.tracer.builder, function, *args, **kwargs)
         return self.lift(function(*args, **kwargs))
 
-    def lift(self, value: Any) -> Any:
-        """Make tensors of plain arrays, so that symbolic values can index them and be written to them."""
-        if type(value) in (tuple, list):
-            lifted = type(value)(map(self.lift, value))
-            return value if all(map(operator.is_, lifted, value)) else lifted
-        if type(value) is not np.ndarray:
-            return value
-        if self.tracer.choices.plain_tables:
-            value.flags.writeable = False  # a write in a loop would be traced once, and so happen once
-            return value
-        tensor = as_tensor(self.tracer.builder, value)
-        return tensor if snapshot_of(value) is not None else tensor.copy()
-
     def holder(self, value: Any) -> Any:
         """What to take an attribute from. Classes cannot have stand-ins, so theirs are guarded here."""
         if isinstance(value, type) and not is_proxy(value) and origin(value) is not Origin.PURE:
             return Subject(self.tracer, value, Path.held(value)).proxy
         return value
-
-    def item(self, value: Any, key: Any) -> Any:
-        if isinstance(value, Tensor | Complex):
-            return value[with_arrays(key)]
-        self.lists.indexed(value, key)
-        if isinstance(value, list | tuple | dict) and _is_chosen_by_data(value, key):
-            return self._look_up(value, key)
-        if isinstance(value, list | tuple) and _is_table(value, key):
-            found = as_tensor(self.tracer.builder, value)[key]
-            return weakened(found) if found.scalar and all(map(is_weak, value)) else found
-        if id(value) in BY_KEY and not self.tracer.choices.plain_tables:
-            return BY_KEY[id(value)](key)
-        return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
-
-    def _look_up(self, items: Any, key: Any) -> Any:
-        if isinstance(items, dict):
-            return self.callee(equivalents.look_up)(list(items.items()), key, KeyError)
-        position = self.flow.choose(key < 0, lambda: key + len(items), lambda: key)
-        return self.callee(equivalents.look_up)(list(enumerate(items)), position, IndexError)
-
-    def store(self, value: Any, key: Any) -> _Item:
-        """The target of `value[key] = ...`."""
-        self.lists.indexed(value, key)
-        return _Item(self, value, with_arrays(key) if isinstance(value, Tensor | Complex) else key)
-
-    def compare(self, name: str, left: Any, right: Any) -> Any:
-        """Of two values, one of which is written as a tuple."""
-        if not isinstance(left, tuple) or not isinstance(right, tuple):
-            return getattr(operator, name)(left, right)
-        test = self.callee(equivalents.equal if name in ("eq", "ne") else equivalents.precedes)
-        truth = test(right, left) if name in ("gt", "le") else test(left, right)
-        return self.flow.boolean(self.flow.negate(truth) if name in ("ne", "le", "ge") else truth)
-
-    def same(self, left: Any, right: Any) -> Any:
-        for one, other in ((left, right), (right, left)):
-            if isinstance(one, OneOf):
-                return one.either(functools.partial(self.same, other))
-            if isinstance(one, Symbolic) and isinstance(other, bool) and python_type(one) is bool:
-                return one == other
-        return self.tracer.outside.same(left, right)
-
-    def among(self, value: Any, items: Any) -> Any:
-        """Python's `in`."""
-        if isinstance(items, Tensor | Complex | CountedRange | Countable):
-            return self.flow.boolean((with_arrays(items) == value).any())
-        if not isinstance(items, tuple | list | set | dict | range):
-            return value in items
-        parts = leaves((value, items if isinstance(items, tuple | list) else ()))
-        if not any(map(self._is_unknown, parts)) or any(
-            isinstance(part, Tensor) and part.ndim for part in leaves(value)
-        ):
-            return value in items
-        if isinstance(items, range):
-            steps = (value - items.start) / items.step
-            return self.flow.boolean((steps >= 0) & (steps < len(items)) & (steps % 1 == 0))
-        matches = (self.compare("eq", value, item) for item in items)
-        return self.flow.boolean(functools.reduce(operator.or_, matches, False))
-
-    def _is_unknown(self, value: Any) -> bool:
-        """Is it symbolic, and more than a size of this call?"""
-        return isinstance(value, Symbolic) and not (
-            isinstance(value, SymbolicInt) and self.tracer.sizes.knows(value.index)
-        )
 
     def in_text(self, value: Any) -> Any:
         if any(isinstance(leaf, Tensor | Complex) for leaf in leaves(value)):
@@ -259,28 +160,6 @@ class Calls:
         error = sys.exception()
         if isinstance(error, UnsupportedError | self.tracer.Restart):
             raise error
-
-
-class _Item(NamedTuple):
-    """`item.value` stands for `holder[key]` on the left of an assignment."""
-
-    calls: Calls
-    holder: Any
-    key: Any
-
-    @property
-    def value(self) -> Any:
-        return self.calls.item(self.holder, self.key)
-
-    @value.setter
-    def value(self, value: Any) -> None:
-        self.holder[self.key] = (
-            value.as_array() if isinstance(value, Countable) and isinstance(self.holder, Tensor | Complex) else value
-        )
-
-    @value.deleter
-    def value(self) -> None:
-        del self.holder[self.key]
 
 
 class _Unknown:

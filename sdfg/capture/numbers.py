@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.capture.control.merging import common_type, is_number
+from sdfg.capture.values import common_type, is_number
 from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, implements
 from sdfg.frontend.integer import SymbolicInt, integer
 from sdfg.frontend.numpy import special
@@ -61,6 +61,11 @@ def as_number(value: Expr, function: Callable[..., Any], operands: Any, weak: bo
     return result if builder.facts.ranges else with_recipe(result, function, list(map(operand, operands)))
 
 
+@implements(float)
+def to_float(x: Any, /) -> Tensor:
+    return as_number(read_number(x, FLOAT64), float, [x])
+
+
 def _real(name: str, function: str, is_outside: Test | None, *operands: Any) -> Tensor:
     values = [read_number(value, FLOAT64) for value in operands]
     if is_outside is not None:
@@ -108,8 +113,12 @@ def _special(function: Callable[..., Any], formula: Callable[[Any], Any], x: Any
     return as_number(result, function, [x])
 
 
-for _function, _formula in ((math.erfc, special.erfc), (math.gamma, special.gamma), (math.lgamma, special.log_gamma)):
-    implements(_function)(functools.partial(_special, _function, _formula))
+for _special_function, _formula in (
+    (math.erfc, special.erfc),
+    (math.gamma, special.gamma),
+    (math.lgamma, special.log_gamma),
+):
+    implements(_special_function)(functools.partial(_special, _special_function, _formula))
 
 implements(math.frexp)(lambda x, /: tuple(part.item() for part in np.frexp(to_float(x))))
 implements(math.modf)(lambda x, /: tuple(part.item() for part in np.modf(to_float(x))))
@@ -149,11 +158,6 @@ def radians(x: Any, /) -> Any:
 @implements(math.degrees)
 def degrees(x: Any, /) -> Any:
     return to_float(x) * (180 / math.pi)
-
-
-@implements(float)
-def to_float(x: Any, /) -> Tensor:
-    return as_number(read_number(x, FLOAT64), float, [x])
 
 
 def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:

@@ -10,6 +10,7 @@ from sdfg.ir.coverage import whole, written
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, Check, Let, Loop, Statement, walk
+from sdfg.ir.types import View
 from sdfg.passes.scope import without_unused
 
 
@@ -25,10 +26,8 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
     arguments = frozenset(graph.arguments)
 
     def is_unused(let: Let) -> bool:
-        sized = (graph.containers[name].view for name in let.touches)
-        return not any(let.name in each.symbols for each in (*let.body, *sized)) and not may_raise(
-            replace(let, body=())
-        )
+        users: list[Statement | View] = [*let.body, *(graph.containers[name].view for name in let.touches)]
+        return not any(let.name in each.symbols for each in users) and not may_raise(replace(let, body=()))
 
     def sweep(body: Body, needed: set[str], facts: Facts) -> Body:
         """Keep what matters to the containers that are needed after the body."""
@@ -36,7 +35,7 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
             name: position for position, statement in reversed(list(enumerate(body))) for name in statement.writes
         }
         live = set(needed)
-        kept = []
+        kept: list[Statement] = []
         for position, statement in reversed(list(enumerate(body))):
             if exits(statement):
                 live |= needed

@@ -261,5 +261,5 @@ class Flow(Conditions):
             label.place[-1].items.insert(label.start, Block((clear,), source=clear.source))
         label.place[-1].items[label.start : label.start] = merge.roomy
         self.skip_if_jumped(counts)
-        merge.bind_extents()
+        merge.extents.bind()
         return Exit("return", self._result.cell_contents) if "return" in label.kinds else None

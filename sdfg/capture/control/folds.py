@@ -131,12 +131,13 @@ def _traced_as(equivalent: Callable[..., Any], tracer: Tracer, /, *args: Any, **
     return tracer.calls.callee(equivalent)(*args, **options)
 
 
-for _function, _equivalent in {
+_EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     np.apply_along_axis: equivalents.along_axis,
     np.piecewise: equivalents.piecewise,
     heapq.heappush: equivalents.heappush,
     heapq.heappop: equivalents.heappop,
     heapq.heapify: equivalents.heapify,
     np.ndarray.tolist: equivalents.to_list,
-}.items():
+}
+for _function, _equivalent in _EQUIVALENTS.items():
     overrides(_function)(functools.partial(_traced_as, _equivalent))

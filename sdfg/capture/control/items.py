@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdfg.capture.control.merging import common_type, is_number
-from sdfg.capture.standins import READ_ONLY, python_type
-from sdfg.capture.structures import structure
+from sdfg.capture.standins import READ_ONLY, Imitation, python_type
+from sdfg.capture.structures import Structure, structure
+from sdfg.capture.values import common_type, is_number
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.tensor import Tensor
@@ -39,18 +39,20 @@ Form = Number | Group | None  # None is an array
 
 def taken_apart(item: Any) -> tuple[Form, list[Any]]:
     if isinstance(item, Complex | complex | np.complexfloating):
-        group = Group(Complex, (), (item.real, item.imag))
+        found: Structure | None = Structure(Complex, (), (item.real, item.imag))
     elif is_number(item):
         dtype, weak = common_type([item])
         return Number(dtype, weak, dtype), [item]
     elif isinstance(item, Tensor | np.ndarray):
         return None, [item]
-    elif issubclass(python_type(item), tuple | list) and (found := structure(item)) and found.parts:
-        group = Group(*found)
     else:
+        found = (
+            structure(item) if issubclass(python_type(item), tuple | list) and not isinstance(item, Imitation) else None
+        )
+    if not found or not found.parts:
         raise unsupported(f"a {python_type(item).__name__} in a list that is filled when the program runs")
-    forms, leaves = zip(*map(taken_apart, group.parts), strict=True)
-    return group._replace(parts=forms), [leaf for some in leaves for leaf in some]
+    forms, leaves = zip(*map(taken_apart, found.parts), strict=True)
+    return Group(found.maker, found.labels, forms), [leaf for some in leaves for leaf in some]
 
 
 def put_together(form: Form, leaves: Iterator[Any]) -> Any:
@@ -93,7 +95,7 @@ def as_python(form: Form, columns: Sequence[Any]) -> list[Any]:
     def items(form: Form, waiting: Iterator[Any]) -> list[Any]:
         if not isinstance(form, Group):
             column = np.asarray(next(waiting))
-            return column.tolist() if form and form.weak else list(column)  # type: ignore[no-any-return]
+            return column.tolist() if form and form.weak else list(column)
         parts = zip(*(items(part, waiting) for part in form.parts), strict=True)
         if form.maker is Complex:
             return [real + 1j * imag for real, imag in parts]

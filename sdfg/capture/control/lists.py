@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from sdfg.capture.control import equivalents
 from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
-from sdfg.capture.control.merging import is_number
 from sdfg.capture.control.ranges import FEW_ITEMS, Generated, as_generated, counted, is_counted
 from sdfg.capture.control.stored import Example, Layout, StoredList
 from sdfg.capture.standins import python_type
+from sdfg.capture.values import is_number
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import SymbolicInt
@@ -94,8 +94,9 @@ class Lists:
         layout = self.layouts.get(site := (user_source(), generated.position)) or Layout()
         items, length = generated.items, None
         if not (layout.grows or generated.keep or generated.is_nested):
-            items = counted(items) if is_counted(items) else list(items)
-            length = len(items) if isinstance(items, list) else greatest(items.count, 0)
+            sequence = counted(items)
+            items = list(items) if sequence is None else sequence
+            length = len(items) if sequence is None else greatest(sequence.count, 0)
         stored = self._new(site, layout, length, list)
         self._depth += 1
         try:
@@ -157,7 +158,9 @@ class Lists:
     def widen(self, stored: StoredList, form: Form) -> BaseException:
         if stored.site is None or stored.has_rows or None in leaf_forms(form) or form == stored.form:
             return unsupported("a list with items of different types that is filled when the program runs")
-        return self._restart({stored.site: stored.layout._replace(form=form)})
+        return self._restart(
+            {stored.site: stored.layout._replace(widened={**stored.layout.widened, stored.first: form})}
+        )
 
     def hold_still(self, item: Any) -> None:
         """A list or dict for which a copy now stands must not change any more."""
@@ -181,7 +184,9 @@ class Lists:
         for site in dict.fromkeys(each.site for each in self.stored):
             alike = [each for each in self.stored if each.site == site]
             if any(each.seen and functools.reduce(common_form, each.seen) != each.form for each in alike):
-                raise unsupported("lists with items of different types that one line makes")
+                raise UnsupportedError(
+                    f"{alike[0].source}: the lists that this line makes start alike, and then differ in their types"
+                )
             needs, layout = [each.needed for each in alike], alike[0].layout
             is_unlimited = None in needs or layout.revisions >= MOST_REVISIONS
             room = None if is_unlimited else functools.reduce(maximum, needs)  # type: ignore[arg-type]

@@ -15,10 +15,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from sdfg.capture.control.flow import ENDED, Body, Exit, Frame
-from sdfg.capture.control.merging import BackEdge, LoopEntry, is_number
+from sdfg.capture.control.merging import BackEdge, LoopEntry
 from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
+from sdfg.capture.values import is_number
 from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Indirect, at_user_line, unsupported
@@ -251,7 +252,7 @@ class _Loop:
             builder.holds(sequence.count - 1)  # a call without iterations is traced anew, and raises as Python does
         head.restore()
         flow.skip_if_jumped(counts)
-        entry.bind_extents()
+        entry.extents.bind()
         return None
 
     def _note_names(self) -> None:
@@ -266,7 +267,7 @@ class _Loop:
         """Trace the loop. If more changes in it than is carried, give the state at the end of its body."""
         period, first = self.plan.period, self._open(sequence)
         carried = {variable.container.name for variable, _ in entry.variables}
-        entry.bind_extents()
+        entry.extents.bind()
         with self.flow.within(Frame(self.flow.frame.cells, self.flow.frame.reusable | carried)):
             for turn in range(period):
                 if left := self._step_at(sequence, first + turn, exists=is_whole or turn == 0):

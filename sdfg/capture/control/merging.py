@@ -2,75 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sdfg.capture.changes import Changes
 from sdfg.capture.control.choices import OneOf, is_label, one_of
-from sdfg.capture.control.extents import SPARE_ELEMENTS, Extent, limit_of
+from sdfg.capture.control.extents import Extent, Extents
 from sdfg.capture.control.ranges import Countable
 from sdfg.capture.control.state import Contents, State, write
-from sdfg.capture.paths import equal
 from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type, subject_of
 from sdfg.capture.structures import structure
+from sdfg.capture.values import common_type, described, is_number, is_same
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt, integer
-from sdfg.frontend.numpy import extents, primitives
+from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.index import Index, maximum, name_of, product, symbol, symbols_of
+from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.threads import Discard
-from sdfg.ir.types import INT64, DType, Shape, View
+from sdfg.ir.types import Shape, View
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
-
-_NUMBERS = (SymbolicInt, SymbolicBool, int, float, np.number, np.bool_)
-
-
-def is_number(value: Any) -> bool:
-    return value.scalar if isinstance(value, Tensor | Complex) else isinstance(value, _NUMBERS)
-
-
-def is_same(left: Any, right: Any) -> bool:
-    match left, right:
-        case Tensor(), Tensor():
-            return left.memlet == right.memlet and (left.weak, left.scalar) == (right.weak, right.scalar)
-        case Complex(), Complex():
-            return all(map(is_same, left.parts, right.parts))
-        case SymbolicInt(), SymbolicInt():
-            return left.index == right.index
-    return left is right or (type(left) in (int, float, complex, str) and equal(left, right))
-
-
-def common_type(values: Sequence[Any]) -> tuple[DType, bool]:
-    """A dtype that holds all these numbers, and whether they are all Python's."""
-    operands = [False if isinstance(value, SymbolicBool) else value for value in values]
-    dtype = primitives.result_type(*operands)
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        dtype = dtype if all(limits.min <= value <= limits.max for value in values if type(value) is int) else INT64
-    return dtype, all(map(primitives.is_weak, operands))
 
 
 def _bound(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not MISSING]
 
 
-def _describe(value: Any) -> str:
-    if isinstance(value, Tensor | Complex) and not value.scalar:
-        return f"{value.dtype.name}{list(value.view.shape)}"
-    return (
-        "a number"
-        if is_number(value)
-        else repr(value)
-        if isinstance(value, str | None)
-        else python_type(value).__name__
+def _mismatch(name: str, kinds: Iterable[str]) -> UnsupportedError:
+    return unsupported(
+        f"a loop or branch that changes {name} ({' or '.join(dict.fromkeys(kinds))})",
+        "When the path is known only at run time, a variable must keep its rank, dtype and structure. Make an "
+        "array beforehand, and write into it",
     )
 
 
@@ -89,9 +58,9 @@ class Merge:
         self.variables: list[tuple[Tensor, Sequence[Any]]] = []  # each with its value on each path
         self.made_one = self.found_unbound = False
         self.roomy: list[Discard] = []  # for the arrays that have more room than a path fills. They go before all paths
-        self._extents: dict[Shape, Extent] = {}  # by their sizes on each path
+        self.extents = Extents(tracer, self.is_join)
 
-    def run(self, dead: frozenset[int], forced: Collection[int] = ()) -> Merge:
+    def run(self, dead: frozenset[int], forced: Collection[int] = ()) -> Self:
         """Set the variables. The cells in `forced` get containers even if they are the same on all paths."""
         merged: list[tuple[Any, Contents]] = []
         for key, (holder, first) in self.states[0].holders.items():
@@ -108,19 +77,14 @@ class Merge:
                 elif any(side.keys() != first.keys() for side in sides):
                     if self.tracer.loops.lets_lists_grow(self.site):
                         self.tracer.lists.resized(holder, [item for side in sides for item in side.values()])
-                    raise self._mismatch(f"the length of a {python_type(holder).__name__}", "it grows or shrinks")
+                    raise _mismatch(
+                        f"the length of a {python_type(holder).__name__}", (str(len(side)) for side in sides)
+                    )
                 else:
                     merged.append((holder, {at: self._value([side[at] for side in sides], name) for at in first}))
         for holder, new in merged:
             write(holder, new)
         return self
-
-    def _mismatch(self, name: str, how: str) -> UnsupportedError:
-        return unsupported(
-            f"a loop or branch that changes {name} ({how})",
-            "When the path is known only at run time, a variable must keep its shape, dtype and structure. Make an "
-            "array beforehand, and write into it",
-        )
 
     def _survives(self, value: Any) -> bool:
         """Can it be used where the paths meet? A loop's locals and indices cannot."""
@@ -149,7 +113,7 @@ class Merge:
         if not forced and is_settled and all(is_same(first, value) for value in bound) and self._survives(first):
             return first
         if any(is_label(value) or isinstance(value, OneOf) for value in bound):
-            return self._one_of(values, bound, name)
+            return self._one_of(values, name)
         if any(isinstance(value, Complex | complex | np.complexfloating) for value in bound):
             parts = zip(*(self._parts(value, bound, name) for value in values), strict=True)
             return Complex(*(self._value(part, name, forced=True) for part in parts))
@@ -159,11 +123,11 @@ class Merge:
             return self._array(values, [primitives.as_tensor(self.builder, value) for value in bound], name)
         return self._structure(values, bound, name)
 
-    def _one_of(self, values: Sequence[Any], bound: Sequence[Any], name: str) -> OneOf:
+    def _one_of(self, values: Sequence[Any], name: str) -> OneOf:
         """A loop first tries to set its opening iteration apart, after which `best = None` is often over."""
         plan = self.tracer.loops.plan(self.site)
-        if self.site is not None and not (plan.peeled or plan.unrolled) and not self.is_join:
-            raise self._mismatch(name, " or ".join(dict.fromkeys(map(_describe, bound))))
+        if not (self.is_join or plan.peeled):
+            raise _mismatch(name, ["None or a string", "another value"])
         sides = [one_of(self.tracer, value) for value in values]
         labels = {tag: label for side in sides for tag, label in side.labels.items()}
         found_unbound, other = self.found_unbound, self._value([side.other for side in sides], name)
@@ -178,7 +142,7 @@ class Merge:
         if value is MISSING:
             return MISSING, MISSING
         if not is_number(value):
-            raise self._mismatch(name, " or ".join(dict.fromkeys(map(_describe, others))))
+            raise _mismatch(name, map(described, others))
         return value, 0.0 if primitives.is_weak(value) else value.dtype.type(0)
 
     def _number(self, values: Sequence[Any], bound: Sequence[Any]) -> Tensor:
@@ -195,10 +159,10 @@ class Merge:
         first = arrays[0]
         for other in arrays:
             if (other.dtype, other.ndim) != (first.dtype, first.ndim):
-                raise self._mismatch(name, f"{_describe(first)} or {_describe(other)}")
+                raise _mismatch(name, map(described, arrays))
         shapes = {id(value): array.view.shape for value, array in zip(_bound(values), arrays, strict=True)}
         axes = list(zip(*(shapes.get(id(value), first.view.shape) for value in values), strict=True))
-        found = [None if self._is_fixed(sizes) else self._extent(sizes, axes, name) for sizes in axes]
+        found = [self._extent(sizes, axes, name) for sizes in axes]
         shape = tuple(symbol(each.symbol) if each else size for each, size in zip(found, first.view.shape, strict=True))
         if shape == first.view.shape and self._may_reuse(first, values):
             return self._variable(first, values)
@@ -209,42 +173,17 @@ class Merge:
         self.roomy += [Discard(variable.container.name)] * any(found)
         return self._variable(variable.viewed(View(shape, variable.view.strides)), values)
 
-    def _is_fixed(self, sizes: Shape) -> bool:
-        return all(extents.equal(sizes[0], size) for size in sizes) and self.builder.sees(symbols_of(sizes[0]))
-
-    def _extent(self, sizes: Shape, axes: Sequence[Shape], name: str) -> Extent:
-        """For the axis that has these sizes on the paths."""
-        if sizes not in self._extents:
-            is_from_data = not all(map(self.builder.sizes.knows, sizes))
-            if not self.tracer.loops.lets_arrays_resize(self.site, is_from_data):
-                raise self._mismatch(name, f"its size is {' or '.join(map(str, dict.fromkeys(sizes)))}")
-            extent = self._extents[sizes] = self._find_extent(sizes, axes, name)
-            self.tracer.extents[extent.symbol], self.tracer.is_flexible = extent, True
+    def _extent(self, sizes: Shape, axes: Sequence[Shape], name: str) -> Extent | None:
+        if self.extents.is_fixed(sizes):
+            return None
+        is_from_data, is_new = not all(map(self.builder.sizes.knows, sizes)), sizes not in self.extents.found
+        may_resize = self.tracer.loops.lets_arrays_resize(self.site, is_from_data)
+        if not may_resize or (extent := self.extents.of(sizes, axes)) is None:
+            raise _mismatch(f"the size of {name}", map(str, sizes))
+        if is_new:
+            self.tracer.is_flexible = True
             self._variable(extent.scalar, [integer(self.builder, size) for size in sizes])
-        return self._extents[sizes]
-
-    def _find_extent(self, sizes: Shape, axes: Sequence[Shape], name: str) -> Extent:
-        self.made_one = True
-        keeps_growing = (
-            not self.is_join and len(sizes) > 2 and not self._fit(sizes[-1], limit_of(self.builder, sizes[:-1]))
-        )
-        limit = found = None if keeps_growing else limit_of(self.builder, sizes)
-        if limit is None:
-            others = [each[0] for each in axes if self._is_fixed(each)]
-            if len(others) < len(axes) - 1 or not all(map(self.builder.sizes.knows, others)):
-                raise self._mismatch(name, "several of its sizes have no limit")
-            limit = SPARE_ELEMENTS // maximum(product(others), 1)
-        scalar = Tensor(self.builder, primitives.empty(self.builder, (), INT64).container, weak=True)
-        return Extent(self.builder.names.fresh("n"), scalar, limit, is_spare=found is None)
-
-    def _fit(self, size: Index, limit: Index | None) -> bool:
-        highest = self.builder.highest(size)
-        return highest is not None and limit is not None and bool(self.builder.holds(limit - highest))
-
-    def bind_extents(self) -> None:
-        """Open the scopes of the sizes that the paths have written."""
-        for extent in self._extents.values():
-            extent.bind(self.builder)
+        return extent
 
     def _may_reuse(self, candidate: Tensor, values: Sequence[Any]) -> bool:
         """Only if no other variable needs its old value."""
@@ -267,7 +206,7 @@ class Merge:
         for value, other in zip(values, found, strict=True):
             is_alike = first and other and (first.labels, len(first.parts)) == (other.labels, len(other.parts))
             if value is not MISSING and not is_alike:
-                raise self._mismatch(name, " or ".join(dict.fromkeys(map(_describe, bound))))
+                raise _mismatch(name, map(described, bound))
         assert first is not None
         columns = zip(*(each.parts if each else (MISSING,) * len(first.parts) for each in found), strict=True)
         made = first.maker(*first.labels, *(self._value(column, f"a part of {name}") for column in columns))
@@ -286,10 +225,7 @@ class Merge:
 
     def assign(self, path: int) -> None:
         """Write the values of one path, all at once, in the builder's open scope."""
-        for sizes, extent in self._extents.items():
-            if extent.is_spare:
-                message = f"an array that grows without a known limit can have a size of up to {extent.limit}"
-                extents.demand(extent.limit - sizes[path], message)
+        self.extents.check(path)
         pairs = [(variable, values[path]) for variable, values in self.variables if not is_same(variable, values[path])]
         targets = {variable.container.name for variable, _ in pairs}
         for position, (variable, value) in enumerate(pairs):
@@ -320,20 +256,9 @@ class LoopEntry(Merge):
 class BackEdge(LoopEntry):
     """From the end of an iteration to the start of the next. The first state is that of the start."""
 
-    def _is_fixed(self, sizes: Shape) -> bool:
-        return super()._is_fixed(sizes) and self._carried(sizes[0]) is None
-
-    def _carried(self, size: Index) -> Extent | None:
-        extent = self.tracer.extents.get(name_of(size) or "")
-        return extent if extent and extent.scalar.container.name in self.reusable else None
-
-    def _find_extent(self, sizes: Shape, axes: Sequence[Shape], name: str) -> Extent:
-        own = self._carried(sizes[0])
-        is_free = own is not None and all(own is not other for other in self._extents.values())
-        if own and is_free and (own.is_spare or self._fit(sizes[1], own.limit)):
-            return own
-        self.made_one = True
-        return Extent(self.builder.names.fresh("n"), primitives.empty(self.builder, (), INT64), 0, is_spare=False)
+    def __init__(self, tracer: Tracer, states: Sequence[State], reusable: Collection[str], site: object) -> None:
+        super().__init__(tracer, states, reusable, site)
+        self.extents.carried = reusable
 
     def _may_reuse(self, candidate: Tensor, values: Sequence[Any]) -> bool:
         return candidate is values[0] and candidate.container.name in self.reusable

@@ -6,7 +6,8 @@ Its two ends are scalars of the graph too. So paths have nothing to merge: the l
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -24,7 +25,6 @@ from sdfg.capture.control.items import (
     put_together,
     taken_apart,
 )
-from sdfg.capture.control.merging import is_number
 from sdfg.capture.control.ranges import Countable, Counted
 from sdfg.capture.standins import Imitation
 from sdfg.frontend.complex import Complex
@@ -32,6 +32,7 @@ from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import check, equal, greatest, least, to_size
 from sdfg.frontend.numpy.primitives import array, empty, from_expression, weakened
+from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import index_value
 from sdfg.ir.index import Index, product, symbols_of, total
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
 
     grows: bool = False
     room: Index | None = None  # for how many items, if the loops that add them have limits
-    form: Form = None  # if the items are made of numbers alone: types that hold them all
+    widened: Mapping[Form, Form] = MappingProxyType({})  # for a first item of numbers, types that hold the later ones
     example: Example | None = None  # lets a loop read the list before the line that first adds to it
     revisions: int = 0
 
@@ -62,8 +63,10 @@ class StoredList(Countable, Imitation):
     def __init__(self, tracer: Tracer, site: object, layout: Layout, length: Index | None, cls: type = list) -> None:
         self.tracer, self.builder = tracer, tracer.builder
         self.site, self.layout, self.length, self.python_type = site, layout, length, cls
+        self.source = user_source()
         self.home = self.builder.reserve()  # where the columns come to life, once an item shows their types
-        self.form: Form = layout.form
+        self.form: Form = None
+        self.first: Form = None  # the form that it started from
         self.columns: list[Tensor] = []
         self.seen: list[Form] = []
         self.needed: Index | None = 0  # the room that its appends can take
@@ -71,11 +74,12 @@ class StoredList(Countable, Imitation):
         self.is_moved = self.shares_arguments = False
         self._readers: set[str] = set()  # the indices of the loops over it
         if length is None:
-            self._start, self._stop = (np.zeros_like(array(0)) for _ in range(2))
-        if layout.form is not None:
-            self._allocate([(leaf.dtype, ()) for leaf in leaf_forms(layout.form) if leaf])
+            self._start, self._stop = array(0), array(0)
 
-    def _allocate(self, types: Sequence[tuple[DType, Shape]]) -> None:
+    def _allocate(self, form: Form, types: Sequence[tuple[DType, Shape]]) -> None:
+        self.first, self.form = form, self.layout.widened.get(form, form)
+        if self.form != form:
+            types = [(leaf.dtype, ()) for leaf in leaf_forms(self.form) if leaf]
         room, width = self.length, greatest(total(product(shape) for _, shape in types), 1)
         if room is None:
             limit = self.layout.room
@@ -90,16 +94,14 @@ class StoredList(Countable, Imitation):
 
     def _leaves(self, item: Any) -> list[Any]:
         """The item's value for each column."""
-        if isinstance(item, StoredList):
-            form, leaves = item.form, [item.as_row()]
-        else:
-            is_complex = isinstance(self.form, Group) and self.form.maker is Complex
-            form, leaves = taken_apart(item + 0j if is_complex and is_number(item) else item)
-            self.tracer.lists.hold_still(item)
-        self.seen.append(form)
+        form, leaves = (item.form, [item.as_row()]) if isinstance(item, StoredList) else taken_apart(item)
         if not self.columns:
-            self.form, self.has_rows = form, isinstance(item, StoredList)
-            self._allocate([(array(leaf).dtype, array(leaf).view.shape) for leaf in leaves])
+            self.has_rows = isinstance(item, StoredList)
+            self._allocate(form, [(array(leaf).dtype, array(leaf).view.shape) for leaf in leaves])
+        if isinstance(form, Number) and isinstance(self.form, Group) and self.form.maker is Complex:
+            form, leaves = taken_apart(item + 0j)
+        self.tracer.lists.hold_still(item)
+        self.seen.append(form)
         if (wider := common_form(self.form, form)) != self.form or self.has_rows != isinstance(item, StoredList):
             raise self.tracer.lists.widen(self, wider)
         if len(leaves) != len(self.columns):
@@ -151,8 +153,7 @@ class StoredList(Countable, Imitation):
 
     def _demand_items(self) -> None:
         if not self.columns and self.layout.example:
-            self.form, types = self.layout.example
-            self._allocate(types)
+            self._allocate(*self.layout.example)
         if not self.columns or self.is_moved:
             raise unsupported("reading a list here, which is filled when the program runs,", "Use an array")
 
@@ -250,7 +251,7 @@ class StoredList(Countable, Imitation):
         self._start[...] = self._stop[...] = 0
 
     def copy(self) -> StoredList:
-        return self[:]
+        return self.taken(slice(None))
 
     def __add__(self, other: Any) -> Any:
         return self.tracer.lists.joined(self, other)

@@ -19,7 +19,7 @@ TOPICS = {
     "histograms": "Statistics and norms",
     "ordering": "Sorting",
     "sets": "Sorting",
-    **dict.fromkeys(("elimination", "reflections", "spectra"), "Linear algebra"),
+    **dict.fromkeys(("elimination", "hermitian", "reflections", "singular"), "Linear algebra"),
     "fourier": "Fourier transforms",
     "polynomials": "Polynomials",
     "sampled": "Sampled functions",

@@ -39,8 +39,9 @@ def _roots(powers: NDArray[Any], length: int) -> NDArray[Any]:
 def _radices(length: int) -> list[int] | None:
     if length == 1:
         return []
-    tried = (*range(BEST_RADIX, 1, -1), *range(BEST_RADIX + 1, LARGEST_RADIX + 1))
-    radix = next((each for each in tried if length % each == 0), None)
+    even = length ** (1 / math.ceil(math.log2(length) / math.log2(BEST_RADIX)))  # a step's work grows with its radix
+    divisors = (each for each in range(2, LARGEST_RADIX + 1) if length % each == 0)
+    radix = min(divisors, key=lambda each: abs(math.log(each / even)), default=None)
     others = None if radix is None else _radices(length // radix)
     return None if radix is None or others is None else [radix, *others]
 
@@ -56,7 +57,7 @@ def _by_steps(z: Any, radices: list[int]) -> Any:
         parts = np.stack(z.parts if is_complex(z) else [z], 1).copy()
         height = parts.shape[1] * radix
         parts = constant(matrix[:, :height]) @ parts.reshape(before, height, rest * done)
-        z = Complex(*np.unstack(parts.reshape(before, 2, radix, rest, done).swapaxes(2, 3), axis=1))
+        z = Complex(*parts.reshape(before, 2, radix, rest, done).transpose(1, 0, 3, 2, 4))
         if rest > 1:
             z = z * _table(_roots(np.outer(range(rest), range(radix)), radix * rest), dtype)[..., None]
         done = done * radix
@@ -97,13 +98,17 @@ def _prepared(a: Any, n: Any, axis: int) -> tuple[Any, int, int]:
     return x.astype(np.result_type(x.dtype, FLOAT64 if x.dtype.kind in "biu" else FLOAT32), copy=False), length, axis
 
 
-def _transform(inverse: bool, a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def _scale(inverse: bool, length: int, norm: Any) -> float:
     if norm not in SCALES:
         raise ValueError(at_user_line(f"the norm must be 'backward', 'ortho' or 'forward'; got {norm!r}"))
+    return math.pow(length, -abs(inverse - SCALES[norm]))
+
+
+def _transform(inverse: bool, a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     x, length, axis = _prepared(a, n, axis)
     x = _resized(x.conj() if inverse else x, axis, length)
     z = _forward(x.reshape(math.prod(x.shape[:axis]), length, math.prod(x.shape[axis + 1 :]))).reshape(x.shape)
-    z, scale = z.astype(np.result_type(z.dtype, np.complex64)), float(length) ** -abs(inverse - SCALES[norm])
+    z, scale = z.astype(np.result_type(z.dtype, np.complex64)), _scale(inverse, length, norm)
     return Complex(z.real * scale, z.imag * (-scale if inverse else scale))
 
 
@@ -112,8 +117,16 @@ fft, ifft = functools.partial(_transform, False), functools.partial(_transform, 
 
 @implements(np.fft.rfft)
 def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    """An even number of real points is taken for half as many complex ones, whose two spectra are then parted."""
     x, length, axis = _prepared(a, n, axis)
-    return _resized(fft(x, length, axis, norm), axis, length // 2 + 1).copy()
+    if length % 2:
+        return _resized(fft(x, length, axis, norm), axis, length // 2 + 1).copy()
+    x = np.moveaxis(_resized(x, axis, length), axis, -1)
+    z = fft(Complex(x[..., ::2], x[..., 1::2]))
+    z = np.concatenate([z, z[..., :1]], -1)
+    mirrored, turn = z[..., ::-1].conj(), _table(-1j * _roots(np.arange(length // 2 + 1), length), x.dtype)
+    z, scale = z + mirrored + turn * (z - mirrored), _scale(False, length, norm) / 2
+    return traced(np.moveaxis, Complex(z.real * scale, z.imag * scale), -1, axis).copy()
 
 
 @implements_for_all(np.fft.irfft)
@@ -161,7 +174,8 @@ implements_for_all(np.fft.fft)(fft)
 implements_for_all(np.fft.ifft)(ifft)
 implements_for_all(np.fft.fftshift)(functools.partial(_shifted, 1))
 implements_for_all(np.fft.ifftshift)(functools.partial(_shifted, -1))
-for _name, _steps in {"fft": (fft, fft), "ifft": (ifft, ifft), "rfft": (rfft, fft), "irfft": (irfft, ifft)}.items():
+_STEPS: dict[str, Any] = {"fft": (fft, fft), "ifft": (ifft, ifft), "rfft": (rfft, fft), "irfft": (irfft, ifft)}
+for _name, (_last, _others) in _STEPS.items():
     _register = implements if _name == "rfft" else implements_for_all
-    _register(getattr(np.fft, f"{_name}2"))(_along_axes(*_steps, (-2, -1)))
-    _register(getattr(np.fft, f"{_name}n"))(_along_axes(*_steps, None))
+    _register(getattr(np.fft, f"{_name}2"))(_along_axes(_last, _others, (-2, -1)))
+    _register(getattr(np.fft, f"{_name}n"))(_along_axes(_last, _others, None))

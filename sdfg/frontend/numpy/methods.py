@@ -102,4 +102,4 @@ class Flat:
         self.base[...] = elements.reshape(self.base.shape)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.base.reshape(-1))
+        yield from self.base.reshape(-1)

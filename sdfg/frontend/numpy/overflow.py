@@ -24,7 +24,7 @@ MODULAR = (*GROWING, operator.add, operator.sub, operator.neg, operator.and_, op
 
 def check_as_python(function: Callable[..., Any], operands: list[Any], result: Tensor) -> None:
     if result.dtype == FLOAT64 and function is operator.pow:
-        _check_power(*operands, result.expression)
+        _check_power(result.expression, *operands)
     if result.dtype != INT64:
         return
     earlier = tuple({id(body): body for each in operands for body in getattr(each, "overflow_checks", ())}.values())
@@ -62,7 +62,7 @@ def _fits(function: Callable[..., Any], left: Any, right: Any) -> Expr:
     return ~(abs(in_floats.expression) >= 2.0**63)
 
 
-def _check_power(base: Any, exponent: Any, result: Expr) -> None:
+def _check_power(result: Expr, base: Any, exponent: Any) -> None:
     """A whole power that is written out is left alone: it is never complex, and seldom too large."""
     if isinstance(exponent, int | float) and exponent % 1 == 0:
         return

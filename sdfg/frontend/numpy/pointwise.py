@@ -183,7 +183,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Tensor
 
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
-    phases: Any = np.moveaxis(array(p), axis, -1)
+    phases: Any = np.moveaxis(any_array(p), axis, -1)
     dtype = np.result_type(phases, period)
     if kind(dtype) != "f":
         raise unsupported("np.unwrap of integers with a whole period", "Make the period a float")

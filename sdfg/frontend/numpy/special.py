@@ -74,7 +74,7 @@ def _ufunc(formula: Callable[..., Any], *args: Any, out: Any = None) -> Any:
     return deliver(any_array(formula(*(array(each, FLOAT64) for each in args)), dtype), out)
 
 
-for _name, _formula in {
+FORMULAS: dict[str, Callable[..., Any]] = {
     "erf": lambda x: elementwise("erf", x),
     "erfc": erfc,
     "ndtr": lambda x: erfc(x * -math.sqrt(0.5)) / 2,
@@ -83,5 +83,6 @@ for _name, _formula in {
     "expit": lambda x: elementwise("sigmoid", x),
     "logit": lambda x: np.where(abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x))),
     "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y)),
-}.items():
+}
+for _name, _formula in FORMULAS.items():
     FOREIGN_UFUNCS[_name] = functools.partial(_ufunc, _formula)

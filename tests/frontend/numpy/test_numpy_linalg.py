@@ -27,10 +27,11 @@ ARRAYS = {
     la.solve(z, tall[:4]), la.cholesky(z @ z.T.conj())
     la.qr(tall), la.qr(tall.T, "r"), la.qr(np.triu(flat), "complete")
     la.qr(z), la.svdvals(z)
-    la.eigvalsh(z, "U"), abs(la.eigh(stack).eigenvectors)
+    abs(la.eigh(z, "U").eigenvectors), la.eigvalsh(stack), la.eigvalsh(flat * 0)
     la.lstsq(tall, v), la.pinv(flat), la.matrix_rank(flat)
     la.norm(tall, 2), la.cond(a), np.polyfit(v, v**3, 2)
-    np.fft.fft(v), np.fft.ifft(z, 6, 0, "ortho"), np.fft.rfft(big), np.fft.irfft(z), np.fft.irfft(z, 5)
+    np.fft.fft(v), np.fft.ifft(z, 6, 0, "ortho"), np.fft.rfft(big, axis=0), np.fft.rfft(v, 2)
+    np.fft.irfft(z), np.fft.irfft(z, 5)
     np.fft.fft2(stack), np.fft.irfft2(np.fft.rfft2(a), a.shape), np.fft.ifftshift(a), np.fft.fftfreq(5, v[0])
     np.fft.fft(signal), np.fft.fft(signal, 34), np.fft.fft(v[:1])
     """),
@@ -69,3 +70,11 @@ def test_singular_vectors_are_orthonormal_and_give_the_matrix_back():
 )
 def test_exceptions_are_numpys(text):
     raises_alike(*function_of(text, ARRAYS))
+
+
+def test_eigenvectors_are_orthonormal_and_give_the_matrix_back():
+    eigh = sdfg.jit(lambda a: np.linalg.eigh(a), dynamic=True)
+    for half in (floats(40, 40), np.eye(9), np.ones((7, 7)), np.eye(21, k=1) + np.diag(abs(np.arange(21) - 10))):
+        values, vectors = eigh(matrix := half + half.T)
+        np.testing.assert_allclose(vectors * values @ vectors.T, matrix, atol=1e-12)
+        np.testing.assert_allclose(vectors @ vectors.T, np.eye(len(half)), atol=1e-13)

@@ -15,6 +15,8 @@ from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.index import ceildiv
 from sdfg.ir.types import FLOAT64, DType, kind
 
+EPSILON = float(np.finfo(np.float64).eps)
+SMALLEST = float(np.finfo(np.float64).smallest_normal)
 PANEL = 32  # columns that are factored before a matrix product updates the rest
 
 
@@ -48,12 +50,24 @@ def identities(like: Any, rows: Any, columns: Any) -> Any:
     return np.broadcast_to(identity, (*like.shape[:-2], rows, columns)).copy()
 
 
+def magnitudes(stack: Any) -> Any:
+    """Divided by its largest element, a matrix has squares that stay in range."""
+    return abs(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
+
+
 def adjoint(a: Any) -> Any:
     return a.mT.conj()
 
 
 def squared_norm(x: Any) -> Any:
     return np.vecdot(x, x).real
+
+
+def rotate(rows: Any, i: Any, j: Any, cosine: Any, sine: Any) -> None:
+    """Two rows in place, element by element, so that neither needs a copy."""
+    with loop(0, rows.shape[1]) as at:
+        a, b = rows[i, at], rows[j, at]
+        rows[i, at], rows[j, at] = cosine * a - sine * b, sine.conj() * a + cosine * b
 
 
 def shorter_side(a: Any) -> Any:

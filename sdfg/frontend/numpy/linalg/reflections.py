@@ -14,20 +14,25 @@ def _reflect(columns: Any, normal: Any, scale: Any) -> None:
     columns -= (scale * (columns @ normal.conj()))[:, None] * normal
 
 
+def reflector(column: Any, normal: Any) -> tuple[Any, Any]:
+    """Find the normal of the reflection that leaves only a real first element. Gives its scale, and that element."""
+    first, largest = column[0], abs(column).max()
+    is_done = (column[1:] == 0).all() & (first.imag == 0)
+    image = -np.copysign(largest * np.linalg.norm(column / largest), first.real)
+    normal[...] = np.where(is_done, 0, column / (first - image))
+    normal[0] = 1
+    return np.where(is_done, 0, (image - first) / image), np.where(is_done, first.real, image)
+
+
 def _triangulate(columns: Any, normals: Any, scales: Any) -> None:
     """Each column lies in a row, where it is contiguous."""
     with loop(0, scales.shape[0]) as k:
-        first, largest = columns[k, k], abs(columns[k, k:]).max()
-        is_done = (columns[k, k + 1 :] == 0).all() & (first.imag == 0)
-        image = -np.copysign(largest * np.linalg.norm(columns[k, k:] / largest), first.real)
-        normals[k, k:] = np.where(is_done, 0, columns[k, k:] / (first - image))
-        normals[k, k] = 1
-        scales[k] = np.where(is_done, 0, (image - first) / image)
-        columns[k, k] = np.where(is_done, first, image)
+        scales[k], columns[k, k] = reflector(columns[k, k:], normals[k, k:])
         _reflect(columns[k + 1 :, k:], normals[k, k:], scales[k].conj())
 
 
-def _accumulate(columns: Any, normals: Any, scales: Any) -> None:
+def accumulate(columns: Any, normals: Any, scales: Any) -> None:
+    """Make the product of the reflections of an identity."""
     with loop(0, scales.shape[0]) as done:
         k = scales.shape[0] - 1 - done
         _reflect(columns[k:, k:], normals[k, k:], scales[k])
@@ -49,5 +54,5 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         return upper
     basis = identities(columns, kept, height)
     with loop_over(tuple(batch)) as at:
-        _accumulate(basis[at], normals[at], scales[at])
+        accumulate(basis[at], normals[at], scales[at])
     return QRResult(basis.mT.astype(dtype, order="C"), upper)

@@ -1,4 +1,4 @@
-"""Singular values, the eigenvalues of Hermitian matrices, and least squares: all by Jacobi's rotations.
+"""Singular values and least squares, by Jacobi's rotations.
 
 Pairs of rows are rotated until all are orthogonal. Their lengths are then the singular values.
 """
@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.linalg._linalg import EighResult, SVDResult
+from numpy.linalg._linalg import SVDResult
 
-from sdfg.frontend.dispatch import at_user_line, implements_for_all, traced
+from sdfg.frontend.dispatch import implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds
 from sdfg.frontend.numpy.linalg.matrices import (
+    EPSILON,
+    SMALLEST,
     adjoint,
     identities,
+    magnitudes,
     matrices,
     real_dtype,
     result_dtype,
+    rotate,
     squared_norm,
     working_copy,
 )
@@ -25,8 +29,6 @@ from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if
 from sdfg.frontend.numpy.primitives import any_array
 
 MOST_SWEEPS = 60  # convergence is quadratic, and takes about ten
-EPSILON = float(np.finfo(np.float64).eps)
-SMALLEST = float(np.finfo(np.float64).smallest_normal)
 
 
 def _orthogonalize(rows: Any, width: Any) -> None:
@@ -42,7 +44,7 @@ def _orthogonalize(rows: Any, width: Any) -> None:
                 tangent = np.copysign(1 / (abs(cotangent) + np.hypot(1, cotangent)), cotangent)
                 cosine = 1 / np.sqrt(1 + tangent * tangent)
                 sine = cosine * tangent * overlap / abs(overlap)
-                rows[i], rows[j] = cosine * rows[i] - sine * rows[j], sine.conj() * rows[i] + cosine * rows[j]
+                rotate(rows, i, j, cosine, sine)
                 rotations += 1
         break_if(rotations[0] == 0)
 
@@ -50,7 +52,7 @@ def _orthogonalize(rows: Any, width: Any) -> None:
 def _rotated(stack: Any, with_rotation: bool) -> tuple[Any, Any, Any]:
     """`rotation @ stack`, whose rows are orthogonal, their lengths, and the rotation. The longest row comes first."""
     count, width = stack.shape[-2:]
-    scale = abs(stack).max((-2, -1), keepdims=True, initial=SMALLEST)  # keeps the squares in range
+    scale = magnitudes(stack)
     check(~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix holds NaN")
     work = np.concatenate([stack / scale, identities(stack, count, count * with_rotation)], -1).copy()
     with loop_over(work.shape[:-2]) as at:
@@ -86,26 +88,6 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     left = adjoint(rotation) * np.where(np.diagonal(upper, 0, -2, -1).real < 0, -1, 1)[..., None, :]
     dtype = result_dtype(stack)
     return SVDResult(left.astype(dtype, order="C"), values.astype(real_dtype(dtype)), basis.mT.astype(dtype, order="C"))
-
-
-@implements_for_all(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
-    if UPLO.upper() not in ("L", "U"):
-        raise ValueError(at_user_line(f"UPLO must be 'L' or 'U'; got {UPLO!r}"))
-    stack = matrices(a, square=True)
-    given, dtype = working_copy(stack if UPLO.upper() == "L" else adjoint(stack)), result_dtype(stack)
-    identity = identities(given.real, *given.shape[-2:])
-    whole = np.tril(given, -1) + adjoint(np.tril(given, -1)) + given.real * identity
-    # Shifted until no eigenvalue is negative, a matrix has its eigenvectors as singular vectors.
-    shift = abs(whole).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)
-    *_, rotation = _rotated(whole + shift * identity, with_rotation=True)
-    values = np.vecdot(rotation, rotation @ whole).real
-    order = np.argsort(values)
-    vectors = adjoint(np.take_along_axis(rotation, order[..., None], -2))
-    return EighResult(np.take_along_axis(values, order, -1).astype(real_dtype(dtype)), vectors.astype(dtype, order="C"))
-
-
-implements_for_all(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO).eigenvalues)
 
 
 def _inverse_factors(stack: Any, tolerance: Any) -> tuple[Any, Any, Any, Any]:
