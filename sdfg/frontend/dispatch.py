@@ -109,7 +109,7 @@ def name_of(function: Any) -> str:
         return f"{function.__objclass__.__name__}.{function.__name__}"
     if isinstance(function, np.ufunc):  # SciPy's have no module
         return f"np.{function.__name__}" if hasattr(np, function.__name__) else f"the ufunc {function.__name__}"
-    module = getattr(function, "__module__", None) or "builtins"
+    module = (getattr(function, "__module__", None) or "builtins").replace("math.integer", "math")  # Python 3.15
     name = f"{module.replace('numpy', 'np').lstrip('_')}.{getattr(function, '__name__', function)}"
     return name.removeprefix("builtins.")
 
