@@ -39,7 +39,7 @@ class Draft(Emitter):
                 return argument.at((0,) * len(argument.shape))
             return argument if isinstance(argument, Memlet) else self.value(argument)
 
-        self.add(Call(routine, tuple(map(passed, arguments)), result and result.at(())))
+        self.add(Call(routine, tuple(map(passed, arguments)), None if result is None else result.at(())))
 
     def scope(self) -> AbstractContextManager[None]:
         """Transients that are made inside last only that long."""

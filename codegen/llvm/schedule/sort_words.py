@@ -14,6 +14,8 @@ from sdfg.library.emitter import Buffer
 from sdfg.library.primitive import inserted
 from sdfg.library.sorting import Sort, signed, sort_key
 
+Place = Callable[[Index], Index | Expr]  # from the number of a word to the place of its element in the row
+
 
 @dataclass(frozen=True)
 class Row:
@@ -124,7 +126,7 @@ class PlaceWords:
     in those are then sorted again by the other bits.
     """
 
-    def __init__(self, draft: Draft, row: Row, dtype: DType, place_bits: int, count: Index, place: "Place") -> None:
+    def __init__(self, draft: Draft, row: Row, dtype: DType, place_bits: int, count: Index, place: Place) -> None:
         """The words are those of `count` places, which `place` gives."""
         self.draft, self.row, self.dtype, self.place_bits, self.place = draft, row, dtype, place_bits, place
         self.is_cut = row.x.dtype.itemsize * 8 + place_bits > dtype.itemsize * 8
@@ -196,9 +198,6 @@ class PlaceWords:
 
     def _place_in(self, word: Expr) -> Expr:
         return cast(word & (1 << self.place_bits) - 1, INT64)
-
-
-Place = Callable[[Index], Index | Expr]
 
 
 def _shifted(value: Expr, count: Expr | int) -> Expr:

@@ -9,6 +9,7 @@ Chunks and buckets depend on sizes alone, so a partition does not depend on the 
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +29,9 @@ from sdfg.passes.scope import Declarations
 
 RANKED_LENGTH = {INT32: 12, INT64: 8}  # by the keys' dtype
 SHARED_BYTES, SHARED_TO_SELECT = 1 << 16, 1 << 19  # of words, from which the threads work on one row together
-PLACE_BITS = {1: (24, 31), 2: (16, 31), 4: (10, 31), 8: (None, 31)}  # by the key's bytes: in words of 32 and 64 bits
+# By the key's bytes: the words that are tried first, each with the bits that it gives to the place.
+PLACE_BITS = {1: [(INT32, 24)], 2: [(INT32, 16)], 4: [(INT32, 10)], 8: [(INT64, 16), (INT64, 20), (INT64, 24)]}
+MOST_PLACE_BITS = 31  # ties are broken by words that hold a place and as many bits of the key
 FILTERED = 16  # a row is filtered if it is this many times as long as the piles are many
 LONGEST_COLUMN = 128  # that is read and written where it lies
 MOST_RANKS = 32  # with more, the whole row is sorted
@@ -86,6 +89,7 @@ class _Sorter:
         self.x, self.ranks, self.values, self.indices = buffers["X"], *map(buffers.get, ("K", "Y0", "Y1"))
         # Passes keep views up to date, and not attributes.
         self.others, self.length = without(self.x.shape, self.sort.axis), self.x.shape[self.sort.axis]
+        self.rows = product(self.others)
         self.kept = (self.values or self.indices or self.x).shape[self.sort.axis]
         if self.ranks is not None and not facts.nonnegative(MOST_RANKS - self.ranks.shape[0]):
             self.ranks = None
@@ -93,31 +97,39 @@ class _Sorter:
 
     def write(self, threads: bool) -> None:
         draft, facts, length = self.draft, self.facts, self.length
-        if self.has_places and not facts.nonnegative(2 ** PLACE_BITS[8][1] - length):
+        piles = ceildiv(2 * self.kept + 1, PILES) * PILES
+        work = length * SORT_COST if threads else None
+        if self.has_places and not facts.nonnegative(2**MOST_PLACE_BITS - length):
             sort = replace(self.sort, shape=self.x.shape, count=None if self.sort.count is None else self.kept)
             sort.expand(draft, self.x, self.ranks, self.values, self.indices)
-            return
-        if facts.nonnegative(RANKED_LENGTH[word_dtype(self.x.dtype)] - length):
+        elif facts.nonnegative(RANKED_LENGTH[word_dtype(self.x.dtype)] - length):
             with draft.map(*self.others) as others:
                 self._by_ranks(self._row(others))
-            return
-        piles = ceildiv(2 * self.kept + 1, PILES) * PILES
-        is_filtered = (
-            self.sort.count is not None and self.ranks is None and facts.nonnegative(length - FILTERED * piles)
-        )
-        word_bytes = 8 if self.has_places else word_dtype(self.x.dtype).itemsize
-        shared = (SHARED_BYTES if self.ranks is None else SHARED_TO_SELECT) // word_bytes
-        is_long = threads and facts.nonnegative(length - shared) and not is_filtered
-        together = is_long and not likely(product(self.others), tuning.FEW_PIECES, facts)
-        with draft.each(*self.others, work=length * SORT_COST if threads and not together else None) as others:
-            row = self._row(others)
-            if is_filtered:
-                self._first_few(row, piles)
-                return
-            words = self._words(row, length, lambda at: at)
-            self._in_buckets(words) if together else self._at_once(words, length)
-            if isinstance(words, ValueWords):
-                words.restore_ties(length)
+        elif self.sort.count is not None and self.ranks is None and facts.nonnegative(length - FILTERED * piles):
+            with draft.each(*self.others, work=work) as others:
+                self._first_few(self._row(others), piles)
+        else:
+            word_bytes = 8 if self.has_places else word_dtype(self.x.dtype).itemsize
+            long = (SHARED_BYTES if self.ranks is None else SHARED_TO_SELECT) // word_bytes
+            together = threads and likely(length, long, facts) and not likely(self.rows, tuning.FEW_PIECES, facts)
+            with draft.each(*self.others, work=None if together else work) as others:
+                self._whole_row(self._row(others), long if together else None)
+
+    def _whole_row(self, row: Row, long: int | None) -> None:
+        """From the length `long` on, if there is one, the threads work on it together."""
+        draft, length = self.draft, self.length
+        words = self._words(row, length, lambda at: at)
+        if long is None:
+            self._at_once(words, length)
+        elif self.facts.nonnegative(length - long):
+            self._in_buckets(words)
+        else:  # the length comes from data
+            with draft.if_(draft.value(length) >= long), draft.scope():
+                self._in_buckets(words)
+            with draft.else_(), draft.scope():
+                self._at_once(words, length)
+        if isinstance(words, ValueWords):
+            words.restore_ties(length)
 
     def _row(self, others: tuple[Index, ...]) -> Row:
         return Row(self.sort, self.x, self.values, self.indices, others)
@@ -125,11 +137,10 @@ class _Sorter:
     def _words(self, row: Row, count: Index, place: Place) -> Words:
         if not self.has_places:
             return ValueWords(self.draft, row, is_stable=self.ranks is None)
-        narrow, wide = PLACE_BITS[self.x.dtype.itemsize]
-        if narrow and self.facts.nonnegative(2**narrow - self.length):
-            return PlaceWords(self.draft, row, INT32, narrow, count, place)
-        bits = next(bits for bits in (16, 20, 24, wide) if self.facts.nonnegative(2**bits - self.length))
-        return PlaceWords(self.draft, row, INT64, bits if self.x.dtype.itemsize == 8 else wide, count, place)
+        itemsize = self.x.dtype.itemsize
+        choices = (*PLACE_BITS[itemsize], (INT64, MOST_PLACE_BITS))
+        dtype, bits = next(each for each in choices if self.facts.nonnegative(2 ** each[1] - self.length))
+        return PlaceWords(self.draft, row, dtype, bits, count, place)
 
     def _by_ranks(self, row: Row) -> None:
         draft, length = self.draft, self.length
@@ -142,7 +153,7 @@ class _Sorter:
             with draft.map(length) as (other,):
                 precedes = select(draft.value(other) < draft.value(at), keys[other] <= keys[at], keys[other] < keys[at])
                 rank.combine((), "add", cast(precedes, rank.dtype))
-            with draft.if_(cast(rank[()], INT64) < draft.value(self.kept) if self.kept != length else draft.value(1)):
+            with nullcontext() if self.kept == length else draft.if_(cast(rank[()], INT64) < draft.value(self.kept)):
                 row.put(rank[()], row.element(at), draft.value(at))
 
     def _sort(self, words: Words, array: Buffer, count: Index, start: Index, kept: Index) -> None:
@@ -159,7 +170,7 @@ class _Sorter:
     def _at_once(self, words: Words, count: Index) -> None:
         array = room(self.draft, words.dtype, count, "words")
         words.fill(array, 0, count)
-        self._sort(words, array, count, 0, self.kept)
+        self._sort(words, array, count, 0, minimum(self.kept, count))
 
     def _first_few(self, row: Row, piles: Index) -> None:
         """Deal the keys into piles. No wanted key is above the `count` least of the piles' least keys."""

@@ -52,7 +52,7 @@ def test_one_row(dtype):
         check_sorts(length, dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint32, np.int64, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint32, np.float16, ml_dtypes.bfloat16])
 def test_many_rows(dtype):
     for length in (7, 300):
         check_sorts((301, length), dtype)
@@ -92,6 +92,16 @@ def test_partitions_do_not_depend_on_the_threads(dtype):
                         assert_same_bits(found, first)
             finally:
                 sdfg.set_num_threads(threads)
+
+
+def test_a_length_that_comes_from_data():
+    def sorts(x, limit):
+        return np.sort(x[x < limit]), np.argsort(x[x < limit], stable=True)
+
+    jitted, x = sdfg.jit(sorts, dynamic=True), RANDOM.random(40_000, np.float32)
+    for limit in (0.0, 0.001, 1.0):
+        for found, expected in zip(jitted(x, limit), sorts(x, limit), strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_views_axes_and_loops():

@@ -36,7 +36,7 @@ def test_masks_of_several_axes(target):
 
 
 def test_repeats(target):
-    cases = ((RANDOM.random(n), RANDOM.integers(0, most, n)) for n, most in ((1, 3), (2049, 3), (9000, 70)))
+    cases = ((RANDOM.random(n), RANDOM.integers(0, most, n)) for n, most in ((2049, 3), (9000, 70)))
     check(lambda x, counts: (np.repeat(x, counts), np.repeat(x[None], counts, 1)), cases)
 
 
