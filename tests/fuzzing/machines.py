@@ -64,7 +64,6 @@ SMALL_TUNING = {
         "LEAST_DEPTH": 8,
         "HALVED_DEPTH_BYTES": 32,
         "HALVED_ROWS": 8,
-        "FAR_BYTES": 1024,
         "STAGED_TILES": 2,
         "SHALLOW_DEPTH_BYTES": 32,
         "NEAR_STRIDE_BYTES": 64,

@@ -60,8 +60,7 @@ UNPACKED_ROWS = 16  # up to which a right operand with near strides is read in p
 LEAST_DEPTH = 256  # of a chunk, where the threads share the depth
 HALVED_DEPTH_BYTES, HALVED_ROWS = 512, 64  # from which only half of a symmetric product is computed
 # To bring an element of an operand to one more core. Rows cost more: they, and the results, tend to lie in some core.
-LEFT_FETCH_CYCLES, RIGHT_FETCH_CYCLES = 0.8, 0.1
-FAR_BYTES = 256 << 10  # an array this large is fetched ahead of an epilogue
+LEFT_FETCH_CYCLES, RIGHT_FETCH_CYCLES, CONSTANT_FETCH_CYCLES = 0.5, 0.3, 0.06
 WINDOW_TAPS = 128  # at most, in a depthwise convolution whose rows run together
 WINDOW_ROWS = (8, 7, 6, 4)  # that may do so
 DOT_ROWS, DOT_VECTORS = 4, 4  # up to so many rows, of at least so many vectors, take their lanes along the depth

@@ -97,12 +97,14 @@ def _shared(
     """
     cores, size, batches = product.cpu.cores, nesting.size, volume(product.of.batch)
     panels, tiles, across, down = (size("count", count, count) for count in (*counts, *least))
+    # Batches that do not divide evenly among the cores need several parts on each core to even out.
+    is_uneven = minimum((cores % batches) * (batches % cores), 1) if batches != 1 else 0
+    parts = minimum(ceildiv(cores * (1 + (BATCHES_A_CORE - 1) * is_uneven), batches), cores)
     worthwhile = product.work(volume(product.of.rows + product.of.columns)) // tuning.GRAIN
-    wanted = size(
-        "wanted", maximum(minimum(minimum(ceildiv(BATCHES_A_CORE * cores, batches), worthwhile), cores), 1), cores
-    )
+    wanted = size("wanted", maximum(minimum(parts, worthwhile), 1), cores)
     per_cycle = 2 * product.lanes * PARTS
-    pack = round((product.packing + tuning.RIGHT_FETCH_CYCLES) * per_cycle / product.tile_rows)
+    right = product.packing + tuning.RIGHT_FETCH_CYCLES if product.packing else tuning.CONSTANT_FETCH_CYCLES
+    pack = round(right * per_cycle / product.tile_rows)
     fetch = round((product.staging + tuning.LEFT_FETCH_CYCLES) * per_cycle / product.tile_columns)
 
     def blocks(ways: Index) -> tuple[Index, Index]:

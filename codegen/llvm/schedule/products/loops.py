@@ -16,7 +16,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from sdfg.codegen.llvm.schedule.products import prefetch
 from sdfg.codegen.llvm.schedule.products.block import Block, Stretch
 from sdfg.codegen.llvm.schedule.products.operands import Right, left_operand, right_operand
 from sdfg.codegen.llvm.schedule.products.plan import Move
@@ -73,7 +72,6 @@ def _row_of_tiles(block: Block, rows: Stretch, lefts: list[Expr], right: Right, 
         waiting = _epilogue_after(block, rows, product.tile_rows, skipped * width)
     panel = Axis(nesting.names.fresh("panel"), ceildiv(block.columns.length, width) - skipped)
     first, lane = block.first_column(skipped + panel.at), nesting.names.fresh("lane")
-    wanted = prefetch.for_epilogue(block, rows.start, first)
     nesting.loop(panel)
 
     offsets = [start + symbol(lane) for start in range(0, width, product.lanes)]
@@ -88,7 +86,7 @@ def _row_of_tiles(block: Block, rows: Stretch, lefts: list[Expr], right: Right, 
     finish = _keep(block, rows, sums, waiting) if waiting else _finish(block, rows, sums)
     body, locals = (*zeros, Map(block.depth, step), *finish), tuple(each.scalar.container for each in sums)
     tile = Lanes(lane, 0, product.lanes, 1, body, locals=locals + product.of.locals, widths=(product.lanes,))
-    return nesting.close((*wanted, tile))
+    return nesting.close((tile,))
 
 
 def _stores_directly(block: Block) -> bool:
