@@ -1,6 +1,7 @@
 """Random graphs of maps, loops, branches and tasklets, for which `interpreter` is the reference."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from sdfg.validation import validate
 
 from .buffers import guarded, small_values
 from .interpreter import interpret
-from .outcomes import SYMBOLS
+from .outcomes import SYMBOLS, Discard
 
 SIZES = tuple(map(symbol, SYMBOLS[:3]))
+MOST_STEPS = 6_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +52,8 @@ class LoopProgram:
         return values | {name: sizes[name] for name in self.whole.symbol_names}
 
     def expected(self, arguments, sizes):
+        if _steps(self.whole.body, sizes) > MOST_STEPS:
+            raise Discard
         return interpret(self.whole, arguments)
 
     def smaller(self):
@@ -57,6 +61,21 @@ class LoopProgram:
             graph = _finished(self.whole.declarations, body)
             if graph is not None:
                 yield dataclasses.replace(self, whole=graph)
+
+
+def _steps(body, sizes):
+    """About how many statements run, if each loop with an unknown length takes the longest of the sizes."""
+
+    def count(extent):
+        value = substitute(extent, sizes)
+        return abs(value) if isinstance(value, int) else max(sizes.values())
+
+    def turns(statement):
+        if isinstance(statement, For):
+            return count(statement.stop - statement.start)
+        return math.prod(map(count, statement.indices))
+
+    return sum(1 + turns(statement) * _steps(statement.children, sizes) for statement in body)
 
 
 def _smaller(body):
