@@ -1,6 +1,7 @@
 """Other libraries' tensors as NumPy arrays, through DLPack, and complex arrays as real ones."""
 
 import ctypes
+import functools
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,13 @@ def as_array(value: Any) -> Any:
     return array.view(DTYPES["bfloat16"]) if exporter.relabelled else array
 
 
+@functools.singledispatch
 def as_pairs(array: Any) -> Any:
     """A complex array's memory as reals, with a last axis for the real and the imaginary part."""
     return array[..., None].view(array.real.dtype)
 
 
+@functools.singledispatch
 def from_pairs(pairs: Any) -> Any:
     pairs = np.asarray(pairs)
     return pairs.view(np.result_type(pairs.dtype, np.complex64).newbyteorder(pairs.dtype.byteorder))[..., 0]

@@ -13,9 +13,10 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from sdfg.arrays import as_pairs, from_pairs
 from sdfg.ir.types import DType
 
-_NOWHERE = np.empty(1, np.uint64)
+_NOWHERE = np.empty(1, np.complex128)
 
 
 class Memory(Protocol):
@@ -42,7 +43,7 @@ class Layout:
 
     def outline(self) -> NDArray[Any]:
         """A NumPy array with this layout and no memory behind it, for NumPy to derive views. It must never be read."""
-        return as_strided(_NOWHERE.view(f"u{self.dtype.itemsize}"), self.shape, self.strides)
+        return as_strided(_NOWHERE.view(f"V{self.dtype.itemsize}"), self.shape, self.strides)
 
 
 layout = functools.lru_cache(4096)(Layout)
@@ -188,3 +189,16 @@ def span(of: Layout) -> tuple[int, int]:
     """The first byte of an array that is not empty and the one past its last, counted from its first element."""
     first, end = byte_bounds(of.outline())
     return first - _NOWHERE.ctypes.data, end - _NOWHERE.ctypes.data
+
+
+@as_pairs.register
+def _as_pairs(array: DeviceArray) -> DeviceArray:
+    part, old = np.finfo(array.dtype).dtype, array.layout
+    pairs = layout(part, (*old.shape, 2), (*old.strides, part.itemsize), old.offset, old.flags.writeable)
+    return DeviceArray(array.memory, pairs)
+
+
+@from_pairs.register
+def _from_pairs(pairs: DeviceArray) -> DeviceArray:
+    whole, old = np.result_type(pairs.dtype, np.complex64), pairs.layout
+    return DeviceArray(pairs.memory, layout(whole, old.shape[:-1], old.strides[:-1], old.offset, old.flags.writeable))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sdfg.arrays import as_array
 from sdfg.device_array import DeviceArray, dense_layout, layout
 from sdfg.errors import GraphError
+from sdfg.frontend.dispatch import is_complex
 from sdfg.ir.types import DType, to_dtype
 
 
@@ -22,6 +23,8 @@ def _supported(dtype: Any) -> DType:
     try:
         return to_dtype(dtype)
     except GraphError as fault:
+        if is_complex(dtype):  # for sdfg.jit, which takes it as pairs
+            return np.dtype(np.dtype(dtype).name)
         raise TypeError(str(fault)) from None
 
 

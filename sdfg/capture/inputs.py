@@ -36,7 +36,10 @@ class Inputs:
         self.arrays: dict[str, tuple[Path, NDArray[Any]]] = {}  # by container
         self._dimensions: list[str] = []  # the symbols that are read off shapes
 
-    def array(self, array: NDArray[Any], path: Path) -> Tensor:
+    def array(self, array: NDArray[Any], path: Path) -> Tensor | Complex:
+        return self._complex_array(array, path) if array.dtype.kind == "c" else self._real_array(array, path)
+
+    def _real_array(self, array: NDArray[Any], path: Path) -> Tensor:
         name = self.builder.names.fresh(path.name or "array")
         shape = tuple(self._size(name, array, axis, path) for axis in range(array.ndim))
         type = Array(supported(array.dtype), shape, self._strides(name, array, shape, path))
@@ -44,9 +47,9 @@ class Inputs:
         self.arrays[name] = path, array
         return Tensor(self.builder, self.builder.add_container(name, type, "argument"))
 
-    def complex_array(self, array: NDArray[Any], path: Path) -> Complex:
+    def _complex_array(self, array: NDArray[Any], path: Path) -> Complex:
         self.tracer.outside.guard(path.attribute("dtype"), "equals", array.dtype)
-        pairs = self.array(as_pairs(array), path.pairs())
+        pairs = self._real_array(as_pairs(array), path.pairs())
         return Complex(pairs[..., 0], pairs[..., 1])
 
     def _size(self, name: str, array: NDArray[Any], axis: int, path: Path) -> Index:

@@ -115,7 +115,9 @@ class Outside:
         if cls is DeviceArray:
             self.guard(path, "type", cls)
             is_held = self.tracer.call.standalone and not self.tracer.is_given(path)
-            return self.tracer.builder.capture(np.asarray(value)) if is_held else self.tracer.inputs.array(value, path)
+            return (
+                as_tensor(self.tracer.builder, np.asarray(value)) if is_held else self.tracer.inputs.array(value, path)
+            )
         if hasattr(cls, "__dlpack__"):
             return self._array(value, path)
         if cls in (list, tuple) or (isinstance(value, tuple) and hasattr(cls, "_fields")):
@@ -147,7 +149,7 @@ class Outside:
                 return np.broadcast_to(array, array.shape)  # read-only
             return as_tensor(tracer.builder, array) if array.dtype.kind == "c" else tracer.builder.capture(array)
         self.guard(path, "array")
-        return (tracer.inputs.complex_array if array.dtype.kind == "c" else tracer.inputs.array)(array, path)
+        return tracer.inputs.array(array, path)
 
     def _sequence(self, value: Any, path: Path) -> Any:
         cls = type(value)

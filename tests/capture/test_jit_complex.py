@@ -135,3 +135,19 @@ def test_a_real_array_does_not_take_a_complex_result():
 
     with pytest.raises(TypeError, match="cannot cast"):
         sdfg.jit(add)(floats(3))
+
+
+def test_complex_arrays_stay_on_the_device():
+    pytest.importorskip("pyopencl")
+
+    @sdfg.jit
+    def turn(z, x):
+        z *= 1j
+        return z[::-1] * x
+
+    z, x = complexes(3, 4, dtype="c8"), floats(2, dtype="f4")
+    on_device = sdfg.to_device(z)
+    result = turn(on_device[:, ::2], sdfg.to_device(x))
+    assert type(result) is type(on_device)
+    np.testing.assert_allclose(np.asarray(result), turn.__wrapped__(z[:, ::2], x), rtol=1e-6, strict=True)
+    np.testing.assert_array_equal(np.asarray(on_device), z)

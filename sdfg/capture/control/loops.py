@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from sdfg.capture.control.flow import ENDED, Body, Exit, Frame
@@ -19,7 +20,8 @@ from sdfg.capture.control.merging import BackEdge, LoopEntry
 from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
-from sdfg.capture.values import is_number
+from sdfg.capture.standins import python_type
+from sdfg.capture.values import common_type, is_number
 from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Indirect, at_user_line, unsupported
@@ -63,11 +65,25 @@ class Variables(NamedTuple):
     dead_after: Sequence[str]
 
 
+@dataclass
+class Memory:
+    """What one run of a loop has found out. When the loop around it is traced again, it need not find that again."""
+
+    types: dict[str, type] = field(default_factory=dict)  # of the numbers that it carries
+    inner: dict[tuple[object, int], Memory] = field(default_factory=dict)  # by site, and by visit in one attempt
+    visits: Counter[object] = field(default_factory=Counter)
+
+    def visit(self, site: object) -> Memory:
+        self.visits[site] += 1
+        return self.inner.setdefault((site, self.visits[site]), Memory())
+
+
 class Loops:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
         self.sites: dict[str, object] = {}  # by the name of the index
         self.unrolled = 0
+        self.memory = Memory()  # of the innermost loop
         self.is_short: dict[object, bool] = {}  # by site, for loops over counted items
         self.caller: object = None
 
@@ -182,6 +198,8 @@ class _Loop:
                 return None
             if sequence.count == 1:
                 return self._unroll(sequence)
+        outer = self.loops.memory
+        self.loops.memory = outer.visit(self.site)
         try:
             with self.flow.within(self.flow.frame, undecided=1):
                 return self._roll(sequence, is_whole)
@@ -189,6 +207,8 @@ class _Loop:
             raise
         except Exception as error:
             raise self.loops.escalate(self.site, str(error)) from None
+        finally:
+            self.loops.memory = outer
 
     def _peeled(self, sequence: Counted | None) -> tuple[int, bool]:
         """How many iterations come before the loop, and whether the rest are whole periods."""
@@ -224,6 +244,7 @@ class _Loop:
     def _roll(self, sequence: Counted | None, is_whole: bool) -> Exit | None:
         builder, flow = self.builder, self.flow
         place, mark, counts, declared = builder.place, builder.mark(), flow.edge_counts(), len(builder.containers)
+        self._start_as_settled()
         states = [flow.state(self.dead)]
         # Numbers that the body assigns are taken to change, which mostly saves an attempt.
         cells = (flow.frame.cells.get(name) for name in (() if self.plan.peeled else self.variables.assigned))
@@ -233,7 +254,7 @@ class _Loop:
             place[-1].items.extend(entry.roomy)
             entry.assign(0)
             head = flow.state(self.dead)
-            self._note_names()
+            self._note_variables()
             end = self._attempt(sequence, is_whole, head, entry)
             builder.place = place
             if end is None:
@@ -255,10 +276,26 @@ class _Loop:
         entry.extents.bind()
         return None
 
-    def _note_names(self) -> None:
-        """`explain` speaks of what loops use, so that is given its variable's name."""
+    def _start_as_settled(self) -> None:
+        """Or each `total = 0` would take two attempts, and double those of the loops around it."""
+        for name, settled in self.loops.memory.types.items():
+            cell = self.flow.frame.cells[name]
+            if type(contents(cell)) in (int, float) and common_type([contents(cell), settled(0)])[0] == settled:
+                cell.cell_contents = settled(cell.cell_contents)
+
+    def _note_variables(self) -> None:
+        """At the start of an attempt. `explain` speaks of what loops use, so that is given its variable's name."""
+        memory = self.loops.memory
+        memory.visits.clear()
         for name, cell in self.flow.frame.cells.items():
             value = contents(cell)
+            if (
+                isinstance(value, Tensor)
+                and value.scalar
+                and value.dtype.kind != "b"
+                and name in self.variables.assigned
+            ):
+                memory.types[name] = python_type(value)
             for part in value.parts if isinstance(value, Complex) else (value,):
                 if isinstance(part, Tensor) and part.container.role == "transient" and not name.startswith("__"):
                     self.builder.variables.setdefault(part.container.name, name)

@@ -48,7 +48,7 @@ def test_views_are_numpys(view):
         (lambda x: x[4], IndexError),
         (lambda x: x[[0, 1]], IndexError),
         (lambda x: x.T.reshape(-1), ValueError),
-        (lambda x: sdfg.to_device(np.ones(2, complex)), TypeError),
+        (lambda x: sdfg.to_device(np.ones(2, object)), TypeError),
         (lambda x: sdfg.device_zeros((2, -1)), ValueError),
         pytest.param(lambda x: sdfg.jit(lambda x: -x, target="cpu")(x), TypeError, marks=pytest.mark.cpu),
     ],
