@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.math.definitions import lower
-from sdfg.codegen.math.primitives import Variable
+from sdfg.codegen.math.primitives import Variable, convert, rarely, signed, unsigned
 from sdfg.codegen.math.vectors import ONE_BY_ONE, for_vectors
-from sdfg.ir.expr import Apply, Constant, Expr
+from sdfg.ir.expr import Apply, Constant, Expr, apply
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, kind
 
 # For each function, what it is for bool, signed, unsigned and float operands. A leading @ marks an intrinsic.
@@ -54,10 +54,25 @@ def emit_apply(writer: Writer, function: str, dtype: DType, operands: Sequence[V
         known[variable] = operand
         leaves.append(writer.literals.get(operand, variable))
     lanes = max(operand.lanes for operand in operands)
-    if lanes == 1 and function == "cast" and {dtype, operands[0].dtype} == {INT64, FLOAT64}:
-        function = "convert"  # one instruction, which only vectors may lack
-    result = _Printer(writer, lanes, known).emit(lower(Apply(dtype, function, tuple(leaves)), writer.cpu))
+    if lanes == 1 and function == "select" and dtype == FLOAT64 and all(o in writer.literals for o in operands[1:]):
+        # x86 would branch, and mispredict. It can choose between integers, if LLVM does not see what they are for.
+        sides = (writer.constant(Constant(INT64, writer.literals[side].bits)) for side in operands[1:])
+        bits = writer.opaque(emit_apply(writer, "select", INT64, (operands[0], *sides)))
+        return emit_apply(writer, "bitcast", dtype, (bits,))
+    node = Apply(dtype, function, tuple(leaves))
+    result = _Printer(writer, lanes, known).emit(lower(_for_one_lane(node) if lanes == 1 else node, writer.cpu))
     return writer.splat(result, lanes)
+
+
+def _for_one_lane(node: Apply) -> Expr:
+    """A scalar has instructions that vectors lack, and the next step often waits for it, so a branch pays."""
+    match node.function, node.operands:
+        case "cast", (x,) if {node.dtype, x.dtype} == {INT64, FLOAT64}:
+            return convert(x, node.dtype)
+        case "floordiv" | "mod", (a, b) if kind(node.dtype) == "i":
+            plain = signed(apply(node.function, unsigned(a), unsigned(b)))
+            return rarely((a | b) < 0, node, plain)
+    return node
 
 
 class _Printer:

@@ -94,6 +94,10 @@ class Writer:
         self.literals[value] = constant
         return value
 
+    def opaque(self, value: Value) -> Value:
+        """The same int64, of which LLVM knows nothing."""
+        return self.value(f'call i64 asm "", "=r,0"({value})', value.dtype, 1)
+
     def splat(self, value: Value, lanes: int) -> Value:
         """A scalar in every lane. A value that has these lanes already is given back."""
         if value.lanes == lanes:

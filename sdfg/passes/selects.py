@@ -1,19 +1,21 @@
 """Makes a select of a branch that only chooses a cheap value for one scalar, or one of two for an element.
 
     if x[i] > best: best = x[i]      =>      best = select(x[i] > best, x[i], best)
+    if x[i] > 0: n = n + 1           =>      n = n + select(x[i] > 0, 1, 0)
 
 The value can then be inlined or seen as a reduction, and lanes need no mask for it.
 """
 
 from dataclasses import replace
+from itertools import takewhile
 
 from sdfg.ir.cost import arithmetic
-from sdfg.ir.expr import Expr, read, select
+from sdfg.ir.expr import Apply, Expr, Memlet, constant, read, select
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, IfElse, Statement, Tasklet
+from sdfg.ir.nodes import Body, Check, IfElse, Statement, Tasklet
 from sdfg.ir.rewrite import with_bodies
-from sdfg.ir.types import View
+from sdfg.ir.types import View, kind
 
 CHEAP = 6  # arithmetic that is worth doing for nothing
 
@@ -22,39 +24,73 @@ def make_selects(graph: Graph, facts: Facts) -> Graph:
     read_somewhere = frozenset().union(*(statement.reads for statement in graph.body))
 
     def visit(body: Body) -> Body:
-        return tuple(map(convert, body))
+        return tuple(new for old in body for new in convert(old))
 
-    def convert(statement: Statement) -> Statement:
+    def convert(statement: Statement) -> Body:
         if statement.has_effects or not statement.children:
-            return statement
+            return (statement,)
         statement = with_bodies(statement, visit)
-        # A scalar that nothing reads may have no value yet, which the select would read.
-        if isinstance(statement, IfElse) and (statement.writes <= read_somewhere or len(statement.children) > 1):
-            return _as_select(statement, graph) or statement
-        return statement
+        if isinstance(statement, IfElse):
+            checks, branch = _without_checks(statement)
+            # A scalar that nothing reads may have no value yet, which the select would read.
+            if (branch.writes <= read_somewhere or len(branch.children) > 1) and (chosen := _as_select(branch, graph)):
+                return (*checks, chosen)
+        return (statement,)
 
     return replace(graph, body=visit(graph.body))
 
 
+def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:
+    """The cheap checks of scalars that its sides open with, made so that they can come before it, and what is left."""
+
+    def can_move(statement: Statement) -> bool:
+        is_cheap = isinstance(statement, Check) and arithmetic(statement.condition) <= CHEAP
+        return is_cheap and all(memlet.view == View() for memlet in statement.loads) and not statement.symbols
+
+    first, second = (tuple(takewhile(can_move, side)) for side in (branch.body, branch.otherwise))
+    checks = (
+        replace(check, condition=skipped | check.condition)
+        for side, skipped in ((first, ~branch.condition), (second, branch.condition))
+        for check in side
+        if isinstance(check, Check)
+    )
+    return tuple(checks), replace(branch, body=branch.body[len(first) :], otherwise=branch.otherwise[len(second) :])
+
+
 def _as_select(branch: IfElse, graph: Graph) -> Tasklet | None:
     tasklets = [statement for statement in branch.children if isinstance(statement, Tasklet)]
-    if len(tasklets) < len(branch.children) or max(len(branch.body), len(branch.otherwise)) > 1:
+    if not tasklets or len(tasklets) < len(branch.children) or max(len(branch.body), len(branch.otherwise)) > 1:
         return None
     output = tasklets[0].output
     target = graph.containers[output.container]
-    is_scalar = target.role == "transient" and not target.view.shape and output == target.at()
+    is_scalar = target.role != "argument" and not target.view.shape and output == target.at()
     if not is_scalar and (len(tasklets) < 2 or output.indirections or output.combine):
         return None
     # An array that is read under a condition on indices may be in range only there.
     is_guard = bool(margins(branch.condition, True) + margins(branch.condition, False))
     for tasklet in tasklets:
-        loads = (memlet for memlet in (*tasklet.loads, output) if memlet.view != View())
-        if tasklet.output != output or output in tasklet.loads or arithmetic(tasklet.value) > CHEAP:
-            return None  # one that reads its target may be a reduction as it stands
-        if any(is_guard or memlet.indirections for memlet in loads):
+        arrays = (memlet for memlet in (*tasklet.loads, output) if memlet.view != View())
+        if tasklet.output != output or arithmetic(tasklet.value) > CHEAP:
+            return None
+        if any(is_guard or memlet.indirections for memlet in arrays):
             return None
 
-    def value(side: Body) -> Expr:
-        return side[0].expressions[0] if side else read(output)
+    old = read(output)
+    values = [side[0].expressions[0] if side else old for side in (branch.body, branch.otherwise)]
+    if not any(output in tasklet.loads for tasklet in tasklets):
+        return Tasklet(output, select(branch.condition, *values), source=tasklets[0].source)
+    # Any other that reads its target may be a reduction as it stands.
+    first, second = (_increment(value, output) for value in values)
+    if first is None or second is None:
+        return None
+    return Tasklet(output, old + select(branch.condition, first, second), source=tasklets[0].source)
 
-    return Tasklet(output, select(branch.condition, value(branch.body), value(branch.otherwise)), source=branch.source)
+
+def _increment(value: Expr, count: Memlet) -> Expr | None:
+    """What a new value adds to an integer."""
+    if kind(count.dtype) not in "iu":
+        return None
+    match value:
+        case Apply(_, "add" | "sub" as function, (old, step)) if old is read(count) and count not in step.memlets:
+            return step if function == "add" else -step
+    return constant(0, count.dtype) if value is read(count) else None

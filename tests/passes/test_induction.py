@@ -175,3 +175,36 @@ def test_a_check_stays_behind_a_write_that_shows():
         jitted(a, 0.0, 5)
     assert a.tolist() == [1] + [0] * 8
     agrees(jitted, a, 0.0, 0)
+
+
+def collatz(starts):
+    steps = np.zeros_like(starts)
+    for i in range(len(starts)):
+        x = int(starts[i])
+        while x > 1 and steps[i] < 5:
+            x = x // 2 if x % 2 == 0 else 3 * x + 1
+            steps[i] += 1
+    return steps
+
+
+def test_a_check_that_leaves_its_branch_holds_only_there():
+    jitted = sdfg.jit(collatz)
+    agrees(jitted, np.array([2**62, 7, 1, -3, 6]))
+    with pytest.raises(OverflowError):
+        jitted(np.array([2**62 + 1, 7, 1, -3, 6]))
+
+
+def signs_and_remainders(a, divisor):
+    balance, rest = 0, 0
+    for value in a:
+        if value > 0:
+            balance += 2
+        elif value < -3:
+            balance -= value
+        rest = (rest + value) % divisor - value // divisor + value % 7
+    return balance, rest
+
+
+@pytest.mark.parametrize("divisor", [5, -5])
+def test_counts_under_conditions_and_remainders_of_either_sign(divisor):
+    agrees(sdfg.jit(signs_and_remainders), np.arange(-20, 20) * 7 % 23 - 11, divisor)

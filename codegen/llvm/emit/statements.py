@@ -85,7 +85,7 @@ class Emitter:
             case Let(name, value, body):
                 bound = self.evaluate(value, statement)
                 if isinstance(statement, Opaque):
-                    bound = self.writer.value(f'call i64 asm "", "=r,0"({bound})', INT64, 1)
+                    bound = self.writer.opaque(bound)
                 with function.region(function.facts.within(statement)):
                     function.bind(name, bound)
                     self.body(body)

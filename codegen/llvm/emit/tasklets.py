@@ -10,10 +10,10 @@ from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.emit.narrow import in_32_bits
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.loops import PAIR_PRODUCTS, ReadAhead
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, neutral
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity, neutral
 from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
-from sdfg.ir.types import FLOAT32, FLOAT64
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64
 
 
 class Tasklets:
@@ -83,6 +83,8 @@ class Tasklets:
         fused = self.fuse and is_sum and value.dtype in (FLOAT32, FLOAT64)
         product = value.function if fused and isinstance(value, Apply) else None
         terms = value.children if product in ("mul", PAIR_PRODUCTS) else (value,)
+        candidate = None if name in self.scanned else _passing_over_nan(value, combine)
+        terms = terms if candidate is None else (candidate,)
         evaluated = self.evaluate((*terms, *memory.given_indices(output)), tasklet.source, written)
         values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
 
@@ -91,6 +93,9 @@ class Tasklets:
                 return _add_pair_products(self.writer, old, values)
             if product == "mul":
                 return emit_apply(self.writer, "muladd", old.dtype, (*values, old))
+            if candidate is not None:  # one instruction, where a maximum that heeds NaN takes several
+                wins = emit_apply(self.writer, "gt" if combine == "max" else "lt", BOOL, (*values, old))
+                return emit_apply(self.writer, "select", old.dtype, (wins, *values, old))
             return emit_apply(self.writer, combine or "", old.dtype, (old, *values))
 
         if name in self.sums and function.vector:
@@ -128,6 +133,14 @@ class Tasklets:
             value = emit_apply(writer, combine, dtype, (earlier, value))
         self._running[output.container] = emit_apply(writer, combine, dtype, (carry, value))
         return emit_apply(writer, combine, dtype, (carry, writer.shuffle(value, None, [width - 1] * width)))
+
+
+def _passing_over_nan(value: Expr, combine: str | None) -> Expr | None:
+    """The x of `max= x if x == x else -inf`, which is Python's `max`."""
+    match value:
+        case Apply(dtype, "select", (test, x, rest)) if combine in ("min", "max"):
+            return x if test is x.eq(x) and rest is identity(combine, dtype) else None
+    return None
 
 
 def _operands(node: Expr) -> tuple[Expr, ...]:

@@ -9,12 +9,12 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, reduced_scalars
 from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
-from sdfg.ir.expr import Apply, Expr, Memlet, Read
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
-from sdfg.ir.types import BOOL, kind
+from sdfg.ir.types import BOOL, INT64, kind
 from sdfg.passes.scope import Declarations
 
 
@@ -142,7 +142,7 @@ class Chooser:
             return count * (tuning.SHUFFLED if has_neighbours else 1) / (2 if is_near else 1)
 
         for statement in body:
-            cycles += repeats * _own_cycles(statement)
+            cycles += repeats * _own_cycles(statement) * (lanes.width if _divides(statement) else 1)
             cycles += tuning.GATHER * sum(map(one_by_one, statement.loads))
             cycles += tuning.SCATTER * sum(map(one_by_one, statement.stores))
             for name in (m.container for m in statement.loads + statement.stores if m.container in lanes.private):
@@ -162,8 +162,17 @@ class Chooser:
 
 
 def _is_search(statement: Statement) -> bool:
-    """Is it a loop that follows data through memory? Lanes then fetch one by one, and all wait for the slowest."""
-    return isinstance(statement, While) and any(memlet.indirections for memlet in memlets(statement.body))
+    """Is it a loop that follows data through memory, or divides? Lanes go one by one, and all wait for the slowest."""
+    if not isinstance(statement, While):
+        return False
+    return any(memlet.indirections for memlet in memlets(statement.body)) or any(map(_divides, walk(statement.body)))
+
+
+def _divides(statement: Statement) -> bool:
+    """Does it divide 64-bit integers by one that is not known? No vector instruction does."""
+    nodes = (node for value in statement.expressions for node in value.nodes() if isinstance(node, Apply))
+    divisions = (node for node in nodes if node.function in ("floordiv", "mod") and node.dtype == INT64)
+    return any(not isinstance(node.operands[1], Constant) for node in divisions)
 
 
 def _recurrence(loop: For) -> float:
