@@ -69,12 +69,14 @@ def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) ->
 def until_decided(nest: Map, block: int, declarations: Declarations, facts: Facts) -> Map | None:
     """A long `any` or `all` that skips the blocks after the one which decides it."""
     match nest.body:
-        case (Tasklet(Memlet(combine="or" | "and") as output, value),) if output.dtype == BOOL and not may_raise(nest):
+        case (Tasklet(Memlet(combine="or" | "max" | "and" | "min") as output, value),) if (
+            output.dtype == BOOL and not may_raise(nest)
+        ):
             if output not in reduced_scalars(nest, declarations) or likely(block, volume(nest.axes), facts):
                 return None
         case _:
             return None
-    is_any = output.combine == "or"
+    is_any = output.combine in ("or", "max")
     deciding = IfElse(value if is_any else ~value, (Tasklet(output, constant(is_any, BOOL)),))
     *outer, last = nest.axes
     blocks, inner = tile(Map((last,), (deciding,)), last, block, declarations)

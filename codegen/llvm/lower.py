@@ -17,9 +17,10 @@ from sdfg.codegen.llvm.schedule.nests import Scheduler
 from sdfg.codegen.loops import Call
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
-from sdfg.codegen.repeats import find_repeats
+from sdfg.codegen.repeats import Repeat, find_repeats
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.cost import likely, work
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import name_of
 from sdfg.ir.nodes import Block, Body, While, walk
@@ -38,19 +39,9 @@ def lower(
     graph = run_passes(fused, reordering(cpu, remarks), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
 
-    started = time.perf_counter()
     scheduler = Scheduler(declarations, cpu)
     graph, repeats = find_repeats(graph, declarations)
-    kernels: list[Body] = []
-    for position, statement in enumerate(graph.body):
-        if position in repeats:
-            kernels.append(kernels[repeats[position].original])
-            repeats[position] = scheduler.packer.completed(repeats[position], kernels[-1])
-        elif optimize:
-            kernels.append(scheduler.body((statement,), facts, threads=True))
-        else:
-            kernels.append(plain_grids(accurate_sums((statement,), declarations, facts), declarations, facts))
-    debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
+    kernels = _schedule(scheduler, graph.body, repeats, facts, optimize)
 
     started = time.perf_counter()
     amount = work(fused.body, facts)
@@ -73,3 +64,19 @@ def lower(
         routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
     )
+
+
+def _schedule(scheduler: Scheduler, body: Body, repeats: dict[int, Repeat], facts: Facts, optimize: bool) -> list[Body]:
+    """The loop IR of each statement. A repeat shares that of its original, and learns which constants that packs."""
+    started, declarations = time.perf_counter(), scheduler.declarations
+    kernels: list[Body] = []
+    for position, statement in enumerate(body):
+        if position in repeats:
+            kernels.append(kernels[repeats[position].original])
+            repeats[position] = scheduler.packer.completed(repeats[position], kernels[-1])
+        elif optimize:
+            kernels.append(scheduler.body((statement,), facts, threads=True))
+        else:
+            kernels.append(plain_grids(accurate_sums((statement,), declarations, facts), declarations, facts))
+    debug("schedule", started, Block(tuple(statement for kernel in kernels for statement in kernel)))
+    return kernels

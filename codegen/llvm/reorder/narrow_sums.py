@@ -6,11 +6,11 @@ map k in n: s += int64(x[k] > 0)      =>      near = 0; map k in n: near += int3
 from dataclasses import replace
 
 from sdfg.ir.contraction import volume
-from sdfg.ir.expr import Apply, Memlet, cast, constant, read
+from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, constant, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import Body, Map, Statement, Tasklet
-from sdfg.ir.types import BOOL, INT32, Scalar, kind
+from sdfg.ir.types import BOOL, DTYPES, INT32, Scalar, kind
 from sdfg.passes.scope import LoopPass
 
 
@@ -26,10 +26,17 @@ class _Narrower(LoopPass):
         for position, step in enumerate(body):
             if isinstance(step, Tasklet) and _is_narrow_sum(step, statement, facts):
                 near = self.local("near", Scalar(INT32))
-                body[position] = replace(step, output=near.at(combine="add"), value=cast(step.value.children[0], INT32))
+                body[position] = replace(step, output=near.at(combine="add"), value=_widened(step.value.children[0]))
                 before.append(Tasklet(near.at(), constant(0, INT32), source=step.source))
                 after.append(replace(step, value=cast(read(near.at()), step.output.dtype)))
         return (replace(statement, body=tuple(body)), *after) if after else (statement,)
+
+
+def _widened(term: Expr) -> Expr:
+    if isinstance(term, Read) and term.dtype == BOOL:  # LLVM would compare the bytes first, and then spread the mask
+        byte = cast(read(replace(term.memlet, dtype=DTYPES["uint8"])), INT32)
+        return apply("shift_right", byte + 255, 8)
+    return cast(term, INT32)
 
 
 def _is_narrow_sum(step: Tasklet, nest: Map, facts: Facts) -> bool:
