@@ -1,5 +1,7 @@
 """The short forms of random programs that once went wrong, and programs aimed at the same places."""
 
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from graph_shorthand import assign, traced
 from jit_checks import agrees, floats
 
 import sdfg
+from sdfg.codegen.llvm.emit.storage import Storage
+from sdfg.ir.access import span
 
 
 @pytest.mark.parametrize("x", [np.arange(5.0), np.arange(-2.0, 3), floats(0), floats(3, 4)])
@@ -39,3 +43,19 @@ def test_a_convolution_keeps_bfloat16():
     x, taps = (np.arange(length).astype(ml_dtypes.bfloat16) for length in (9, 3))
     found = sdfg.jit(lambda x, taps: np.convolve(x, taps))(x, taps)
     np.testing.assert_array_equal(found, np.convolve(x, taps), strict=True)
+
+
+def test_a_time_loop_over_a_reversed_array_stays_inside_its_buffers():
+    def shift(a, steps):
+        for _ in range(steps):
+            a[1:, 1:] -= a[:-1, :-1]
+
+    jitted = sdfg.jit(shift)
+    found, wanted = (np.arange(1600).reshape(40, 40)[::-1, ::-1] for _ in range(2))
+    with mock.patch.object(Storage, "allocate", autospec=True, side_effect=Storage.allocate) as allocate:
+        jitted(found, 5)
+    shift(wanted, 5)
+    np.testing.assert_array_equal(found, wanted)
+    views = [storage.function.module.containers[name].view for (storage, name), _ in allocate.call_args_list]
+    assert views
+    assert all(span(view)[0] == 0 for view in views)

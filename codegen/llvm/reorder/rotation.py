@@ -13,7 +13,7 @@ from dataclasses import replace
 from sdfg.codegen.llvm.reorder.borders import assignment, border, covered, is_most, next_overwrite
 from sdfg.codegen.llvm.reorder.outside import OutsideMaps
 from sdfg.codegen.loops import Attempt, Buffers, Swap
-from sdfg.ir.access import accesses, exits
+from sdfg.ir.access import accesses, exits, span
 from sdfg.ir.cost import likely, trips
 from sdfg.ir.coverage import Box, contiguous, whole
 from sdfg.ir.expr import Memlet, Read, read
@@ -169,6 +169,7 @@ class _Rotation:
         return (
             isinstance(array.type, Array)
             and contiguous(array.view)
+            and span(array.view)[0] == 0  # a buffer of the same type has nothing before its first element
             and self.bound.isdisjoint(array.view.symbols)
             and likely(product(array.view.shape), LEAST_ELEMENTS, facts)
         )
