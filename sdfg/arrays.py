@@ -1,7 +1,6 @@
 """Other libraries' tensors as NumPy arrays, through DLPack, and complex arrays as real ones."""
 
 import ctypes
-import functools
 from typing import Any
 
 import numpy as np
@@ -47,13 +46,14 @@ def as_array(value: Any) -> Any:
     return array.view(DTYPES["bfloat16"]) if exporter.relabelled else array
 
 
-@functools.singledispatch
+_PARTS = {np.dtype(f"{order}c{2 * size}"): np.dtype(f"{order}f{size}") for order in "<>" for size in (4, 8)}
+_WHOLES = {part: whole for whole, part in _PARTS.items()}
+
+
 def as_pairs(array: Any) -> Any:
     """A complex array's memory as reals, with a last axis for the real and the imaginary part."""
-    return array[..., None].view(array.real.dtype)
+    return array[..., None].view(_PARTS[array.dtype])
 
 
-@functools.singledispatch
 def from_pairs(pairs: Any) -> Any:
-    pairs = np.asarray(pairs)
-    return pairs.view(np.result_type(pairs.dtype, np.complex64).newbyteorder(pairs.dtype.byteorder))[..., 0]
+    return pairs.view(_WHOLES[pairs.dtype])[..., 0]

@@ -13,7 +13,6 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from sdfg.arrays import as_pairs, from_pairs
 from sdfg.ir.types import DType
 
 _NOWHERE = np.empty(1, np.complex128)
@@ -131,6 +130,18 @@ class DeviceArray:
         """A view. Raises ValueError where NumPy would have to copy."""
         return self._derived("reshape", *shape, copy=False)
 
+    def view(self, dtype: Any) -> DeviceArray:
+        """A complex array as one of its parts' dtype, or the other way round. The last axis changes its length."""
+        new = np.dtype(dtype)
+        if "c" not in (new.kind, self.dtype.kind) or np.finfo(new).dtype != np.finfo(self.dtype).dtype:
+            raise TypeError(
+                f"only complex numbers and their parts can be viewed as each other; got {self.dtype} and {new}"
+            )
+        outline = self.layout.outline().view(f"V{new.itemsize}")
+        return DeviceArray(
+            self.memory, layout(new, outline.shape, outline.strides, self.layout.offset, self.flags.writeable)
+        )
+
     def _derived(self, method: str, *arguments: Any, **options: Any) -> DeviceArray:
         view = getattr(self.layout.outline(), method)(*arguments, **options)
         shift = view.ctypes.data - _NOWHERE.ctypes.data if view.size else 0
@@ -189,16 +200,3 @@ def span(of: Layout) -> tuple[int, int]:
     """The first byte of an array that is not empty and the one past its last, counted from its first element."""
     first, end = byte_bounds(of.outline())
     return first - _NOWHERE.ctypes.data, end - _NOWHERE.ctypes.data
-
-
-@as_pairs.register
-def _as_pairs(array: DeviceArray) -> DeviceArray:
-    part, old = np.finfo(array.dtype).dtype, array.layout
-    pairs = layout(part, (*old.shape, 2), (*old.strides, part.itemsize), old.offset, old.flags.writeable)
-    return DeviceArray(array.memory, pairs)
-
-
-@from_pairs.register
-def _from_pairs(pairs: DeviceArray) -> DeviceArray:
-    whole, old = np.result_type(pairs.dtype, np.complex64), pairs.layout
-    return DeviceArray(pairs.memory, layout(whole, old.shape[:-1], old.strides[:-1], old.offset, old.flags.writeable))

@@ -48,6 +48,7 @@ class Inputs:
         return Tensor(self.builder, self.builder.add_container(name, type, "argument"))
 
     def _complex_array(self, array: NDArray[Any], path: Path) -> Complex:
+        supported(np.finfo(array.dtype).dtype)
         self.tracer.outside.guard(path.attribute("dtype"), "equals", array.dtype)
         pairs = self._real_array(as_pairs(array), path.pairs())
         return Complex(pairs[..., 0], pairs[..., 1])

@@ -5,6 +5,7 @@ import enum
 import functools
 import heapq
 import sys
+import warnings
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -34,9 +35,8 @@ _IMPURE = {
     *(id(getattr(np, name)) for name in _IMPURE_NUMPY.split()),
 }
 
-_HEAPS = set(
-    map(id, (heapq.heappush, heapq.heappop, heapq.heapify))
-)  # the others would write to a caller's list unseen
+# The rest of heapq would write to a caller's list unseen. Filters for warnings matter only while tracing.
+_PURE = set(map(id, (heapq.heappush, heapq.heappop, heapq.heapify, warnings.catch_warnings, warnings.simplefilter)))
 LOOKED_THROUGH = (Transparent, type(functools.cache(abs)))
 
 
@@ -68,6 +68,6 @@ def origin(value: Any) -> Origin:
     package = package_of(value)
     if id(value) in _IMPURE or package == "numpy.random":
         return Origin.IMPURE
-    if package in _PURE_MODULES or id(value) in _HEAPS:
+    if package in _PURE_MODULES or id(value) in _PURE:
         return Origin.PURE
     return Origin.IMPURE if package in _STANDARD_MODULES else Origin.USER

@@ -90,18 +90,16 @@ def _reshaped(array: NDArray[Any], shape: tuple[int, ...]) -> Any:
 
 
 def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
-    """A view, with strides and offset in elements from the base's first."""
+    """A view, with strides and offset in bytes from the base's first."""
+    if type(base) is np.ndarray and writeable and base.flags.forc and 0 not in shape:  # the quick way needs one buffer
+        return np.ndarray(shape, base.dtype, base, offset, strides)
     if not has_whole_strides(base):
         raise UnsupportedError("a view of an array whose strides are not whole elements cannot be returned. Copy it")
     if isinstance(base, DeviceArray):
-        steps = tuple(stride * base.itemsize for stride in strides)
-        return base.window(tuple(shape), steps, offset * base.itemsize, writeable and base.flags.writeable)
+        return base.window(shape, strides, offset, writeable and base.flags.writeable)
     address, read_only = base.__array_interface__["data"]
-    interface = base.__array_interface__ | {
-        "data": (address + offset * base.itemsize, read_only or not writeable),
-        "shape": shape,
-        "strides": tuple(stride * base.itemsize for stride in strides),
-    }
+    changes = {"data": (address + offset, read_only or not writeable), "shape": shape, "strides": strides}
+    interface = base.__array_interface__ | changes
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=base)).view(base.dtype)
 
 
@@ -254,9 +252,10 @@ class Results:
         return self.tracer.values.keys() >= view.symbols
 
     def _view(self, base: Recipe, tensor: Tensor) -> Recipe:
-        view = tensor.view
-        shape, strides = (tuple(integer(self.builder, index) for index in part) for part in _layout(view))
-        numbers = (shape, strides, integer(self.builder, view.offset), tensor.writeable)
+        view, width = tensor.view, tensor.dtype.itemsize
+        shape = tuple(integer(self.builder, size) for size in view.shape)
+        *strides, offset = (integer(self.builder, step * width) for step in (*view.strides, view.offset))
+        numbers = (shape, tuple(strides), offset, tensor.writeable)
         return Built(_window, (base, *map(self._recipe, numbers)))
 
     def _copy(self, tensor: Tensor, type: Array | Scalar) -> Result:

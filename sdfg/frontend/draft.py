@@ -76,6 +76,13 @@ class Draft:
                 return level
         return None
 
+    def is_from_data(self, size: Index) -> bool:
+        """Is it the symbol of an open `Let`?"""
+        headers = (level.scope.header for level in self._levels if level.scope)
+        return not isinstance(size, int) and any(
+            isinstance(each, Let) and symbol(each.name) == size for each in headers
+        )
+
     def add_container(self, name: str, type: Type, role: Role = "transient", value: Any = None) -> Container:
         """A transient that is declared inside a loop is local to it. A constant holds a copy of `value`."""
         try:

@@ -135,6 +135,7 @@ ARRAYS = {"x": floats(3000), "v": floats(20) - 1, "k": np.array([2, 0, -1])}
     np.vectorize(lambda a, b: a if a > 0 else b / 2)(v, 3), np.apply_along_axis(lambda row: row * 2, 0, v.reshape(4, 5))
     [(0, 1.5), (1, 2.5), (2, 4.0)][k[2]], {2: 1.0, 0: 3.0}[k[1]], k[0] in v
     [a for a in v if a > 0] + [v[0]], np.array([0.0] + [a for a in v.astype("f4")]), list(reversed(v[v > 0]))
+    np.array([x.reshape(-1, 3)[x[::3].round() == c].mean(0) for c in np.unique(k % 2 + 1)[:1]])
     k[0] in range(0, 9, 2), bool((k[0], 1) < (2, k[0]))
     """),
 )

@@ -45,8 +45,7 @@ REFUSED = """
     np.add(x, y, signature="ff->f")
     x.sum(nonsense=1)
     np.pad(x, 1, "median")
-    np.add.reduceat(v, k)
-    np.add.reduceat(v, [0, 2])
+    np.packbits(m)
     float(z)
     1 if z > 0 else 2
     1 if x.shape[0] > 3 else 2

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Block, Body, Break, IfElse, Let, Loop, Source, Statement
+from sdfg.ir.nodes import Block, Body, Break, For, IfElse, Let, Loop, Source, Statement
 
 
 class Hazard(NamedTuple):
@@ -84,8 +84,14 @@ class Aliases:
 
     def _loop(self, loop: Loop, known: _Known) -> _Known:
         exits: list[_Known] = []
-        while (wider := known.merged(self._body(loop.children, known, exits).without(loop.locals))) != known:
-            known = wider
+        if isinstance(loop, For) and (loop.start, loop.stop) == (
+            0,
+            1,
+        ):  # it only owns arrays whose sizes come from data
+            known = self._body(loop.children, known, exits).without(loop.locals)
+        else:
+            while (wider := known.merged(self._body(loop.children, known, exits).without(loop.locals))) != known:
+                known = wider
         for other in exits:
             known = known.merged(other.without(loop.locals))
         return known

@@ -117,15 +117,21 @@ def stretches(size: Index, other: Index) -> bool:
     return size in (1, algebra.minimum(1, other)) or (not equal(size, other) and is_one(size, other))
 
 
+def _may_stretch(size: Index, other: Index) -> bool:
+    """Is it a count from data, which only a run can tell from 1, beside a size that is known before?"""
+    builder = active_builder.get()
+    return builder.is_from_data(size) and algebra.symbols_of(other).isdisjoint(builder.facts.ranges)
+
+
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:
     sizes: list[Index] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(sizes) - len(shape)):
             if size == sizes[axis] or size == 1:
                 continue
-            if stretches(sizes[axis], size):
+            if stretches(sizes[axis], size) or (_may_stretch(sizes[axis], size) and not is_one(size)):
                 sizes[axis] = size
-            elif not stretches(size, sizes[axis]):
+            elif not (stretches(size, sizes[axis]) or _may_stretch(size, sizes[axis])):
                 message = f"operands could not be broadcast together with shapes {' '.join(map(str, shapes))}"
                 sizes[axis] = demand_equal(sizes[axis], size, message, error)
     return tuple(sizes)
@@ -139,8 +145,17 @@ def broadcast_view(view: View, shape: Shape) -> View:
     if len(view.shape) > len(shape):
         raise ValueError(at_user_line(f"could not broadcast the shape {view.shape} to {shape}"))
     for size, stride, wanted in zip(view.shape, view.strides, shape[len(strides) :], strict=True):
-        repeats = size != wanted and stretches(size, wanted)
-        if size != wanted and not repeats:
-            demand_equal(size, wanted, f"could not broadcast the shape {view.shape} to {shape}")
-        strides.append(0 if repeats else stride)
+        strides.append(stride if size == wanted else stride * _advances(size, wanted, view.shape, shape))
     return View(shape, tuple(strides), view.offset)
+
+
+def _advances(size: Index, wanted: Index, given: Shape, shape: Shape) -> Index:
+    """0 if the axis repeats its one element, and 1 if it has the size that is wanted."""
+    if stretches(size, wanted):
+        return 0
+    message = f"could not broadcast the shape {given} to {shape}"
+    if _may_stretch(size, wanted) and not equal(size, wanted):
+        check(index_value(size).eq(1) | index_value(size - wanted).eq(0), ValueError, message)
+        return algebra.minimum(algebra.maximum(size - 1, 0), 1)
+    demand_equal(size, wanted, message)
+    return 1

@@ -9,10 +9,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, name_of, unsupported
-from sdfg.frontend.numpy.extents import demand
+from sdfg.frontend.numpy.extents import check, demand
 from sdfg.frontend.numpy.formulas import FORMULAS, select
 from sdfg.frontend.numpy.indexing import COMBINERS
 from sdfg.frontend.numpy.layout import memory_order
+from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.masked import unselected
 from sdfg.frontend.numpy.primitives import (
     array,
@@ -29,7 +30,7 @@ from sdfg.frontend.numpy.primitives import (
 )
 from sdfg.frontend.numpy.stepwise import fold_in_order, scan_in_order
 from sdfg.frontend.numpy.ufuncs import mask
-from sdfg.frontend.numpy.views import expand_dims
+from sdfg.frontend.numpy.views import expand_dims, moveaxis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import identity
 from sdfg.ir.types import INT64, DType, kind
@@ -157,6 +158,19 @@ def scan(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None, out: Any 
     result = empty(tensor.builder, tensor.view.shape, dtype, memory_order([tensor.view]))
     emit(library.Scan(FOLDS[ufunc], tensor.view.shape, axis), {"X": widened(tensor, dtype)}, {"Y": result})
     return deliver(result, out, "unsafe")
+
+
+@implements(np.ufunc.reduceat)
+def fold_segments(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
+    rows: Any = moveaxis(a, axis, 0)
+    starts: Any = array(indices, INT64)
+    is_inside = ((starts >= 0) & (starts < rows.shape[0])).all()
+    check(is_inside.expression, IndexError, f"an index of {ufunc.__name__}.reduceat is out of bounds")
+    stops = np.maximum(np.append(starts[1:], rows.shape[0]), starts + 1)
+    result = np.empty_like(rows, _accumulator(ufunc, rows, dtype, None), "C", shape=(starts.size, *rows.shape[1:]))
+    with loop(0, starts.size) as at:
+        result[at] = ufunc.reduce(rows[starts[at] : stops[at]], 0, dtype)
+    return moveaxis(result, 0, axis)
 
 
 def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tensor:

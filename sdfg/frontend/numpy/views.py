@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
+from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import extents
 from sdfg.frontend.numpy.extents import demand, demand_equal, equal, greatest, holds, is_sequence, least, to_size
 from sdfg.frontend.numpy.layout import is_row_major, memory_order, permuted, reshaped
@@ -207,6 +208,19 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
         demand(sizes[each] - window, "the window cannot be larger than the array")
         sizes[each] -= window - 1
     return _read_only(tensor, View((*sizes, *windows), (*strides, *(strides[a] for a in axes)), tensor.view.offset))
+
+
+implements(np.ndarray.strides)(lambda a: tuple(integer(a.builder, step * a.itemsize) for step in a.view.strides))
+
+
+@implements(np.lib.stride_tricks.as_strided)
+def as_strided(x: Any, shape: Any, strides: Any, subok: bool = False, writeable: bool = True) -> Tensor:
+    """The result is read-only, and must lie within the array that it is made of."""
+    tensor, sizes, steps = array(x), extents.to_shape(shape), extents.to_sizes(strides)
+    demand_equal(len(steps), len(sizes), "expected a stride for each size")
+    if any(step % tensor.dtype.itemsize != 0 for step in steps):
+        raise unsupported("as_strided with strides that are not whole elements")
+    return _read_only(tensor, View(sizes, tuple(step // tensor.dtype.itemsize for step in steps), tensor.view.offset))
 
 
 @implements(np.array_split)

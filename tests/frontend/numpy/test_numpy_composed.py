@@ -27,6 +27,8 @@ ARRAYS = {
     np.block([[x, x[:, :1]], [v, 1]]), np.resize(v, (3, 3)), np.extract(v > 0, k), np.choose(k % 2, [v, 1]), x.flat[7]
     np.fill_diagonal(x.T, v[:3]), np.put(v, [0, 2], k), np.putmask(k, v > 0, [7, 8]), np.place(holes, holes > 0, 5)
     np.vander(v, 3), np.polyder(v, 2), np.unwrap(v * 20), np.correlate(v[:2], v, "same"), np.ediff1d(k, 9)
+    np.add.reduceat(x, k[:3], 1), np.maximum.reduceat(v, [0, 4]), v - v[v == v.max()], v[v < 9] * v
+    np.lib.stride_tricks.as_strided(v, (len(v) - 2, 3), v.strides * 2).sum(1)
     np.roll(v, k[0]), np.tile(v, k[0]), v[:: k[0]], np.pad(v, k[2]), np.arange(0, x[0, 0], 0.25), k[:2].tolist()
     """),
 )
@@ -39,6 +41,7 @@ def test_results_are_numpys(text, dynamic):
     rows("""
     np.take(x[:, :0], k + 2, axis=0)
     np.delete(v, 6)
+    v + k[k == 2]
     np.digitize(v, k)
     np.unravel_index(k, (1, 3))
     np.choose(k, [v, v])
