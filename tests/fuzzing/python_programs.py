@@ -250,7 +250,7 @@ class Statements(Expressions):
             index = [self.index(each) for each in shape]
         new, old = (f"{name}[{', '.join((*index[:axis], step, *index[axis + 1 :]))}]" for step in (at, f"{at} - 1"))
         value = self.value((), 1)
-        return self.choice((f"{new} = {value} - {old}", f"{new} += {old}", f"{new} = max({old}, {value})"))
+        return self.choice((f"{new} = {value} - {old}", f"{new} += {old}", f"{new} = max({old}, {value} // 3)"))
 
     def inner_product(self):
         """The innermost loop combines into an element that it does not move."""

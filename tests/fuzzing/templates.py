@@ -54,6 +54,7 @@ POINTWISE = Table(
     {x} + {x}.T
     {x} + np.arange({x}.shape[-1], like={x}).astype({x}.dtype)
     {x} * -0.0 - {y}
+    ({x} * {x} - {y}).reshape(-1) + 1
     np.conj({x}) * {y}
     np.minimum(np.maximum({x}, 0), 2)
     ops.relu({f})
@@ -123,6 +124,8 @@ PRODUCTS = Table(
     np.einsum('...ijw,w->...ij', np.lib.stride_tricks.sliding_window_view({x}, 2, -1), {x}.reshape(-1)[:2])
     np.tensordot(np.lib.stride_tricks.sliding_window_view({x}, 3, -2), {filters}, 2)
     {x}.mT @ {x}
+    ({x} @ {vector}) @ {x}
+    ({x} * {vector}).sum(-1) @ {x} + {vector}
     np.tril({x} @ {x}.mT) @ {same}
     np.outer({x}.reshape(-1)[:9], {vector})
     np.convolve({x}.reshape(-1), {taps}, 'same')
