@@ -79,7 +79,7 @@ def attention(
         scores = np.where(grouped(stretched(mask, (batch, heads, queries, keys))), scores, -np.inf)
     # Dividing after the product takes fewer operations, and lets the weights be used as soon as they are made.
     weights = exponentials(scores, -1)
-    factors = 1 / weights.sum(axis=-1, keepdims=True)
+    factors = 1 / np.maximum(weights.sum(axis=-1, keepdims=True), 1)  # it is less only where there are no keys
     result = empty((batch, heads, queries, v.view.shape[3]), q.dtype)
     grouped(result).assign(weights @ widened(v)[:, :, None] * factors)
     return result

@@ -42,7 +42,7 @@ def common_size(shapes: Sequence[Shape], axis: int) -> Index | None:
     if sum(len(symbols_of(part)) for part in parts) > len(symbols_of(*parts)) or all(equal(parts[0], p) for p in parts):
         return None
     numbers = [size for size in sizes if isinstance(size, int)]
-    common = numbers[0] if numbers else reduce(maximum, parts) * reduce(minimum, parts, 1)
+    common = numbers[0] if numbers else reduce(maximum, parts) * minimum(reduce(minimum, parts), 1)
     for part in (part for part in parts if isinstance(part, Poly)):
         off = minimum(maximum(part - 1, 1 - part), maximum(part - common, common - part))
         demand(-off, f"the sizes {' and '.join(map(str, parts))} must be equal, or 1, to be broadcast together")

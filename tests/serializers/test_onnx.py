@@ -383,3 +383,17 @@ def test_each_row_of_a_recurrence_stops_at_its_length(operator, gates):
         np.testing.assert_allclose(y[:length, :, row], alone[0][:, :, 0], atol=1e-5)
         np.testing.assert_allclose(h[:, row], alone[1][:, 0], atol=1e-5)
         assert not y[length:, :, row].any()
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "strides = [2, 3], pads = [1, 0, 0, 2], output_padding = [1, 2]",
+        "strides = [2, 1], dilations = [2, 3]",
+        'strides = [5, 2], auto_pad = "SAME_LOWER"',
+    ],
+)
+def test_a_transposed_convolution_with_symbolic_sizes(attributes):
+    text = f"g (float[B, 4, H, W] x) => (float[] y) {{ y = ConvTranspose <{attributes}> (x, w, b) }}"
+    model = model_of(text, w=normal(4, 3, 5, 4), b=normal(3))
+    check(sdfg.compile(sdfg.from_onnx(model)), model, normal(2, 4, 5, 6))

@@ -18,14 +18,27 @@ Activation = Callable[[Any], Any]
 # From a direction's number, its activations, the projected input and the states, to the next states.
 Cell = Callable[..., Sequence[Any]]
 
+
+def _affine(x: Any, alpha: float = 1.0, beta: float = 0.0) -> Any:
+    return alpha * x + beta
+
+
+def _thresholded_relu(x: Any, alpha: float = 1.0) -> Any:
+    return np.where(x > alpha, x, 0)
+
+
+def _scaled_tanh(x: Any, alpha: float = 1.0, beta: float = 1.0) -> Any:
+    return alpha * np.tanh(beta * x)
+
+
 ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "relu": lambda x: ops.relu(x),
     "tanh": lambda x: np.tanh(x),
     "sigmoid": lambda x: ops.sigmoid(x),
-    "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
+    "affine": _affine,
     "leakyrelu": leaky_relu,
-    "thresholdedrelu": lambda x, alpha=1.0: np.where(x > alpha, x, 0),
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x),
+    "thresholdedrelu": _thresholded_relu,
+    "scaledtanh": _scaled_tanh,
     "hardsigmoid": hard_sigmoid,
     "elu": elu,
     "softsign": lambda x: x / (1 + abs(x)),

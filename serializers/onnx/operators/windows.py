@@ -134,7 +134,7 @@ def _convolve_volume(x: Any, weight: Any, bias: Any, group: int, axes: list[Axis
 @converts("ConvTranspose")
 def convolve_transposed(
     x: Traced,
-    weight: Traced,
+    weight: Any,
     bias: Traced = None,
     *,
     group: int = 1,
@@ -146,26 +146,48 @@ def convolve_transposed(
     output_padding: Any = None,
     output_shape: Any = None,
 ) -> Any:
-    """A convolution with the reversed filters, of the input with zeros between its elements."""
-    rank, sizes, starts, crops = x.ndim - 2, [], [], []
+    """A convolution with the reversed filters, which has a set of output channels for each place within a stride."""
+    rank = x.ndim - 2
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * (2 * rank)
+    if min(*strides, *dilations) < 1:
+        raise ValueError("strides and dilations must be positive")
+    gaps = [dilation if stride == 1 else 1 for stride, dilation in zip(strides, dilations, strict=True)]
+    filters = _phases(weight, group, strides, [dilation // gap for dilation, gap in zip(dilations, gaps, strict=True)])
+    margins = [(taps - 1) * gap for taps, gap in zip(filters.shape[2:], gaps, strict=True)]
+    phases = convolve(x, filters, group=group, dilations=gaps, pads=margins * 2)
+
+    batch, counts = x.shape[0], phases.shape[2:]
+    phases = phases.reshape(batch, group, *strides, weight.shape[1], *counts)
+    interleaved = [axis for at in range(rank) for axis in (3 + rank + at, 2 + at)]
+    sizes = [count * stride for count, stride in zip(counts, strides, strict=True)]
+    image = phases.transpose(0, *interleaved, 1, 2 + rank).reshape(batch, *sizes, group * weight.shape[1])
+
+    widths, crops = [], []
     for axis, (size, taps) in enumerate(zip(x.shape[2:], weight.shape[2:], strict=True)):
-        margin, before, after = (taps - 1) * dilations[axis], pads[axis], pads[rank + axis]
-        whole = (size - 1) * strides[axis] + 1 + margin + (output_padding[axis] if output_padding else 0)
-        wanted = whole - before - after
+        whole = (size - 1) * strides[axis] + 1 + (taps - 1) * dilations[axis]
+        whole += output_padding[axis] if output_padding else 0
+        before, wanted = pads[axis], whole - pads[axis] - pads[rank + axis]
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - rank] if output_shape else size * strides[axis]
             spare = integer(x.builder, greatest(to_size(whole - wanted), 0))
             before = spare // 2 if auto_pad == "SAME_UPPER" else spare - spare // 2
-        sizes.append(integer(x.builder, greatest(to_size(whole), to_size(before + wanted))) + margin)
-        starts.append(slice(margin, margin + (size - 1) * strides[axis] + 1, strides[axis]))
-        crops.append(slice(before, before + wanted + margin))
-    spread: Any = np.zeros_like(x, shape=(*x.shape[:2], *sizes))
-    spread[(..., *starts)] = x
+        widths.append((0, greatest(to_size(before + wanted - sizes[axis]), 0)))
+        crops.append(slice(before, before + wanted))
+    result = _padded(np.moveaxis(image, -1, 1), widths, 0)[(..., *crops)]
+    return result if bias is None else result + bias[(..., *(None,) * rank)]
+
+
+def _phases(weight: Any, group: int, strides: list[int], dilations: list[int]) -> Any:
+    """The filters of that convolution. Those of a place have the taps that reach it, and zeros to make them alike."""
     inputs, outputs, *kernel = weight.shape
-    filters = weight.reshape(group, inputs // group, outputs, *kernel).swapaxes(1, 2)
-    filters = np.flip(filters.reshape(group * outputs, inputs // group, *kernel), tuple(range(2, x.ndim)))
-    return convolve(spread[(..., *crops)], filters, bias, group=group, dilations=dilations)
+    spans = [(int(taps) - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
+    pairs = [(math.ceil(span / stride), stride) for span, stride in zip(spans, strides, strict=True)]
+    spread = np.zeros_like(weight, shape=(inputs, outputs, *map(math.prod, pairs)), order="C")
+    spread[(..., *(slice(0, span, dilation) for span, dilation in zip(spans, dilations, strict=True)))] = weight
+    parts = spread.reshape(group, inputs // group, outputs, *(size for pair in pairs for size in pair))
+    filters = parts.transpose(0, *range(4, parts.ndim, 2), 2, 1, *range(3, parts.ndim, 2))
+    filters = filters.reshape(group * math.prod(strides) * outputs, inputs // group, *(taps for taps, _ in pairs))
+    return np.flip(filters, tuple(range(2, filters.ndim)))
 
 
 @converts("MaxPool")

@@ -141,3 +141,8 @@ def test_a_last_panel_goes_back_only_where_that_changes_nothing():
             a, b, c = whole(19, 11), whole(11, columns), np.ones((19, columns), np.float32)
             np.testing.assert_array_equal(multiply(a, b), a @ b)
             np.testing.assert_array_equal(accumulate(c, a, b), a @ b + 1)
+
+
+def test_attention_to_no_keys_gives_zeros():
+    nothing = np.zeros((1, 2, 0, 4), np.float32)
+    assert not ops.attention(whole(1, 2, 3, 4), nothing, nothing).any()
