@@ -111,7 +111,7 @@ def never_meet(one: Access, here: Coordinates, other: Access, there: Coordinates
     return any(before(one, a, other, b) or before(other, b, one, a) for a, b in pairs)
 
 
-def in_scalars(nest: Map, targets: Collection[str], containers: Mapping[str, Container]) -> bool:
+def in_scalars(nest: For | Map, targets: Collection[str], containers: Mapping[str, Container]) -> bool:
     """Are these containers scalars in which a reduction may be carried out as it stands?"""
     stores = (memlet for inner in walk(nest.body) for memlet in inner.stores if memlet.container in targets)
     return all(

@@ -334,3 +334,13 @@ def test_a_matrix_is_read_once_for_rows_and_columns(applied, dynamic):
     assert "read_matrices_once" in applied(both_ways_round, *arguments, dynamic=dynamic)
     assert "read_matrices_once" in applied(columns_first, *arguments, dynamic=dynamic)
     assert "read_matrices_once" not in applied(needs_all_rows, *arguments, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("layout", [np.flipud, np.transpose, lambda u: u[:, ::2]])
+@pytest.mark.parametrize("function", [snapshot, write_back])
+def test_swaps_respect_the_layout_of_an_argument(function, layout):
+    whole = floats(40, 40)
+    expected = whole.copy()
+    function(layout(expected), 3)
+    sdfg.jit(function)(layout(whole), 3)
+    np.testing.assert_array_equal(whole, expected)

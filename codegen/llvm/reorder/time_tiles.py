@@ -20,7 +20,7 @@ from sdfg.codegen.loops import InCache
 from sdfg.codegen.nesting import Nesting
 from sdfg.ir.access import Access, accesses, exits, locate, memory_order, pinned, varying
 from sdfg.ir.cost import likely
-from sdfg.ir.expr import index_value
+from sdfg.ir.expr import Expr, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, product, symbol, symbols_of, total
@@ -43,8 +43,15 @@ class _Stage(NamedTuple):
     offsets: frozenset[tuple[str, int, bool]]  # the rows that it touches, from its own, and whether it writes them
 
     @property
-    def count(self) -> Index:
+    def rows(self) -> Index:
         return self.axis.extent if self.axis else 1
+
+    def at(self, row: Index, is_due: Expr, values: dict[str, Index]) -> IfElse:
+        """Its work in one row, if it has any there."""
+        position = index_value(row - self.first)
+        values = values | ({self.axis.name: row - self.first} if self.axis else {})
+        exists = (position >= 0) & (position < index_value(self.rows))
+        return IfElse(is_due & exists, Substitute(values).body(self.body))
 
 
 class TimeTiler(OutsideMaps):
@@ -103,35 +110,30 @@ class TimeTiler(OutsideMaps):
 
     def tiled(self, loop: For, scalars: Body, stages: list[_Stage], facts: Facts) -> Statement | None:
         offsets = frozenset().union(*(stage.offsets for stage in stages))
-        gaps = (abs(a - b) for name, a, writes in offsets if writes for other, b, _ in offsets if other == name)
+        reach = max(abs(a - b) for name, a, writes in offsets if writes for other, b, _ in offsets if other == name)
         first = facts.simplify(reduce(minimum, (stage.first for stage in stages)))
-        rows = facts.simplify(reduce(maximum, (stage.first + stage.count for stage in stages))) - first
-        reach, cores, fused = max(gaps), self.cpu.cores, max(FUSED_STAGES // len(stages), 1)
-        while fused and not likely(rows, 2 * fused * len(stages) * reach * cores, facts):  # each core needs a chunk
-            fused //= 2
+        rows = facts.simplify(reduce(maximum, (stage.first + stage.rows for stage in stages))) - first
+        fused, chunks = max(FUSED_STAGES // len(stages), 1), CHUNKS_PER_CORE * self.cpu.cores
+        while fused and not facts.nonnegative(rows - 2 * fused * len(stages) * reach * self.cpu.cores):
+            fused //= 2  # until each core has a chunk that is twice as high as the last stage is behind
         if fused * len(stages) < 2:
             return None
         lag = (fused * len(stages) - 1) * reach
-        rows += lag
-        height = facts.simplify(maximum(ceildiv(rows, CHUNKS_PER_CORE * cores), 2 * lag + 1))
+
         nesting = Nesting(facts, self.declarations.names)
+        height = nesting.size("height", maximum(ceildiv(rows + lag, chunks), 2 * lag + 1), rows + 2 * lag + 1)
         done = fused * nesting.in_order("steps", 0, ceildiv(loop.stop, fused))
         steps = nesting.size("count", minimum(loop.stop - done, fused), fused)
-        phase, height = nesting.in_order("phase", 0, 2), nesting.size("height", height, rows + lag + 1)
-        chunk = Axis(nesting.names.fresh("chunk"), CHUNKS_PER_CORE * cores)
+        phase, chunk = nesting.in_order("phase", 0, 2), Axis(nesting.names.fresh("chunk"), chunks)
         length = nesting.size("length", height + phase * (2 * lag - height), height, 0)
         nesting.loop(chunk)
-        at = nesting.in_order("row", 0, length)
-        body = list(scalars)
+        at, step = nesting.in_order("row", 0, length), symbol(loop.name)
+        body = Substitute({loop.name: done + step}).body(scalars)
         for position, stage in enumerate(stages):
-            behind = (symbol(loop.name) * len(stages) + position) * reach
-            row = first + chunk.at * height + at - behind - stage.first
+            behind = (step * len(stages) + position) * reach
             is_due = (index_value(at) < index_value(2 * behind)).eq(index_value(phase) > 0)
-            exists = (index_value(row) >= 0) & (index_value(row) < index_value(stage.count))
-            values = {loop.name: done + symbol(loop.name)} | ({stage.axis.name: row} if stage.axis else {})
-            body.append(IfElse(is_due & exists, Substitute(values).body(stage.body)))
-        body[: len(scalars)] = Substitute({loop.name: done + symbol(loop.name)}).body(scalars)
+            body += (stage.at(first + chunk.at * height + at - behind, is_due, {loop.name: done + step}),)
         arrays = tuple(name for name in loop.locals if self.declarations[name].view.shape)
         locals = tuple(name for name in loop.locals if name not in arrays)
-        tiles = nesting.close((For(loop.name, 0, steps, 1, tuple(body), locals=locals, source=loop.source),))
+        tiles = nesting.close((For(loop.name, 0, steps, 1, body, locals=locals, source=loop.source),))
         return InCache((), tiles, locals=arrays, source=loop.source)

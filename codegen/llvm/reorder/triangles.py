@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 from sdfg.codegen.llvm.reorder.outside import OutsideMaps
 from sdfg.codegen.nesting import Nesting
@@ -21,7 +22,7 @@ from sdfg.ir.cost import likely
 from sdfg.ir.expr import Apply, Expr, Memlet, Read, constant, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import ceildiv, minimum, stride_of, substitute, symbols_of
+from sdfg.ir.index import Index, ceildiv, minimum, stride_of, substitute, symbols_of
 from sdfg.ir.nodes import Axis, For, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import FLOAT32, FLOAT64, Array, Scalar, View
@@ -34,61 +35,80 @@ def block_triangles(graph: Graph, facts: Facts) -> Graph:
     return _Blocker(graph).run(facts)
 
 
+class _Triangle(NamedTuple):
+    """A sum of products in two loops."""
+
+    loop: For | Map
+    rows: Axis
+    inner: For | Map
+    columns: Axis
+    total: Map
+    shift: int  # 1 if the columns count from the diagonal, and otherwise 0
+    terms: tuple[Expr, ...]  # with the columns counted from the first
+
+    @property
+    def end(self) -> Index:
+        """Of the columns in a row."""
+        return self.columns.extent + self.shift * self.rows.at
+
+
+def _triangles(loop: For | Map, rows: Axis) -> Iterator[_Triangle]:
+    for inner in loop.body:
+        if isinstance(inner, For | Map) and (columns := _axis(inner)):
+            for total in inner.body:
+                if isinstance(total, Map) and (value := _summed(total, loop, (rows.name, columns.name))) is not None:
+                    for shift in (0, 1):
+                        moved = Substitute({columns.name: columns.at - shift * rows.at}).expression(value)
+                        terms = tuple(_terms(moved.transform(_positioned)))
+                        if all(_is_product(term, rows.name, columns.name) for term in terms):
+                            yield _Triangle(loop, rows, inner, columns, total, shift, terms)
+
+
+def _summed(total: Map, loop: Statement, sides: tuple[str, str]) -> Expr | None:
+    """What a map adds up, if that can be computed before the loop, with one depth for all rows and columns."""
+    match total:
+        case Map((depth,), (Tasklet(Memlet(view=View((), (), 0), combine="add"), value),), locals=()):
+            is_ready = not any(memlet.indirections or memlet.container in loop.writes for memlet in value.memlets)
+            is_even = symbols_of(depth.extent).isdisjoint(sides)
+            return value if is_ready and is_even and value.dtype in (FLOAT32, FLOAT64) else None
+    return None
+
+
 class _Blocker(OutsideMaps):
     def loop(self, loop: Statement, facts: Facts) -> Statement | None:
         if not isinstance(loop, For | Map) or (rows := _axis(loop)) is None:
             return None
-        for inner in loop.body:
-            if isinstance(inner, For | Map) and (columns := _axis(inner)):
-                for total in inner.body:
-                    if isinstance(total, Map) and (blocked := self.blocked(loop, rows, inner, columns, total, facts)):
-                        return blocked
+        within = facts.within((rows,))
+        for found in _triangles(loop, rows):
+            slope, widest = stride_of(found.end, rows.name), within.highest(found.end, (rows.name,))
+            is_new = isinstance(loop, For) or not any(contractions(loop))
+            sides = (rows, found.columns, *found.total.axes)
+            pays = is_new and all(likely(axis.extent, LEAST_SIDE, within) for axis in sides)
+            if pays and isinstance(slope, int) and widest is not None and within.nonnegative(found.columns.extent - 1):
+                return self.in_blocks(found, slope > 0, widest, facts)
         return None
 
-    def blocked(
-        self, loop: For | Map, rows: Axis, inner: For | Map, columns: Axis, total: Map, facts: Facts
-    ) -> Statement | None:
-        match total:
-            case Map((depth,), (Tasklet(Memlet(view=View((), (), 0), combine="add"), value) as tasklet,), locals=()):
-                slope, within = stride_of(columns.extent, rows.name), facts.within((rows,))
-            case _:
-                return None
-        is_plain = (
-            value.dtype in (FLOAT32, FLOAT64)
-            and not any(memlet.indirections or memlet.container in loop.writes for memlet in value.memlets)
-            and symbols_of(depth.extent).isdisjoint((rows.name, columns.name))
-            and (isinstance(loop, For) or not any(contractions(loop)))
+    def in_blocks(self, found: _Triangle, widens: bool, widest: Index, facts: Facts) -> Statement:
+        loop, rows, inner, columns, total, shift, terms = found
+        nesting = Nesting(facts, self.declarations.names)
+        top = BLOCK_ROWS * nesting.in_order("block", 0, ceildiv(rows.extent, BLOCK_ROWS))
+        height = nesting.size("height", minimum(rows.extent - top, BLOCK_ROWS), BLOCK_ROWS)
+        end = substitute(found.end, {rows.name: top + height - 1 if widens else top})
+        axes = (Axis(rows.name, height), Axis(columns.name, nesting.size("width", end - shift * top, widest)))
+        place = Substitute({rows.name: top + rows.at, columns.name: shift * top + columns.at})
+        tables = [self.declarations.add("products", Array(term.dtype, (BLOCK_ROWS, widest))) for term in terms]
+        products = (
+            self.product(axes, total.axes[0], place.expression(term), table.at(rows.at, columns.at), total)
+            for term, table in zip(terms, tables, strict=True)
         )
-        if not is_plain or not isinstance(slope, int) or not within.nonnegative(columns.extent - 1):
-            return None
-        if not all(likely(axis.extent, LEAST_SIDE, within) for axis in (rows, columns, depth)):
-            return None
-        # Columns that start on the diagonal count from there.
-        for shift in (0, 1):
-            moved = Substitute({columns.name: columns.at - shift * rows.at}).expression(value).transform(_positioned)
-            terms = list(_terms(moved))
-            widest = within.highest(columns.extent + shift * rows.at, (rows.name,))
-            if widest is None or not all(_is_product(term, rows.name, columns.name) for term in terms):
-                continue
-            nesting = Nesting(facts, self.declarations.names)
-            top = BLOCK_ROWS * nesting.in_order("block", 0, ceildiv(rows.extent, BLOCK_ROWS))
-            height = nesting.size("height", minimum(rows.extent - top, BLOCK_ROWS), BLOCK_ROWS)
-            longest = top + height - 1 if slope + shift > 0 else top
-            end = substitute(columns.extent + shift * rows.at, {rows.name: longest})
-            axes = (Axis(rows.name, height), Axis(columns.name, nesting.size("width", end - shift * top, widest)))
-            place = Substitute({rows.name: top + rows.at, columns.name: shift * top + columns.at})
-            tables = [self.declarations.add("products", Array(value.dtype, (BLOCK_ROWS, widest))) for _ in terms]
-            products = (
-                self.product(axes, depth, place.expression(term), table.at(rows.at, columns.at), total)
-                for term, table in zip(terms, tables, strict=True)
-            )
-            cells = (read(table.at(rows.at - top, columns.at + shift * (rows.at - top))) for table in tables)
-            looked_up = replace(tasklet, value=reduce(add, cells))
-            row = replace(inner, body=tuple(looked_up if each is total else each for each in inner.body))
-            body = Substitute({rows.name: top + rows.at}).body(tuple(row if s is inner else s for s in loop.body))
-            block = replace(loop, body=body, **{"stop": height} if isinstance(loop, For) else {"axes": axes[:1]})
-            return self.declarations.scope(nesting.close((*products, block)), (t.name for t in tables), loop.source)
-        return None
+
+        cells = (read(table.at(rows.at - top, columns.at + shift * (rows.at - top))) for table in tables)
+        looked_up = Tasklet(total.body[0].stores[0], reduce(add, cells), source=total.source)
+        row = replace(inner, body=tuple(looked_up if each is total else each for each in inner.body))
+        body = Substitute({rows.name: top + rows.at}).body(tuple(row if each is inner else each for each in loop.body))
+        block = replace(loop, stop=height) if isinstance(loop, For) else replace(loop, axes=axes[:1])
+        blocks = nesting.close((*products, replace(block, body=body)))
+        return self.declarations.scope(blocks, (table.name for table in tables), loop.source)
 
     def product(self, axes: tuple[Axis, ...], depth: Axis, term: Expr, cell: Memlet, origin: Map) -> Map:
         total, source = self.declarations.add("sum", Scalar(term.dtype)), origin.source

@@ -42,7 +42,7 @@ class _Skewer(OutsideMaps):
         match loop:
             case For(name, 0, rows, 1, (For(_, 0, columns, 1, body) as row,), locals=()) if not row.has_loops:
                 is_rectangle = name not in symbols_of(columns) and not any(map(exits, body))
-                is_large = is_rectangle and all(likely(extent, LEAST_SIDE, facts) for extent in (rows, columns))
+                is_large = is_rectangle and all(facts.nonnegative(extent - LEAST_SIDE) for extent in (rows, columns))
                 pays = is_large and (self.waits(row) or likely(columns, SHARED_TILES * TILE_STEPS, facts))
                 lags = (lag for lag in LAGS if pays and self.allows(loop, row, lag, facts))
                 return next((self.skewed(loop, row, lag, facts) for lag in lags), None)

@@ -56,7 +56,7 @@ class _Splitter:
         self.may_fail_early = declarations.graph.writes.isdisjoint(declarations.graph.arguments)
 
     def split(self) -> tuple[Body, Body]:
-        late = []
+        late: list[Statement] = []
         for statement in self.loop.body:
             if self.is_independent(statement):
                 self.early.append(statement)

@@ -44,8 +44,8 @@ class Scheduler(Context):
                 return schedule_grid(statement, self.declarations, facts, threads, self.body)
             case InCache():
                 outer, self.in_memory = self.in_memory, self.in_memory - statement.writes
-                loops, self.in_memory = self.inside(statement, facts, threads), outer
-                return loops
+                scheduled, self.in_memory = self.inside(statement, facts, threads), outer
+                return scheduled
             case Map():
                 return (
                     steer(self, statement, facts, threads)
