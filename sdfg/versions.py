@@ -43,7 +43,7 @@ class Versions:
         self.programs: list[tuple[Any, list[str]]] = []  # newest first, each with the names that it is fed
         self._dispatcher = Dispatcher(self._learn)
         self.call = self._dispatcher.call
-        self.attempts = SHORTCUT_ATTEMPTS
+        self.attempts = 0 if traced.own_errors else SHORTCUT_ATTEMPTS
 
     def find(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version | None:
         """The version for a call, without running it."""

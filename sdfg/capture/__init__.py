@@ -10,6 +10,6 @@ inputs, history       arrays and numbers as arguments, and which sizes are symbo
 control/              loops and branches, and the lists that they change
 numbers, integers     the math module; complex_numbers has cmath
 tracer, builder       one run of the function
-results, structures   what it returned
+results, structures   what it returned; raising has what it raised
 paths, wrapper        the guards, and the generated function that checks them
 """

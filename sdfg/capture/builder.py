@@ -16,7 +16,7 @@ from sdfg.ir.expr import Expr, Read, read
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, product, symbol
-from sdfg.ir.nodes import Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
+from sdfg.ir.nodes import ERRORS, Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
 from sdfg.passes.scope import Rename
 
@@ -45,7 +45,7 @@ class TracingBuilder(Builder):
         self._loaded: dict[Expr, Expr] = {}
         self._twins: dict[Expr, Expr] = {}
         self._readers: dict[str, list[tuple[dict[Expr, Any], Expr]]] = {}  # the entries of those three, by container
-        self.errors: list[str] = []  # those of the checks so far
+        self.errors: list[type[Exception]] = []  # those of the checks so far
         self.latest: Statement | None = None
         self.checks_products, self.provenance = True, Provenance()
         self.variables: dict[str, str] = {}  # the user's names for transients
@@ -187,7 +187,7 @@ class TracingBuilder(Builder):
     def emit(self, statement: Statement) -> None:
         self.latest = statement if statement.source else replace(statement, source=user_source())
         if isinstance(statement, Check):
-            self.errors.append(statement.error)
+            self.errors.append(ERRORS[statement.error])
         for memlet in statement.stores:
             self.forget(memlet.container)
         self.provenance.note(self.latest, self.body, self._containers)

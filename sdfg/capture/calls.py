@@ -28,7 +28,6 @@ from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.nodes import ERRORS
 from sdfg.ir.types import View
 
 if TYPE_CHECKING:
@@ -151,9 +150,9 @@ class Calls(Operations):
         errors = self.tracer.builder.errors
         start = len(errors)
         yield
-        for name in errors[start:]:
-            if issubclass(ERRORS[name], caught):
-                raise unsupported(f"catching a {name} that depends on data", "Test for the case with an if")
+        for error in errors[start:]:
+            if issubclass(error, caught):
+                raise unsupported(f"catching a {error.__name__} that depends on data", "Test for the case with an if")
 
     def caught(self) -> None:
         """A refusal must not send the function down a path that NumPy would not take."""

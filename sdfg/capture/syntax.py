@@ -120,7 +120,7 @@ class _Expressions(Transformer):
         self.in_message = True
         self.generic_visit(node)
         self.in_message = False
-        node.exc = node.exc and hook("flow.raising", node.exc, at=node)
+        node.exc = node.exc and hook("flow.raised.note", node.exc, at=node)
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -64,6 +64,7 @@ class Trace:
     guards: tuple[Guard, ...]
     feeds: tuple[Feed, ...]
     recipe: Recipe
+    own_errors: Mapping[str, Exception]  # those that no graph can raise, by the messages that stand for them
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class Tracer:
         graph = self.builder.tidied(graph)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
-        return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe)
+        return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe, self.flow.raised.own)
 
     def refuse_hazards(self, graph: Graph) -> None:
         for stale, written, source in self.aliases.hazards(graph):

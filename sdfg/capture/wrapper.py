@@ -26,6 +26,7 @@ import numpy as np
 from sdfg.arrays import as_pairs
 from sdfg.capture.outside import array_or_none
 from sdfg.capture.paths import Held, Path, Test, equal
+from sdfg.capture.raising import with_own_errors
 from sdfg.capture.results import Built, Recipe, Result
 from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
@@ -153,6 +154,9 @@ def wrapper(traced: Trace, signature: inspect.Signature) -> Wrapper:
         writer.lines.append(f"if {FAILURES[test].format(writer.value(path), other, _=_PREFIX)}: {miss}")
     feeds = ", ".join("-" * feed.negated + writer.value(feed.path) for feed in traced.feeds)
     lines += [*writer.take(2), f"    except {_PREFIX}Exception:", f"        {miss}"]
-    writer.lines += [f"{_PREFIX}result = {_PREFIX}call({feeds})", f"if {_PREFIX}result is {_PREFIX}miss: {miss}"]
+    call = f"{_PREFIX}call({feeds})"
+    if traced.own_errors:
+        call = f"{writer.constant(with_own_errors)}({writer.constant(traced.own_errors)}, {_PREFIX}call, {feeds})"
+    writer.lines += [f"{_PREFIX}result = {call}", f"if {_PREFIX}result is {_PREFIX}miss: {miss}"]
     writer.lines.append(f"return {writer.value(traced.recipe)}")
     return Wrapper("\n".join(lines + writer.take(1)), tuple(writer.constants), frozenset(writer.by_value))

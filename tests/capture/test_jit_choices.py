@@ -54,13 +54,35 @@ def test_data_decides(function):
     assert jitted.compilations == 1
 
 
-@pytest.mark.parametrize("error", [TypeError, NotImplementedError, Exception, np.linalg.LinAlgError])
+class Diverged(ValueError):
+    def __init__(self, reason):
+        super().__init__(f"diverged: {reason}")
+
+
+@pytest.mark.parametrize("error", [TypeError, Exception, np.linalg.LinAlgError, LookupError, Diverged])
 def test_exceptions_on_data(error):
     def checked(x):
         if x[0] > 0:
             raise error("positive")
 
-    raises_alike(sdfg.jit(checked), floats(1))
+    jitted = sdfg.jit(checked)
+    for _ in range(3):
+        agrees(jitted, -floats(1))
+        with pytest.raises(error, match="positive") as raised:
+            jitted(floats(1))
+        assert raised.type is error
+
+
+def test_an_own_exception_on_data_cannot_be_caught():
+    def careful(x):
+        try:
+            if x[0] > 0:
+                raise Diverged("positive")
+        except Diverged:
+            return 1
+
+    with pytest.raises(sdfg.UnsupportedError, match="catching a Diverged"):
+        sdfg.jit(careful)(floats(1))
 
 
 def test_none_takes_no_arithmetic():

@@ -15,18 +15,16 @@ from dataclasses import dataclass, field
 from types import CellType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from numpy.linalg import LinAlgError
-
 from sdfg.capture.builder import Place, loops_at
 from sdfg.capture.control.conditions import Conditions
 from sdfg.capture.control.merging import Merge
 from sdfg.capture.control.state import Cells, State, cells_of
+from sdfg.capture.raising import Raised
 from sdfg.errors import Error, UnsupportedError
-from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, constant, read
 from sdfg.ir.graph import Container
-from sdfg.ir.nodes import ERRORS, Block, Break, Check, IfElse, Tasklet
+from sdfg.ir.nodes import Block, Break, Check, IfElse, Tasklet
 from sdfg.ir.types import BOOL, Scalar
 
 if TYPE_CHECKING:
@@ -41,7 +39,6 @@ class Exit(NamedTuple):
 
 
 ENDED = Exit("ended")
-_OF_VALUES = (ValueError, IndexError, ZeroDivisionError, OverflowError, UnboundLocalError, LinAlgError)
 Body: TypeAlias = Callable[..., Exit | None]
 
 
@@ -77,7 +74,7 @@ class Flow(Conditions):
         self.labels: list[Label] = []
         self.frame = Frame({})
         self.undecided = 0  # how many of the open loops and branches are the graph's
-        self.raised: object = None  # by the latest `raise` statement
+        self.raised = Raised()
         self._result, self._changes = CellType(None), CellType(tracer.changes)
         self._failure: Exception = UnsupportedError("a loop that nothing ends cannot be compiled")
 
@@ -175,24 +172,10 @@ class Flow(Conditions):
         """An exception on a path that a call may not take is raised when one does."""
         if isinstance(error, Error):
             raise error
-        if isinstance(error, RecursionError):
-            raise unsupported(
-                "a recursion whose depth depends on data", "Use a while loop, with a list as its stack"
-            ) from None
-        name = type(error).__name__
-        # A TypeError that the function did not raise itself more likely comes from a stand-in.
-        if ERRORS.get(name) is not type(error) or (type(error) not in _OF_VALUES and error is not self.raised):
-            raise unsupported(
-                f"a path that depends on data and ends in {name} ({error})",
-                f"Compiled code can raise {', '.join(ERRORS)}",
-            ) from error
+        self.builder.emit(self.raised.check_for(error))
+        self.builder.errors.append(type(error))
         self._failure = error
-        self.builder.emit(Check(constant(False, BOOL), name, str(error)))
         return ENDED
-
-    def raising(self, error: Any) -> Any:
-        self.raised = error() if isinstance(error, type) else error
-        return self.raised
 
     def bound(self, value: Any, is_bound: Any, name: str) -> Any:
         """The value of a variable that some path may have left unassigned."""
