@@ -11,7 +11,7 @@ from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.jam import side_by_side
 from sdfg.codegen.restructure import unflatten
 from sdfg.ir.contraction import Contraction, volume
-from sdfg.ir.cost import likely
+from sdfg.ir.cost import SHORT, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of
 from sdfg.ir.nodes import Map
@@ -26,9 +26,8 @@ def as_dots(context: Context, nest: Map, found: Contraction, facts: Facts) -> Ma
         return None
     for few, many in ((found.rows, found.columns), (found.columns, found.rows)):
         count = volume(few)
-        if not facts.nonnegative(min(tuning.DOT_ROWS, lanes // 2) - count) or not likely(
-            volume(many), 1 + count, facts
-        ):
+        most = min(tuning.DOT_ROWS, lanes // 2)
+        if not likely(volume(many), SHORT + 1, facts) or not facts.nonnegative(most - count):
             continue
         if not isinstance(count, int) and facts.sizes and facts.sizes.knows(count):
             count = facts.sizes.pin(count)

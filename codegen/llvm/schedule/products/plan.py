@@ -248,8 +248,8 @@ class Product:
         right = self.of.right
         if not self._is_near(right) or stride_of(right.memlets[0].linear, self.column.name) != 1:
             return False
-        cached = likely(self.cpu.l1 // 2, volume(self.of.depth + self.of.columns) * self.itemsize, self.facts)
-        return cached or likely(tuning.UNPACKED_ROWS, volume(self.of.rows), self.facts)
+        few_rows = likely(tuning.UNPACKED_ROWS, volume(self.of.rows), self.facts)
+        return few_rows or likely(self.cpu.l1 // 2, volume(self.of.depth + self.of.columns) * self.itemsize, self.facts)
 
     def _is_plain(self, operand: Expr) -> bool:
         """Is it memory, with fixed strides along the depth?"""

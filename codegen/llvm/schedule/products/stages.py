@@ -64,8 +64,8 @@ def _multiply(scheduler: Scheduler, found: Contraction, facts: Facts, threads: b
     """With `upper`, the sums are wanted only where the column is at least the row."""
     ways = plans(found, scheduler.cpu, facts, scheduler.packer)
     product = min((way for way in ways if not upper or way.of.rows == found.rows), key=Product.cycles)
-    total = volume(found.batch + found.rows + found.columns)
-    threads = threads and likely(product.work(total), 2 * tuning.GRAIN, facts)
+    work = product.work(volume(found.batch + found.rows + found.columns))
+    threads = threads and not (isinstance(work, int) and work < 2 * tuning.GRAIN)  # else the blocks see to it
     if threads and _is_deep(product):
         return _in_chunks(scheduler, product.of, facts, upper)
     return block_loops(Block(product, upper, threads, scheduler.declarations, scheduler.body))
