@@ -21,7 +21,7 @@ from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import ceildiv, minimum
-from sdfg.ir.nodes import Axis, Body, Map, Statement
+from sdfg.ir.nodes import Axis, Body, Let, Map, Statement
 
 if TYPE_CHECKING:
     from sdfg.codegen.llvm.schedule.nests import Scheduler
@@ -68,7 +68,8 @@ def _tile(
     short = shortened(block, nesting, scheduler.declarations)
 
     def alone(statement: Statement) -> bool:
-        return is_product(statement) or not statement.symbols.isdisjoint(short.depths)
+        # A stretch that data chooses, as in an argmin, would keep the rest from taking its lanes from the rows.
+        return is_product(statement) or isinstance(statement, Let) or not statement.symbols.isdisjoint(short.depths)
 
     def finish(piece: Map) -> Body:
         inner = Nesting(nesting.facts, nesting.names)
