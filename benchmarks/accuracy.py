@@ -9,6 +9,7 @@ them, which gives the figure, and an even spread of the others, which checks the
 """
 
 import argparse
+import math
 
 import mpmath
 import numpy as np
@@ -29,6 +30,8 @@ NAMES = (
     *("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh", "pow", "cbrt", "sqrt", "rsqrt", "hypot"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
 )
+SPECIAL = (("erfc", -6, 26), ("gamma", -10, 10), ("gamma", -170, 171), ("lgamma", -10, 3), ("lgamma", 3, 900))
+SPECIAL_SAMPLES = 10_000
 _IN_ANY_PRECISION = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "rsqrt": lambda x: 1 / np.sqrt(x)}
 _MPMATH = {
     "sigmoid": mpmath.sigmoid,
@@ -36,6 +39,7 @@ _MPMATH = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
     "pow": mpmath.power,
+    "lgamma": mpmath.loggamma,
     "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
 }
 
@@ -148,12 +152,24 @@ def exhausted(name, every=1):
     return error, where
 
 
+def report_special():
+    """These are formulas in float64, for which no bound is promised."""
+    for name, low, high in SPECIAL:
+        function, x = getattr(math, name), np.random.default_rng(0).uniform(low, high, SPECIAL_SAMPLES)
+        got = sdfg.jit(lambda x, function=function: np.array([function(each) for each in x]))(x)
+        ulps, size = errors(name, [x], got, by_mpmath), abs(got - by_mpmath(name, [x])).max()
+        print(f"{name:8} from {low} to {high}: {ulps.max():.1f} ULP at {x[ulps.argmax()]}; absolute error {size:.1e}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=NAMES, metavar="function")
     parser.add_argument("--samples", type=int, default=1 << 20)
     parser.add_argument("--exhaustive", action="store_true", help="every float32, for functions of one operand")
+    parser.add_argument("--special", action="store_true", help="only erfc, gamma and lgamma")
     options = parser.parse_args()
+    if options.special:
+        return report_special()
     failed = False
     for name in options.names:
         for dtype in (np.float32, np.float64) if LONG_DOUBLE_IS_WIDER else (np.float32,):

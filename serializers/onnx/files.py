@@ -67,14 +67,16 @@ def _size(name: str, value: Any) -> int:
 
 def _fitted(declared: onnx.ValueInfoProto, value: Any) -> NDArray[Any]:
     tensor = declared.type.tensor_type
-    array = np.asarray(value).astype(to_dtype(tensor.elem_type), casting="same_kind")
+    array, dtype = np.asarray(value), to_dtype(tensor.elem_type)
+    if not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(f"the input {declared.name!r} must have the dtype {dtype}; got {array.dtype}")
     shape = [dimension.dim_param or dimension.dim_value for dimension in tensor.shape.dim]
     pairs = itertools.zip_longest(shape, array.shape)
     if tensor.HasField("shape") and not all(
         size == got or (isinstance(size, str) and got is not None) for size, got in pairs
     ):
         raise ValueError(f"the input {declared.name!r} must have the shape {shape}; got {array.shape}")
-    return array
+    return array.astype(dtype)
 
 
 def parsed(name: str, structure: bytes, weights: Mapping[str, NDArray[Any]]) -> Model:
