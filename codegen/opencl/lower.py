@@ -16,7 +16,9 @@ from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.codegen.opencl.schedule.loosening import loosened
 from sdfg.codegen.opencl.schedule.nests import Scheduler
 from sdfg.codegen.opencl.schedule.units import Units
+from sdfg.codegen.restructure import reduced_scalars
 from sdfg.codegen.specialize import specialize
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
 from sdfg.ir.nodes import Block, Body, For, Map, Statement, While, walk
@@ -32,7 +34,7 @@ from sdfg.passes.scope import Declarations
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
     plain = plain_passes("opencl", optimize)
-    fusion = (step for step in (*FUSION, carry_elements) if step is not merge_moments)  # the schedule does that
+    fusion = (_moments_of_columns if step is merge_moments else step for step in (*FUSION, carry_elements))
     graph = run_passes(unsteered(graph), (*plain, specialize, *fusion, narrow_transients) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
 
@@ -61,6 +63,13 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
         kernels=report_kernels(replace(graph, body=units), parts, facts, _describe),
         host=host,
     )
+
+
+def _moments_of_columns(graph: Graph, facts: Facts) -> Graph:
+    """Those of a whole array are left to the schedule, which joins them in chunks that fit its registers."""
+    declarations = Declarations(graph)
+    is_whole = any(isinstance(each, Map) and reduced_scalars(each, declarations) for each in graph.body)
+    return graph if is_whole else merge_moments(graph, facts)
 
 
 def _recurs_across_barriers(unit: Statement, part: Body) -> bool:

@@ -38,7 +38,7 @@ TILE_DEPTH = 16
 THINNEST = 4  # a product with fewer rows or columns is a set of dot products
 SMALLEST_PRODUCT = 64  # and so is one with fewer results
 SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
-SPLIT_GROUPS = 3  # for each unit, at most, when they share the depth
+SPLIT_GROUPS = 6  # for each unit, at most, when they share the depth
 BETWEEN_KERNELS = 1 << 30  # bytes that the parts of one map may pass to one another
 
 # On tensor cores: the rows and columns of a tile, those of one warp's part, its depth and the tiles under way.

@@ -84,6 +84,7 @@ def test_isin(dtypes):
     check(lambda x, among: (np.isin(x, among, invert=True),), cases)
 
 
+@pytest.mark.cpu
 def test_tallies_do_not_depend_on_the_threads():
     def tallies(index, weights):
         highest = np.zeros((5, 7))
@@ -95,6 +96,7 @@ def test_tallies_do_not_depend_on_the_threads():
     assert_same_on_any_threads(summed, RANDOM.integers(0, 9, 100_003), RANDOM.random(100_003))
 
 
+@pytest.mark.cpu
 def test_rows_are_scattered_in_order():
     def scatters(table, index, rows):
         last, summed = table.copy(), table.copy()
