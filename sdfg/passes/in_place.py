@@ -7,6 +7,7 @@ Reads that are in the way, like the column here, are copied first if they are a 
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sdfg.ir.contraction import volume
@@ -35,20 +36,23 @@ class _Updater(LoopPass):
 
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
         if before and (joined := self.joined(before[-1], statement, facts)):
-            before.pop()
+            del before[-1]
             return joined
+        if len(before) >= 3 and (both := self.joined_pair(before[-3:-1], (before[-1], statement), facts)):
+            del before[-3:]
+            return (both,)
         return (self.inside(statement, facts),)
 
-    def joined(self, producer: Statement, copy: Statement, facts: Facts) -> Body:
-        """What stands for the two, or nothing."""
+    def direct(self, producer: Statement, copy: Statement, facts: Facts) -> Map | None:
+        """The producer with the copy's target for its own, if the copy is all that uses what it makes."""
         match producer, copy:
             case (
-                Map(axes, (Tasklet(made, value) as tasklet,), schedule=None),
+                Map(axes, (Tasklet(made) as tasklet,), schedule=None),
                 Map(others, (Tasklet(output, Read(memlet=taken)),), schedule=None),
             ) if made.container == taken.container and output.container in tasklet.reads and len(axes) == len(others):
                 pass
             case _:
-                return ()
+                return None
         renamed = Substitute({other.name: axis.at for axis, other in zip(axes, others, strict=True)})
         output, taken = renamed.memlet(output), renamed.memlet(taken)
         is_plain_copy = (
@@ -59,8 +63,28 @@ class _Updater(LoopPass):
             and self.declarations.is_transient(made.container)
         )
         if not is_plain_copy or not self.is_free(replace(producer, body=(Tasklet(made, read(made)),)), facts):
-            return ()
-        update = replace(producer, body=(replace(tasklet, output=output),))
+            return None
+        return replace(producer, body=(replace(tasklet, output=output),))
+
+    def joined_pair(self, producers: Sequence[Statement], copies: Sequence[Statement], facts: Facts) -> Map | None:
+        """Two arrays that are updated from each other, as the parts of a complex one are."""
+        first, second = (self.direct(producer, copy, facts) for producer, copy in zip(producers, copies, strict=True))
+        if first is None or second is None or first.indices != second.indices or first.writes == second.writes:
+            return None
+        renamed = Substitute({other.name: axis.at for axis, other in zip(first.axes, second.axes, strict=True)})
+        (one,), (other,) = first.body, renamed.body(second.body)
+        waiting = self.declarations.add("waiting", Scalar(one.stores[0].dtype)).at()
+        steps = (Tasklet(waiting, one.expressions[0], source=one.source), other, Tasklet(one.stores[0], read(waiting)))
+        both = replace(first, body=steps, locals=(waiting.container,))
+        return both if self.is_free(both, facts) else None
+
+    def joined(self, producer: Statement, copy: Statement, facts: Facts) -> Body:
+        """What stands for the two, or nothing."""
+        match update := self.direct(producer, copy, facts):
+            case Map(_, (Tasklet(output, value) as tasklet,)):
+                pass
+            case _:
+                return ()
         own = (memlet for memlet in dict.fromkeys(value.memlets) if memlet.container == output.container)
         clashes = [m for m in own if not self.is_free(replace(update, body=(Tasklet(output, read(m)),)), facts)]
         if not all(self.is_small(memlet, update, facts) for memlet in clashes):

@@ -39,6 +39,27 @@ def test_an_update_copies_only_what_is_in_its_way(function):
     agrees(sdfg.jit(function), a)
 
 
+def eliminate_below(a, first_row):
+    for k in range(len(a) - 1):
+        a[k + first_row :, k + 1 :] -= np.outer(a[k + first_row :, k], a[k, k + 1 :]) / 40
+
+
+def test_both_parts_of_a_complex_array_are_updated_in_place():
+    a = floats(20, 20) + 1j * floats(20, 20)
+    parts = a.real.copy(), a.imag.copy()
+
+    def below(real, imaginary):
+        for k in range(len(real) - 1):
+            rest = np.s_[k + 1 :, k + 1 :]
+            x, y = real[rest] - real[k, k + 1 :] * imaginary[rest], imaginary[rest] + imaginary[k, k] * real[rest]
+            real[rest], imaginary[rest] = x, y
+
+    assert not transient_shapes(optimized(below, *parts))
+    agrees(sdfg.jit(below), *(part / 9 for part in parts))
+    for first_row in (0, 1):  # from 0 on, the pivot's row changes too
+        agrees(sdfg.jit(eliminate_below), a, first_row)
+
+
 def largest(x, start):
     high = low = start
     for value in x:
