@@ -59,8 +59,12 @@ def fewer_passes(context: Context, nest: Map, chunks: Chunks) -> tuple[Map, Chun
                 sizes[earlier] = sizes[later] = None
                 nest = replace(nest, locals=nest.locals + arrays)
     pairs = [pair for at in range(len(body)) for pair in ((stages.get(at), 1), (body[at], sizes[at]))]
-    kept = tuple(statement for statement, _ in pairs if statement and (statement.children or statement.stores))
+    kept = tuple(statement for statement, _ in pairs if statement and not _is_empty(statement))
     return replace(nest, body=kept), {id(statement): size for statement, size in pairs if statement and size}
+
+
+def _is_empty(statement: Statement) -> bool:
+    return isinstance(statement, Map) and not statement.body
 
 
 def without_array(nest: Map, name: str) -> Map:
@@ -68,7 +72,7 @@ def without_array(nest: Map, name: str) -> Map:
     body = _recomputed(list(nest.body), name, nest)
     if body is None:
         return nest
-    kept = tuple(statement for statement in body if statement.children or not isinstance(statement, Map))
+    kept = tuple(statement for statement in body if not _is_empty(statement))
     return replace(nest, body=kept, locals=tuple(local for local in nest.locals if local != name))
 
 

@@ -201,6 +201,11 @@ def test_scores_are_kept_for_a_slice_of_the_queries(monkeypatch):
     agree(sdfg.jit(lambda: softmax(q @ k.mT) @ v, target="opencl")(), softmax(q @ k.mT) @ v)
 
 
+def test_a_check_after_a_long_sum():
+    with pytest.raises(ValueError, match="NaN"):
+        sdfg.jit(lambda x: np.int64(int(x.sum())), target="opencl")(np.full(50_000, np.nan))
+
+
 def test_the_top_of_long_rows(monkeypatch):
     monkeypatch.setattr(tuning, "SORTED_BY_GROUP", 64)
     x = np.round(floats(2, 301) * 3)
