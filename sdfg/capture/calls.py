@@ -122,7 +122,8 @@ class Calls(Operations):
 
     def compute(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Add nodes for a call on symbolic values. Any other is worked out now."""
-        args = with_arrays(args) if package_of(function) == "numpy" else args
+        if package_of(function) == "numpy" and function is not np.block:  # to which a list and an array differ
+            args = with_arrays(args)
         if dispatch.supports(function):
             is_symbolic = any(isinstance(leaf, Symbolic) for leaf in leaves((args, tuple(kwargs.values()))))
             makers = _BUFFERS if self.tracer.choices.plain_tables else _BUFFERS + _TABLES

@@ -151,3 +151,12 @@ def test_complex_arrays_stay_on_the_device():
     assert type(result) is type(on_device)
     np.testing.assert_allclose(np.asarray(result), turn.__wrapped__(z[:, ::2], x), rtol=1e-6, strict=True)
     np.testing.assert_array_equal(np.asarray(on_device), z)
+
+
+def test_an_update_through_a_mask_moves_nothing():
+    def step(z, c):
+        inside = abs(z) < 0.4
+        z[inside] = z[inside] ** 2 + c[inside]
+
+    agrees(sdfg.jit(step), complexes(4, 5), complexes(4, 5))
+    assert "Repeat" not in str(sdfg.jit(step).graph(complexes(4, 5), complexes(4, 5)))

@@ -136,11 +136,16 @@ ARRAYS = {"x": floats(3000), "v": floats(20) - 1, "k": np.array([2, 0, -1])}
     [(0, 1.5), (1, 2.5), (2, 4.0)][k[2]], {2: 1.0, 0: 3.0}[k[1]], k[0] in v
     [a for a in v if a > 0] + [v[0]], np.array([0.0] + [a for a in v.astype("f4")]), list(reversed(v[v > 0]))
     np.array([x.reshape(-1, 3)[x[::3].round() == c].mean(0) for c in np.unique(k % 2 + 1)[:1]])
+    np.block([[v[:2] * a for a in v], [x[:40]]])
     k[0] in range(0, 9, 2), bool((k[0], 1) < (2, k[0]))
     """),
 )
 def test_expressions(text):
     agrees(*function_of(text, ARRAYS))
+
+
+def test_a_table_of_fixed_size_is_not_unrolled():
+    assert len(list(sdfg.jit(longest_common_run).graph(floats(20)).walk())) < 2000
 
 
 def test_an_array_that_changes_after_it_was_appended_changes_in_the_list():

@@ -39,9 +39,9 @@ def _total(builtin: Callable[..., Any], combine: Any, neutral: int) -> None:
     @overrides(builtin)
     def total(tracer: Tracer, items: Any, /, start: Any = neutral) -> Any:
         terms = _terms(items := _listed(items))
-        return (
-            builtin(items, start=start) if terms is None else tracer.calls.run(equivalents.total, terms, start, combine)
-        )
+        if terms is None:
+            return builtin(items, start=start)
+        return tracer.calls.run(equivalents.total, terms, start, combine)
 
 
 def _search(builtin: Callable[..., Any], truth: bool) -> None:

@@ -56,7 +56,10 @@ class Lists:
 
     def repeated(self, position: object, items: list[Any], count: Any) -> Any:
         """`[item] * count`."""
-        layout = self.layouts.get(site := (user_source(), position), Layout() if self._depth else None)
+        site = user_source(), position
+        layout = self.layouts.get(site) or (
+            Layout() if self._depth else None
+        )  # the row of a list that lies in an array
         if layout and not layout.grows and len(items) == 1 and is_number(items[0]) and is_number(count):
             stored = self._new(site, layout, greatest(to_size(count), 0), list)
             stored.put(slice(None), items[0])

@@ -138,10 +138,10 @@ class StoredList(Countable, Imitation):
                 self.tracer.aliases.note(self.builder.latest)
         return put_together(self.form, iter(leaves))
 
-    def _over(self, columns: list[Tensor], has_rows: bool = False) -> StoredList:
+    def _over(self, columns: list[Tensor]) -> StoredList:
         """A list of fixed length with items like these, in given columns."""
         other = StoredList(self.tracer, None, Layout(), columns[0].view.shape[0])
-        other.form, other.columns, other.has_rows = self.form, columns, has_rows
+        other.form, other.columns = self.form, columns
         return other
 
     def taken(self, key: Any) -> StoredList:

@@ -80,6 +80,8 @@ def block(arrays: Any) -> Any:
     def joined(part: Any, levels: int) -> Any:
         if depth(part) != levels:
             raise ValueError(at_user_line("the lists of np.block must all be nested equally deep"))
+        if hasattr(type(part), "as_array"):
+            raise unsupported("np.block of a list that is filled when the program runs", "Use np.concatenate")
         if not levels:
             return traced(np.array, part, ndmin=max(depth(arrays), rank(arrays)))
         return np.concatenate([joined(each, levels - 1) for each in part], -levels)

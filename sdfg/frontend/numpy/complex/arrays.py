@@ -22,9 +22,10 @@ from sdfg.frontend.dispatch import (
 from sdfg.frontend.numpy import creation, pointwise
 from sdfg.frontend.numpy.complex.parts import converted, operand, part_type, parts_of, result_type, stand_in, stored
 from sdfg.frontend.numpy.layout import is_row_major
+from sdfg.frontend.numpy.masked import unselected
 from sdfg.frontend.numpy.primitives import array, deliver, demand_cast
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.types import View
+from sdfg.ir.types import BOOL, View
 
 # These take one array first, and those of the second list a sequence of arrays.
 PART_BY_PART = (
@@ -117,7 +118,14 @@ def getitem(a: Any, key: Any, /) -> Complex:
 def setitem(a: Any, key: Any, value: Any, /) -> None:
     given = operand(value)
     if isinstance(a, Complex):
-        for part, source in zip(a.parts, parts_of(given, a.real.dtype), strict=True):
+        sources = parts_of(given, a.real.dtype)
+        if isinstance(key, Tensor) and key.dtype == BOOL and key.view.shape == a.view.shape:
+            # Each part may be made of both, so both are worked out before either is written.
+            real, imag = (unselected(source, key) for source in sources)
+            if real and imag:
+                a[...] = where(key, Complex(real[0], imag[0]).reshape(a.shape), a)
+                return
+        for part, source in zip(a.parts, sources, strict=True):
             part[key] = source
     elif isinstance(given, Complex) and not given.weak:
         a[key] = given.real
