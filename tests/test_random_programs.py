@@ -40,6 +40,9 @@ def test_graphs_of_loops_that_once_failed_are_right():
         "a = a[:, None] * a[None, :]",
         "a = a[:, None] @ a[None, :]",
         "a = np.einsum('i,j', a, a)",
+        "b = np.stack([a, a])\na = b[a]",
+        "a = np.take(np.stack([a, a]), a, 0)",
+        "for i in range(len(a)):\n    a[i] = a.max()",
     ],
 )
 def test_no_program_can_hang_or_exhaust_the_reference(line):

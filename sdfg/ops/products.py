@@ -50,7 +50,7 @@ def _attention_reference(q: Any, k: Any, v: Any, causal: bool, mask: Any, scale:
     scores = q @ k.swapaxes(2, 3) * (1 / np.sqrt(q.shape[3]) if scale is None else scale)
     queries, keys = scores.shape[2:]
     visible = np.tri(queries, keys, keys - queries if causal else keys, dtype=bool) & (True if mask is None else mask)
-    return np.where(keys, softmax_reference(np.where(visible, scores, -np.inf)) @ v, np.nan)
+    return softmax_reference(np.where(visible, scores, -np.inf)) @ v
 
 
 @operator(_attention_reference)

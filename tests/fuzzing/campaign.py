@@ -28,6 +28,7 @@ from .trials import trial
 
 CPU_SECONDS = 30  # for each way of a trial
 WAITING_SECONDS = 300  # for a trial that is stuck and uses no CPU
+GRACE_SECONDS = 40  # after `--seconds`, for the trials that have started
 BATCH = 100  # trials that share a process, until one fails
 MEMORY_LIMIT = 8 << 30
 M_PERTURB = -6  # glibc then fills what it allocates, so that memory which was never written does not pass for zeros
@@ -38,13 +39,13 @@ class Failure(NamedTuple):
     description: str
 
 
-def isolated(makers, deadline=float("inf")):
+def isolated(makers, deadline):
     """Make and run trials in a child process. Yields the calls that each compared, up to the first `Failure`."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         with open(writing, "wb", buffering=0) as pipe:
             for make in makers:
-                verdict = _verdict(make) if time.monotonic() < deadline else None
+                verdict = _verdict(make, deadline) if time.monotonic() < deadline else None
                 pipe.write(pickle.dumps(verdict))
                 if not isinstance(verdict, Counter):
                     break
@@ -57,9 +58,9 @@ def isolated(makers, deadline=float("inf")):
         yield Failure(signal.strsignal(-status) if status < 0 else f"exit {status}", "")
 
 
-def _verdict(make):
+def _verdict(make, deadline):
     try:
-        signal.alarm(WAITING_SECONDS)
+        signal.alarm(int(min(WAITING_SECONDS, deadline + GRACE_SECONDS - time.monotonic())))
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         made = make()
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS * len(made.ways))
@@ -69,13 +70,13 @@ def _verdict(make):
         return Failure(f"{type(error).__name__} in {Path(place.filename).name}", traceback.format_exc(-6)[-2500:])
 
 
-def shortened(case, failure, seconds):
-    deadline = os.times().children_user + seconds
+def shortened(case, failure, seconds, deadline):
+    spent = os.times().children_user + seconds
     while True:
         for smaller in case.smaller():
-            if os.times().children_user > deadline:
+            if os.times().children_user > spent or time.monotonic() > deadline:
                 return case, failure
-            (verdict,) = isolated([lambda smaller=smaller: smaller])
+            (verdict,) = isolated([lambda smaller=smaller: smaller], deadline)
             if isinstance(verdict, Failure) and verdict.kind == failure.kind:
                 case, failure = smaller, verdict
                 break
@@ -90,7 +91,7 @@ def run_batch(options, deadline, seeds):
         makers = [functools.partial(trial, seed, options.every_way, options.opencl) for seed in left]
         for seed, make, verdict in zip(left, makers, list(isolated(makers, deadline)), strict=False):
             if isinstance(verdict, Failure):
-                case, (kind, description) = shortened(make(), verdict, options.shorten)
+                case, (kind, description) = shortened(make(), verdict, options.shorten, deadline)
                 print(f"# seed {seed}: {kind}\n{case}\n{description}", flush=True)
             if verdict is not None:
                 verdicts[seed] = verdict

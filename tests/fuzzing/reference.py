@@ -1,7 +1,7 @@
 """Runs a function's source with NumPy under a meter, so that no random program can hang or exhaust the reference.
 
-Each operation and call is charged for the size of its result. Those that may do far more work than their operands
-have elements are charged beforehand. The meter counts no time, so a seed is discarded on every machine or on none.
+Each operation and call is charged for the size of its result, and a call for its operands too. Products are charged
+beforehand. The meter counts no time, so a seed is discarded on every machine or on none.
 """
 
 import ast
@@ -73,6 +73,10 @@ class Meter:
             raise Discard
         return value
 
+    def read(self, value):
+        self.charge(value.size if _is_array(value) else 0)
+        return value
+
     def rounded(self, value):
         self.scale = max(self.scale, float(np.abs(value).max(initial=0, where=np.isfinite(value))))
         self.precision = max(self.precision, float(np.finfo(value.dtype).eps))
@@ -91,8 +95,14 @@ class Meter:
         self.charge(larger * min(smaller, depth) // PRODUCT)
         return operands
 
+    def gathered(self, array, index, axis=0):
+        if _is_array(index) and index.dtype != bool and array.size:
+            self.charge(index.size * array.size // array.shape[axis])
+        return index
+
     def matmul(self, left, right):
-        self.charge(left.size * (right.shape[-1] if right.ndim > 1 else 1) // PRODUCT)
+        batch = math.prod(np.broadcast_shapes(left.shape[:-2], right.shape[:-2]))
+        self.charge(batch * math.prod(left.shape[-2:]) * (right.shape[-1] if right.ndim > 1 else 1) // PRODUCT)
         return left, right
 
 
@@ -124,9 +134,21 @@ class _Metering(ast.NodeTransformer):
 
     def visit_Call(self, node):
         node = self.generic_visit(node)
-        if getattr(node.func, "attr", None) in _PRODUCTS:
+        node.args = [each if isinstance(each, ast.Starred) else _call("meter.read", each) for each in node.args]
+        if isinstance(node.func, ast.Attribute):
+            node.func.value = _call("meter.read", node.func.value)
+        name = getattr(node.func, "attr", None)
+        if name in ("take", "at"):
+            node.args[1] = _call("meter.gathered", *node.args[: 3 if name == "take" else 2])
+        if name in _PRODUCTS:
             node.args = [ast.Starred(_call("meter.product", *node.args), ast.Load())]
         return _call("meter.seen", node)
+
+    def visit_Subscript(self, node):
+        node = self.generic_visit(node)
+        if isinstance(node.value, ast.Name) and isinstance(node.slice, ast.Name):
+            node.slice = _call("meter.gathered", node.value, node.slice)
+        return node
 
     def visit_Assign(self, node):
         node = self.generic_visit(node)

@@ -277,7 +277,7 @@ SELECTIONS = Table(
     {x}[{same} > 0]
     {x}[{x} != {y}] * 2
     np.unique({x} * {y})
-    np.bincount(({x} > 0).reshape(-1) * 2, {same}.reshape(-1), 4)[:4]
+    np.bincount(({x} > 0).reshape(-1) * 2, {same}.reshape(-1), 4)[:4] * 1.0
     np.flatnonzero({x} > {y})
     np.nonzero({x})[-1]
     np.argwhere({x} > 1)
