@@ -123,7 +123,7 @@ def by_hand(case, device, arrays, like):
 
 def measure(case, device, image, seconds):
     arrays = case.arguments(image)
-    expected = case.expected(*arrays)
+    expected = np.asarray(case.expected(*arrays), order="C")  # a transposed view is slow to compare
     launch, fetch = by_hand(case, device, arrays, expected)
     systems = {
         "sdfg, CPU": (case.kernel, arrays, lambda _: None, np.asarray),
