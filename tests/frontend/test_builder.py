@@ -163,15 +163,17 @@ def test_a_slice_may_end_where_data_says(builder):
             program(x, 4)
 
 
-def test_an_array_sized_by_data_cannot_cross_a_break(builder):
+def test_an_array_sized_by_data_lives_across_a_break(builder):
     x, k = builder.input("x", "float32", (N,)), builder.input("k", "int64")
     with builder.loop(t=N):
         head = x[:k] * 2
         with builder.if_(head.sum() > 0):
             builder.break_()
         x[:k] = head
-    with pytest.raises(sdfg.UnsupportedError, match="across a break"):
-        builder.finish()
+        x[0] += 1
+    values = np.array([-0.5, -0.25, 7, 7], np.float32)
+    sdfg.compile(builder.finish())(values, 2)
+    assert values.tolist() == [3, -2, 7, 7]
 
 
 def test_a_constant_is_a_snapshot(builder):
