@@ -77,9 +77,9 @@ def _power(x: Expr, doubling: float, terms: Sequence[float], reduce: _Reduction,
     _, mantissa, bias = format_of(x)
     lowered, raised = mantissa + 2, 2 * mantissa
     least, most = -(bias + lowered) * doubling, (bias + 2) * doubling
-    if cpu.scales:
-        rounded, r = reduce(_clamp(x, 2 * least, most), 0)
-        return primitive("scale", polynomial(r, (1, *terms)), rounded - rounder(x))
+    if cpu.scales:  # a masked -inf gets a zero to scale, since Intel's CPUs take long over an underflow
+        rounded, r = reduce(below(most, x), 0)
+        return primitive("scale", select(x < least, 0, polynomial(r, (1, *terms))), rounded - rounder(x))
     rounded, r = reduce(above(least, x), bias + lowered)
     small = polynomial(r, [term * 2.0**-lowered for term in (1, *terms)])
     large = select(x > most, math.inf, small * as_exponent(rounded - raised) * 2.0**raised)
