@@ -69,8 +69,15 @@ def left_operand(block: Block, stage: Stretch) -> Callable[[Index], Memlet]:
 
     if product.left_in_place:
         return lambda row: value(row).memlets[0]
-    staged = block.buffer("staged", (product.stage_rows, *block.cuts.shape), product.lanes)
+    if product.left_lies_along_rows:
+        stored = block.buffer("staged", (1, *block.cuts.shape, product.stage_rows), 0)
+    else:
+        stored = block.buffer("staged", (product.stage_rows, *block.cuts.shape, 1), product.lanes)
+
+    def staged(row: Index) -> Memlet:
+        return stored(0, *block.step, row) if product.left_lies_along_rows else stored(row, *block.step, 0)
+
     rows = Axis(block.nesting.names.fresh("row"), stage.length)
-    copy = Tasklet(staged(rows.at, *block.step), value(rows.at))
+    copy = Tasklet(staged(rows.at), value(rows.at))
     block.nesting.add(block.scheduled(Map((rows, *block.depth), (copy,))))
-    return lambda row: staged(row, *block.step)
+    return staged

@@ -25,6 +25,7 @@ SHALLOW = 4  # products with no more depth than this are elementwise work
 SMALL_SIDE = 32  # stands in for a symbolic side of an image that is below twice this
 FMA_LATENCY = 4.25  # cycles; a tile with fewer sums than twice this waits for them
 DIVISION = 8  # cycles, by a symbolic size
+STAGING = 1.5  # how much dearer a copy of the left operand is, which takes shorter runs
 LOOP_END = 2  # cycles
 
 
@@ -202,7 +203,17 @@ class Product:
     @lazy
     def staging(self) -> float:
         """Cycles for each element of the left operand."""
-        return 0 if self.left_in_place else Move.of(self.of.left.memlets, self.of.depth[-1:], self.of.rows).value * 1.5
+        if self.left_in_place:
+            return 0
+        along = self.of.rows if self.left_lies_along_rows else self.of.depth[-1:]
+        return Move.of(self.of.left.memlets, along, self.of.rows).value * STAGING
+
+    @lazy
+    def left_lies_along_rows(self) -> bool:
+        """Then its copy does too, if it has few rows, as attention's values do. More are worth transposing."""
+        moves = (Move.of(self.of.left.memlets, axes, ()) for axes in (self.of.rows, self.of.depth[-1:]))
+        few = tuning.FUSED_ROWS[0]
+        return [*moves] == [Move.STRAIGHT, Move.ONE_BY_ONE] and likely(few, volume(self.of.rows), self.facts)
 
     def _longest_run(self, operand: Expr) -> tuple[Axis, ...]:
         """The last axes of the depth, as many as are worth transposing: a few elements are moved one by one."""
