@@ -24,7 +24,7 @@ def _supported(dtype: Any) -> DType:
         return to_dtype(dtype)
     except GraphError as fault:
         if is_complex(dtype):  # for sdfg.jit, which takes it as pairs
-            return np.dtype(np.dtype(dtype).name)
+            return np.dtype(str(np.dtype(dtype).name))
         raise TypeError(str(fault)) from None
 
 

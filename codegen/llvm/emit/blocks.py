@@ -58,8 +58,10 @@ def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
     else:
         rows = [memory.plain_load(function, row, dtype, count) for row in memory.lane_pointers(function, at, dtype)]
         vectors = _transposed(writer, [writer.joined(rows[start::count]) for start in range(count)])
-    values = (memory.from_memory(function, vector, first.dtype) for vector in vectors)
-    return {memlet: value for memlets, value in zip(block, values, strict=True) for memlet in memlets}
+    pairs = zip(block, vectors, strict=True)  # a bool may be read both as itself and as its byte
+    return {
+        memlet: memory.from_memory(function, vector, memlet.dtype) for memlets, vector in pairs for memlet in memlets
+    }
 
 
 def _fields(writer: Writer, whole: Value, count: int) -> list[Value]:
