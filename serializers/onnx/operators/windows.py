@@ -182,7 +182,7 @@ def _phases(weight: Any, group: int, strides: list[int], dilations: list[int]) -
     inputs, outputs, *kernel = weight.shape
     spans = [(int(taps) - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
     pairs = [(math.ceil(span / stride), stride) for span, stride in zip(spans, strides, strict=True)]
-    spread = np.zeros_like(weight, shape=(inputs, outputs, *map(math.prod, pairs)), order="C")
+    spread: Any = np.zeros_like(weight, shape=(inputs, outputs, *map(math.prod, pairs)), order="C")
     spread[(..., *(slice(0, span, dilation) for span, dilation in zip(spans, dilations, strict=True)))] = weight
     parts = spread.reshape(group, inputs // group, outputs, *(size for pair in pairs for size in pair))
     filters = parts.transpose(0, *range(4, parts.ndim, 2), 2, 1, *range(3, parts.ndim, 2))
