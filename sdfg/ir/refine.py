@@ -18,7 +18,7 @@ def refine(nest: Map, memlet: Memlet, frame: View, facts: Facts, names: Names) -
     axes: list[Axis] = []
     values: dict[str, Index] = {}
     for name, extent in nest.axes:
-        step, parts = stride_of(memlet.linear, name), []
+        step, parts = stride_of(memlet.linear, name) or 0, []
         for stride in (frame.strides[axis] for axis in reversed(memory_order(frame))) if step else ():
             length, rest = long_division(stride, step)
             count, left = long_division(extent, length) if length and not rest else (0, 1)
