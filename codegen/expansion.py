@@ -5,14 +5,12 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import LibraryNode, Map
-from sdfg.library.sorting import Sort
-from sdfg.passes.pipeline import PLAIN, Pass, expand_all
+from sdfg.passes.pipeline import PLAIN, Pass, expand_all, expand_around_sorts
 
 
 def expansion(target: str, optimize: bool) -> Pass:
     def expand_nodes(graph: Graph, facts: Facts) -> Graph:
-        is_steered = any(statement.steered for statement in graph.body)  # it may ask for lanes, which need plain loops
-        return expand_all(graph, facts, target, (Sort,) if optimize and not is_steered else ())
+        return (expand_around_sorts if optimize else expand_all)(graph, facts, target)
 
     return expand_nodes
 

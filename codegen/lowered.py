@@ -37,6 +37,9 @@ class Lowered:
 
     The caller allocates the results, which need not be cleared. Elements are aligned to their size. A container that
     is written overlaps no other, and none of its elements overlaps another.
+
+    `run` takes the graph's `late_results` from the pool itself. For each it gets the address of some words, where it
+    leaves the block's address, the sizes and the strides in bytes. The block is then the caller's, whatever the status.
     """
 
     source: str

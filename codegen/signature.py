@@ -46,7 +46,8 @@ def bind(graph: Graph, values: Mapping[str, Any]) -> Call:
         if not call.sizes.at_least(margin, 0):
             raise ValueError(message + _where(call, margin))
     for name in graph.results:
-        _check_result(call, graph.containers[name])
+        if name not in graph.late_results:
+            _check_result(call, graph.containers[name])
     return call
 
 

@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.panels import Panels
 from sdfg.codegen.llvm.parts import load_parts
 from sdfg.codegen.llvm.runtime import routines
-from sdfg.codegen.llvm.runtime.launch import LONG_WORK, SCALAR, Launch, Result
+from sdfg.codegen.llvm.runtime.launch import LATE, LONG_WORK, SCALAR, Launch, Result
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.codegen.lowered import FIRST_ERROR, FRAME_HEADER, OUT_OF_MEMORY
 from sdfg.codegen.reports import Timings
@@ -76,8 +76,10 @@ class Executable:
         self.words[at + Result.DTYPE] = id(result.dtype)
         self.words[at + Result.SLOT] = slot
         self.words[at + Result.NDIM] = SCALAR if isinstance(result.type, Scalar) else len(view.shape)
-        self.words[at + Result.SHAPE] = self._append([*view.shape, *(stride * itemsize for stride in view.strides)])
-        self.words[at + Result.BYTES] = product(view.shape) * itemsize
+        is_late = result.name in self._graph.late_results
+        layout = [*view.shape, *(stride * itemsize for stride in view.strides)]
+        self.words[at + Result.RECORD] = self._append([0, *([0] * len(layout) if is_late else layout)])
+        self.words[at + Result.BYTES] = LATE if is_late else product(view.shape) * itemsize
 
 
 def _pack(graph: Graph, panels: Panels) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn, TypeAlias
@@ -205,6 +205,13 @@ class TracingBuilder(Builder):
         """Does it give a scalar a value that is not made of its old one?"""
         name = tasklet.output.container
         return not self._containers[name].view.shape and name not in tasklet.reads
+
+    def redeclare(self, containers: Iterable[Container]) -> None:
+        """Put containers in place of those with their names, and after all others."""
+        for container in containers:
+            del self._containers[container.name]
+            self._homes.pop(container.name, None)
+            self._containers[container.name] = container
 
     def finish(self) -> Graph:
         """Close what is still open, and drop the transients of attempts that were given up."""

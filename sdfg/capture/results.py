@@ -31,17 +31,13 @@ from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.layout import dense_strides, memory_order
 from sdfg.frontend.numpy.primitives import as_tensor, empty, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.expr import index_value
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import maximum, minimum, product
-from sdfg.ir.nodes import Check, IfElse
-from sdfg.ir.threads import Discard
+from sdfg.ir.index import product
 from sdfg.ir.types import Array, Scalar, Shape, View
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
-SPARE_ELEMENTS = 1 << 22  # for a result whose size has no limit. Memory that is not written is not touched
 LONG_RESULT = 1 << 18  # elements. Such a result is dear to copy, and the pages behind it are mostly untouched
 UNUSED_ELEMENTS = 512  # that the buffer behind a result may always have
 
@@ -108,7 +104,6 @@ class Results:
         self.tracer, self.builder = tracer, tracer.builder
         self._results: dict[str, Container] = {}
         self._columns: dict[int, list[Tensor]] = {}  # of the lists that lie in arrays
-        self._partial: list[Discard] = []  # results whose unwritten ends no caller sees
         self._done: dict[int, tuple[Any, Recipe]] = {}
         self._windows: collections.Counter[str] = collections.Counter()  # how many returned tensors each container has
 
@@ -130,10 +125,8 @@ class Results:
         return self._recipe(returned)
 
     def finish(self) -> Graph:
-        graph = self.builder.finish()
-        others = (container for container in graph.declarations if container.name not in self._results)
-        body = graph.body if self.tracer.call.standalone else (*self._partial, *graph.body)
-        return replace(graph, declarations=(*others, *self._results.values()), body=body)
+        self.builder.redeclare(self._results.values())
+        return self.builder.finish()
 
     def _gather(self, value: Any, found: dict[int, Any]) -> dict[int, Any]:
         if id(value) not in found:
@@ -201,55 +194,27 @@ class Results:
         is_alone = self._windows[container.name] == 1
         if container.role == "argument" and isinstance(container.type, Array) and not self.tracer.call.standalone:
             return self._view(self.tracer.inputs.arrays[container.name][0], tensor)
-        can_return = container.role == "transient" and self._is_known(container.view)
-        if can_return and not (is_alone and self._is_known(view)) and not self.tracer.call.standalone:
+        can_return = container.role == "transient"
+        is_sized_alike = self._from_data(view) == self._from_data(container.view)
+        is_part = self._from_data(view) and not self._from_data(container.view)  # which a copy would only slow
+        if can_return and (is_part or not is_alone) and not self.tracer.call.standalone:
             base = self._result(replace(container, type=Array(tensor.dtype, *_layout(container.view))))
             if is_alone and container.view.strides == (1,) and view == View.dense(view.shape):
                 return self._start_of(base, view.shape)
             return base if view == container.view else self._view(base, tensor)
-        if not all(map(self.tracer.sizes.knows, view.shape)):
-            return self._sized_by_data(tensor)
         layout = Array(tensor.dtype, view.shape, dense_strides(view.shape, memory_order([view])))
         is_whole = view == layout.view and product(view.shape) == product(container.view.shape)
-        if can_return and is_alone and is_whole:
+        if can_return and is_alone and is_whole and is_sized_alike:
             return self._result(replace(container, type=layout))
         return self._copy(tensor, layout)
-
-    def _sized_by_data(self, tensor: Tensor) -> Recipe:
-        """Results are made before the program runs, so this one is as long as it can get, and is cut afterwards."""
-        shape, facts = tensor.view.shape, self.builder.facts
-        size = product(shape)
-        bounds = [facts.highest(extent) for extent in shape]
-        capacity = product(maximum(bound, 0) for bound in bounds if bound is not None)
-        if None in bounds:
-            if self._has_numpy_integer():
-                raise self.tracer.restart(fixed_scalars=(np.integer,))
-            capacity = maximum(facts.lowest(size) or 0, 0) + SPARE_ELEMENTS
-            message = (
-                f"a result whose size has no known limit can have up to {capacity} elements. Slice it, as in y[:n]"
-            )
-            self.builder.emit(Check(index_value(size) <= index_value(capacity), "ValueError", message))
-        buffer = self.builder.temporary(Array(tensor.dtype, (facts.simplify(capacity),)), "result")
-        if len(shape) == 1:  # the same length after the check, in a form that shows the copy to be in bounds
-            tensor = tensor.viewed(replace(tensor.view, shape=(minimum(size, capacity),)))
-        with self.builder.scope(IfElse(index_value(size) > 0, ())):
-            Tensor(self.builder, buffer, View.dense(tensor.view.shape)).assign(tensor)
-        self._partial.append(Discard(buffer.name))
-        return self._start_of(self._result(buffer), shape)
 
     def _start_of(self, buffer: Result, shape: Shape) -> Recipe:
         sizes = tuple(integer(self.builder, extent) for extent in shape)
         flat = Built(_cut, (buffer, self._recipe(integer(self.builder, product(shape)))))
         return flat if len(shape) == 1 else Built(_reshaped, (flat, self._recipe(sizes)))
 
-    def _has_numpy_integer(self) -> bool:
-        """Such an argument is data, but if it is what sets the size, specialising on it removes the limit."""
-        arguments = (each for each in self.builder.containers.values() if each.role == "argument")
-        is_tried = bool(self.tracer.choices.fixed_scalars)
-        return not is_tried and any(isinstance(each.type, Scalar) and each.dtype.kind in "iu" for each in arguments)
-
-    def _is_known(self, view: View) -> bool:
-        return self.tracer.values.keys() >= view.symbols
+    def _from_data(self, view: View) -> frozenset[str]:
+        return view.symbols.difference(self.tracer.values)
 
     def _view(self, base: Recipe, tensor: Tensor) -> Recipe:
         view, width = tensor.view, tensor.dtype.itemsize

@@ -34,7 +34,7 @@ def shared_accesses(loop: Loop, facts: Facts) -> dict[str, list[Access]]:
     found: dict[str, dict[tuple[object, ...], Access]] = {name: {} for name in sorted(shared)}
     for access in accesses(loop.children, facts.within(loop), shared):
         found[access.memlet.container][access.memlet, access.writes, access.facts] = access
-    return {name: list(distinct.values()) for name, distinct in found.items()}
+    return {name: list(distinct.values()) for name, distinct in found.items() if distinct}
 
 
 def placements(container: Container, uses: Sequence[Access], outside: Facts) -> Iterator[list[Placed]]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import LENGTH_SUFFIX, Index, Poly, symbol, symbols_of
 from sdfg.ir.lazy import lazy
-from sdfg.ir.nodes import Body, Statement, walk
+from sdfg.ir.nodes import Body, Let, Statement, walk
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import Array, DType, Pointer, Type, View
 
@@ -127,6 +127,13 @@ class Graph:
         return tuple(container.name for container in self.declarations if container.role == "result")
 
     @lazy
+    def late_results(self) -> Mapping[str, str]:
+        """The results whose sizes come from data, each with the symbol of the innermost `Let` that gives one."""
+        sized = {name: symbols for name in self.results if (symbols := self.containers[name].view.symbols)}
+        lets = (statement.name for statement in walk(self.body if sized else ()) if isinstance(statement, Let))
+        return {name: bound for bound in lets for name, symbols in sized.items() if bound in symbols}
+
+    @lazy
     def writes(self) -> frozenset[str]:
         return frozenset().union(*(statement.writes for statement in self.body))
 
@@ -138,9 +145,11 @@ class Graph:
     @lazy
     def symbol_names(self) -> tuple[str, ...]:
         """The symbols that a call must give values to, sorted, without the hidden lengths of pointers."""
+        from_data = {each.name for each in walk(self.body if self.late_results else ()) if isinstance(each, Let)}
         names = symbols_of(*(requirement.margin for requirement in self.requirements)).union(
             *(statement.symbols for statement in self.body),
-            *(container.view.symbols for container in self.declarations if container.role != "transient"),
+            *(self.containers[name].view.symbols for name in self.arguments),
+            *(self.containers[name].view.symbols - from_data for name in self.results),
         )
         return tuple(sorted(name for name in names if "\0" not in name))
 

@@ -374,11 +374,19 @@ class IfElse(Compound):
 
 @dataclass(frozen=True)
 class Let(Compound):
-    """Binds a symbol to an int64 value, which may be negative."""
+    """Binds a symbol to an int64 value, which may be negative.
+
+    It also makes the `results` whose sizes this symbol is the last to give, which `passes.lifetimes` notes here.
+    """
 
     name: str
     value: Expr
     body: Body
+    results: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+
+    @lazy
+    def writes(self) -> frozenset[str]:
+        return frozenset(self.results).union(*(statement.writes for statement in self.body))
 
     @property
     def limits(self) -> tuple[Index | None, Index | None]:

@@ -11,7 +11,7 @@ from sdfg.ir.dependence import carried, in_scalars, runs_in_step
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import format_name
-from sdfg.ir.nodes import Body, Map, Schedule, Statement, walk
+from sdfg.ir.nodes import Body, LibraryNode, Map, Schedule, Statement, walk
 from sdfg.ir.rewrite import splice
 
 Containers = Mapping[str, Container]
@@ -40,6 +40,8 @@ def why_not_threads(nest: Map, name: str, facts: Facts, containers: Containers) 
 def why_not_lanes(nest: Map, name: str, facts: Facts, containers: Containers) -> str | None:
     if any(inner.steered for inner in nest.body):
         return "a map inside it is steered too"
+    if any(isinstance(inner, LibraryNode) for inner in walk(nest.body)):  # all others have been expanded
+        return "it holds a sort, which has lanes of its own"
     if not runs_in_step(nest, name, containers):
         return f"the iterations along {format_name(name)} may not all run the same loops"
     return why_not_threads(nest, name, facts, containers)

@@ -6,6 +6,7 @@ radix pass for each byte. The values are then fetched by their places.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,11 @@ class Sort(Primitive):
         if connector == "X" or self.count is None:
             return self.shape
         return (*self.shape[: self.axis], self.count, *self.shape[self.axis + 1 :])
+
+    def fitted(self, memlets: Mapping[str, Memlet]) -> "Sort":
+        """With the sizes of these views."""
+        kept = (memlets.get("Y0") or memlets.get("Y1") or memlets["X"]).view.shape[self.axis]
+        return replace(self, shape=memlets["X"].view.shape, count=None if self.count is None else kept)
 
     def fits(self, connector: str, shape: Shape) -> bool:
         return len(shape) == 1 if connector == "K" else super().fits(connector, shape)

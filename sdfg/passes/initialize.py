@@ -15,7 +15,7 @@ from sdfg.ir.coverage import Box, join, whole, written
 from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet
+from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Names, splice
 from sdfg.ir.threads import Discard, Grid
 
@@ -24,6 +24,10 @@ def _inside_only(statement: Statement) -> frozenset[str]:
     if not isinstance(statement, Let | IfElse):
         return frozenset()
     return statement.touches.difference(memlet.container for memlet in statement.loads)
+
+
+def _made_in(statement: Statement) -> frozenset[str]:
+    return frozenset(name for inner in walk((statement,)) if isinstance(inner, Let) for name in inner.results)
 
 
 def initialize(graph: Graph, facts: Facts) -> Graph:
@@ -40,7 +44,8 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
         # A transient that only one binding or branch touches is started in there.
         users = Counter(name for statement in body for name in statement.touches)
         transients = {name for name in owned if users[name] == 1 and graph.containers[name].role == "transient"}
-        inner = [_inside_only(each) & transients for each in body]
+        late = graph.late_results.keys() & owned  # and a result whose size comes from data, where it is made
+        inner = [(_inside_only(each) & transients) | (_made_in(each) & late if late else late) for each in body]
         owned = set(owned).difference(*inner)
         boxes: dict[str, list[Box]] = {name: [] for name in owned}  # of the containers that are not yet whole
         firsts: dict[str, int] = {}
@@ -71,10 +76,17 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
     def visit(statement: Statement, owned: Collection[str], facts: Facts) -> Statement:
         if not statement.private and not owned:
             return statement
-        owned = statement.locals if isinstance(statement, Loop) else owned
+        if isinstance(statement, Loop):
+            owned = (*statement.locals, *owned)
         if isinstance(statement, Grid):  # the targets clear what its threads share
             owned = tuple(name for name in owned if name not in statement.shared)
-        return facts.descend(statement, lambda body, within: scope(body, owned, within))
+
+        def inside(body: Body, within: Facts) -> Body:
+            """Of two branches, only one makes a result."""
+            elsewhere = graph.late_results.keys() - {name for each in body for name in each.writes}
+            return scope(body, [name for name in owned if name not in elsewhere], within)
+
+        return facts.descend(statement, inside)
 
     owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in graph.private]
     body = scope(graph.body, owned, facts)

@@ -4,6 +4,8 @@ transient t: float32[n]              let n = count:
 let n = count:                =>         for _once in 0:1:
     t = a[0:n] * 2; y = sum(t)               local t: float32[n]
                                              t = a[0:n] * 2; y = sum(t)
+
+A result of such a size is made by the `Let` that completes its shape.
 """
 
 from collections.abc import Iterator
@@ -27,6 +29,8 @@ def house_transients(graph: Graph) -> Graph:
         if isinstance(statement, Let):
             outside = (containers[name] for name in sorted(statement.touches - statement.private) if name in containers)
             sized = [each.name for each in outside if each.role == "transient" and statement.name in each.view.symbols]
+            made = tuple(name for name, symbol in graph.late_results.items() if symbol == statement.name)
+            statement = statement if made == statement.results else replace(statement, results=made)
             statement = _around(statement, sized, names, flags) if sized else statement
         elif isinstance(statement, Loop):
             moved = frozenset[str]().union(*(child.private for child in statement.children))

@@ -11,9 +11,10 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph, Requirement, demand_graph
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Block, For, IfElse, LibraryNode, While, walk
-from sdfg.ir.rewrite import without_blocks
+from sdfg.ir.nodes import Block, Body, For, IfElse, LibraryNode, Statement, While, walk
+from sdfg.ir.rewrite import splice, without_blocks
 from sdfg.ir.sizes import Sizes
+from sdfg.library.sorting import Sort
 from sdfg.passes.bounds import check_bounds
 from sdfg.passes.coalesce import coalesce_scalars
 from sdfg.passes.counters import follow_counters
@@ -51,6 +52,22 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
         if facts.sizes is not None and not facts.sizes.at_least(margin, 0):
             raise ValueError(message)
     return without_unused(replace(expanded, body=without_blocks(expanded.body)))
+
+
+def expand_around_sorts(graph: Graph, facts: Facts, target: str = "cpu") -> Graph:
+    """The targets have schedules for a whole sort that its loops cannot match."""
+    return expand_all(graph, facts, target, (Sort,))
+
+
+def refit_sorts(graph: Graph, facts: Facts) -> Graph:
+    """Passes keep a node's views up to date, and not its attributes."""
+
+    def refit(statement: Statement) -> Body:
+        if isinstance(statement, LibraryNode) and isinstance(statement.operator, Sort):
+            return (replace(statement, operator=statement.operator.fitted(statement.memlets)),)
+        return (statement,)
+
+    return replace(graph, body=splice(graph.body, refit))
 
 
 def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
@@ -98,9 +115,9 @@ FUSION: tuple[Pass, ...] = (
 
 
 def optimize(graph: Graph) -> Graph:
-    """The expanded and fused graph. It holds for all sizes; compiling may fuse more, since it knows them."""
+    """The fused graph, with all but its sorts expanded. It holds for all sizes; compiling may fuse more."""
     demand_graph(graph)
-    fused = run_passes(graph, (expand_all, initialize, place_fences, *FUSION, simplify))
+    fused = run_passes(graph, (expand_around_sorts, initialize, place_fences, *FUSION, simplify, refit_sorts))
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
     kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)

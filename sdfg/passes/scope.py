@@ -7,7 +7,7 @@ from typing import cast
 from sdfg.ir.expr import Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Body, For, Loop, Source, Statement
+from sdfg.ir.nodes import Body, For, Let, Loop, Source, Statement
 from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
 from sdfg.ir.threads import Discard
 from sdfg.ir.types import Type
@@ -28,6 +28,8 @@ class Rename(MapMemlets):
         if isinstance(statement, Discard):
             return replace(statement, container=self.names[statement.container])
         statement = super(MapMemlets, self).statement(statement)
+        if isinstance(statement, Let):
+            return replace(statement, results=tuple(self.names.get(name, name) for name in statement.results))
         if isinstance(statement, Loop):
             return replace(statement, locals=tuple(self.names.get(name, name) for name in statement.locals))
         return statement

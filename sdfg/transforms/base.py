@@ -8,6 +8,7 @@ from sdfg.errors import Error
 from sdfg.ir.graph import Graph, demand_graph
 from sdfg.ir.nodes import LibraryNode, walk
 from sdfg.ir.threads import Grid
+from sdfg.library.sorting import Sort
 from sdfg.transforms.sites import Site, sites
 
 
@@ -63,7 +64,7 @@ def site_of(graph: Graph, number: int) -> Site:
     if type(number) is not int or not 0 <= number < len(found):
         raise Refusal(f"expected the number of a map, from 0 to {len(found) - 1}; got {number!r}")
     site = found[number]
-    if any(isinstance(inner, LibraryNode) for inner in walk((site.nest,))):
+    if any(isinstance(inner, LibraryNode) and not isinstance(inner.operator, Sort) for inner in walk((site.nest,))):
         raise Refusal(f"map {number} holds library nodes. Call sdfg.expand first")
     if site.nest.has_effects or any(isinstance(outer, Grid) for outer in site.around):
         raise Refusal(f"map {number} is part of a work-item kernel, or holds one")

@@ -58,7 +58,8 @@ def check_declarations(graph: Graph) -> None:
     given = frozenset[str]().union(*(graph.containers[name].view.symbols for name in graph.arguments))
     for name in set(graph.arguments).intersection(graph.symbol_names) - given:
         raise GraphError(f"{name!r} names both an argument and a symbol that calls pass by name. Rename one of them")
-    outer = [graph.containers[name].view.symbols for name in (*graph.arguments, *graph.results)]
+    early = (name for name in (*graph.arguments, *graph.results) if name not in graph.late_results)
+    outer = [graph.containers[name].view.symbols for name in early]
     for name in symbols_of(*(margin for margin, _ in graph.requirements)).union(*outer) - call_symbols(graph):
         raise GraphError(f"the symbol {name!r} is not the length of any pointer")
 

@@ -80,6 +80,8 @@ class _Checker:
         self.binders = {name: statement for statement in walk(graph.body) for name in statement.bound}
         self.sizes = call_symbols(graph) - self.binders.keys()
         self.private = frozenset[str]().union(*(statement.private for statement in graph.body))
+        self.late_results = graph.late_results
+        self.made: dict[str, frozenset[str]] = {}  # those of them so far, with the symbols that their sizes may use
         self.written: set[str] = set()
         self.typed: set[Expr] = set()
 
@@ -110,6 +112,7 @@ class _Checker:
             case Discard(name):
                 self.written.add(name)
             case Let():
+                self._check_made(statement, place)
                 self.visit(statement.body, _binding(statement, place))
             case Loop():
                 self.written.difference_update(statement.locals)
@@ -124,6 +127,15 @@ class _Checker:
                 self.visit(statement.children, inner)
         if isinstance(statement, Map) and not statement.independent and (race := find_race(statement, place.facts)):
             raise GraphError(_describe_race(statement, *race))
+
+    def _check_made(self, let: Let, place: _Place) -> None:
+        """The results that it gives their sizes."""
+        for name in (name for name, symbol in self.late_results.items() if symbol == let.name):
+            runs_once = all(isinstance(loop, For) and (loop.start, loop.stop) == (0, 1) for loop in place.loops)
+            if not runs_once or name in self.made:
+                raise GraphError(f"{let.name!r} is a size of the result {name!r}, so bind it once, outside all loops")
+            self._check_symbols(self.containers[name].view.symbols, _binding(let, place))
+            self.made[name] = place.symbols.union(let.bound)
 
     def _check_form(self, statement: Statement, place: _Place) -> None:
         match statement:
@@ -203,7 +215,7 @@ class _Checker:
         if name in self.private and name not in place.locals:
             raise GraphError(f"{name!r} is local to a loop, and used outside it. Declare it before the loop")
         self._check_symbols(memlet.symbols | container.view.symbols, place)
-        for early in sorted(container.view.symbols - place.locals.get(name, self.sizes)):
+        for early in sorted(container.view.symbols - place.locals.get(name, self.made.get(name, self.sizes))):
             raise GraphError(f"the size of {name!r} uses {early!r}, which has no value yet where {name!r} is declared")
         if not place.in_branch:
             _check_constant_bounds(memlet, container)

@@ -86,10 +86,10 @@ def test_faults(function, error):
             version(np.arange(5))
 
 
-def test_a_result_without_a_limit_says_what_to_do_when_it_is_too_long():
-    with pytest.raises(ValueError, match="Slice it"):
-        sdfg.jit(lambda x: np.bincount(x))(np.array([10**7]))
-    assert sdfg.jit(lambda x: np.bincount(x)[: 10**8])(np.array([10**7]))[-1] == 1
+def test_a_result_of_a_length_that_a_numpy_integer_gives():
+    ones = sdfg.jit(lambda n: np.ones(n, np.int8))
+    assert [ones(np.int64(n)).sum() for n in (0, 5, 10**7)] == [0, 5, 10**7]
+    assert ones.compilations == 1
 
 
 def test_temporaries_whose_sizes_are_read_in_a_loop(target):

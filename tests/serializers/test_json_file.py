@@ -51,7 +51,8 @@ def test_every_field_of_every_statement_is_saved():
     classes = {cls for cls in vars(nodes).values() if isinstance(cls, type) and issubclass(cls, nodes.Statement)}
     saved = dict(layout.STATEMENTS.values())
     for cls in classes - {nodes.Statement, nodes.Compound, nodes.Loop}:
-        assert {field.name for field in dataclasses.fields(cls)} <= saved[cls].schema["properties"].keys()
+        derived = {"results"} if cls is nodes.Let else set()  # noted anew from the containers
+        assert {field.name for field in dataclasses.fields(cls)} - derived <= saved[cls].schema["properties"].keys()
 
 
 @pytest.mark.parametrize("form", ["built", "expand", "optimize"])

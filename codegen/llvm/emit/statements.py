@@ -88,7 +88,8 @@ class Emitter:
                     bound = self.writer.opaque(bound)
                 with function.region(function.facts.within(statement)):
                     function.bind(name, bound)
-                    self.body(body)
+                    with self.storage.making(statement.results):
+                        self.body(body)
             case Check(condition, error, message):
                 failed = function.active(self.evaluate(~condition, statement))
                 where = f" (at {statement.source})" if statement.source else ""

@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.emit.memory import stored_dtype
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.lowered import OUT_OF_MEMORY
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.index import Index, maximum, product, symbols_of
 from sdfg.ir.types import INT64, Shape
 
 ALIGNMENT = 64
@@ -35,6 +35,23 @@ class Storage:
             self.release(name)
             if place is not None:
                 self.function.places[name] = place
+
+    @contextlib.contextmanager
+    def making(self, results: Sequence[str]) -> Iterator[None]:
+        """Take results from the pool, and describe them to the caller as `Lowered` says."""
+        function, writer = self.function, self.function.writer
+        for name in results:
+            container, record = function.module.containers[name], function.place(name).pointer
+            view, element = container.view, container.dtype.itemsize
+            block = writer.call("ptr", "sdfg_allocate", [f"i64 {self._bytes(view.shape, element)}"])
+            function.fail_if(writer.assign(f"icmp eq ptr {block}, null"), OUT_OF_MEMORY)
+            layout = (*(maximum(size, 0) for size in view.shape), *(stride * element for stride in view.strides))
+            for position, word in enumerate((f"ptr {block}", *map(function.index, layout))):
+                writer.line(f"store {word}, ptr {writer.assign(f'getelementptr i64, ptr {record}, i64 {position}')}")
+            function.places[name] = Place(block)
+        yield
+        for name in results:
+            del function.places[name]
 
     @contextlib.contextmanager
     def swapping(self, names: Sequence[str]) -> Iterator[None]:
@@ -88,7 +105,8 @@ class Storage:
         sure = all(map(self.entry.nonnegative, bounds)) and self.entry.nonnegative(LARGEST - size)
         return size if sure else None
 
-    def _from_pool(self, name: str, shape: Shape, element: int) -> str:
+    def _bytes(self, shape: Shape, element: int) -> str:
+        """For the pool, which refuses a size that has overflowed."""
         function, writer = self.function, self.function.writer
         size, empty = integer(element), "false"
         overflow = "false"
@@ -98,7 +116,10 @@ class Storage:
             size = writer.value(f"extractvalue {{i64, i1}} {pair}, 0", INT64, 1)
             overflow = writer.assign(f"or i1 {overflow}, {writer.assign(f'extractvalue {{i64, i1}} {pair}, 1')}")
         wanted = writer.assign(f"select i1 {overflow}, i64 {2**62}, {size}")
-        needed = writer.assign(f"select i1 {empty}, i64 1, i64 {wanted}")
+        return writer.assign(f"select i1 {empty}, i64 1, i64 {wanted}")
+
+    def _from_pool(self, name: str, shape: Shape, element: int) -> str:
+        function, writer, needed = self.function, self.function.writer, self._bytes(shape, element)
         if self.entry is not None:  # in a kernel, whose next iteration will want it again
             pointer = writer.call("ptr", "sdfg_reserve", [f"ptr {function.holder(name)}", f"i64 {needed}"])
         else:

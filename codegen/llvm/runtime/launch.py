@@ -26,12 +26,12 @@ class Result(IntEnum):
     DTYPE = 0
     SLOT = 1  # the place in the frame for its address
     NDIM = 2  # SCALAR for a NumPy scalar
-    SHAPE = 3  # the place of its sizes, which its strides in bytes follow
-    BYTES = 4
-    VALUE = 5  # zero at first; then the array, or the bits of the scalar
+    RECORD = 3  # the place of its block's address, which its sizes and then its strides in bytes follow
+    BYTES = 4  # LATE if the code takes the block, and fills in the record
+    VALUE = 5  # the bits of a scalar
 
 
-SCALAR = -1
+SCALAR = LATE = -1
 
 
 class Python(IntEnum):
@@ -54,12 +54,13 @@ def _launch(code: Code, launch: Word) -> None:
     status, failed, raised = code.variable(OUT_OF_MEMORY), code.label(), code.label()
     with code.range(0, count) as index:
         result = _result(launch, index)
-        data = code.variable(result.at(Result.VALUE))
-        with code.if_(result[Result.NDIM].differs(SCALAR)):
+        record, data = launch.at(result[Result.RECORD]), code.variable(result.at(Result.VALUE))
+        with code.if_(result[Result.BYTES].equals(LATE)):
+            data.set(record)
+        with code.if_(result[Result.NDIM].differs(SCALAR) & result[Result.BYTES].differs(LATE)):
             data.set(code.call("sdfg_allocate", result[Result.BYTES]))
             code.goto_if(data.equals(0), failed)
-            result[Result.VALUE] = _new_array(code, launch, result, data)
-            code.goto_if(result[Result.VALUE].equals(0), raised)
+            record[0] = data
         launch[result[Result.SLOT]] = data
 
     frame[CALLER] = code.call("PyThread_get_thread_ident")
@@ -80,27 +81,29 @@ def _launch(code: Code, launch: Word) -> None:
     code.call("PyErr_SetObject", error[TUPLE_ITEMS], error[TUPLE_ITEMS + 1])
     code.place(raised)
     with code.range(0, count) as index:
-        result = _result(launch, index)
-        code.call("Py_DecRef", result[Result.NDIM].equals(SCALAR).choose(0, result[Result.VALUE]))
+        code.call("sdfg_release", launch[_result(launch, index)[Result.RECORD]])
 
 
 def _result(launch: Word, index: Word) -> Word:
     return launch.at(index * len(Result) + len(Launch))
 
 
-def _new_array(code: Code, launch: Word, result: Word, data: Word) -> Word:
-    """An ordinary array that owns `data`, and gives it back to the pool through its memory handler."""
-    python = code.data("sdfg_python")
-    dtype, ndim, shape = result[Result.DTYPE], result[Result.NDIM], launch.at(result[Result.SHAPE])
+def _new_array(code: Code, launch: Word, result: Word) -> Word:
+    """An ordinary array that takes over the result's block, and gives it back to the pool through its memory handler.
+
+    A late result that the code did not come to make has no block, and NumPy makes an empty array of its own.
+    """
+    python, record = code.data("sdfg_python"), launch.at(result[Result.RECORD])
+    dtype, ndim, data, shape = result[Result.DTYPE], result[Result.NDIM], record[0], record.at(1)
     code.call("Py_IncRef", dtype)
     new = python[Python.NUMPY_FUNCTIONS][NumpyFunction.NEW_FROM_DESCR]
-    array = new(python[Python.ARRAY_TYPE], dtype, ndim, shape, shape.at(ndim), data, ArrayFlag.WRITEABLE, 0)
-    with code.if_(array):
+    flags = data.choose(ArrayFlag.WRITEABLE, 0)
+    array = new(python[Python.ARRAY_TYPE], dtype, ndim, shape, shape.at(ndim), data, flags, 0)
+    with code.if_(array.differs(0) & data.differs(0)):
         code.call("Py_IncRef", python[Python.MEMORY_HANDLER])
         array[ArrayField.MEMORY_HANDLER] = python[Python.MEMORY_HANDLER]
         array[ArrayField.FLAGS] |= ArrayFlag.OWNS_DATA
-    with code.if_(array.equals(0)):
-        code.call("sdfg_release", data)
+        record[0] = 0
     return array
 
 
@@ -115,7 +118,9 @@ def _return_results(code: Code, launch: Word, raised: object) -> None:
         code.goto_if(several.equals(0), raised)
     with code.range(0, count) as index:
         result = _result(launch, index)
-        value = code.variable(result[Result.VALUE])
+        value = code.variable(0)
+        with code.if_(result[Result.NDIM].differs(SCALAR)):
+            value.set(_new_array(code, launch, result))
         with code.if_(result[Result.NDIM].equals(SCALAR)):
             new = python[Python.NUMPY_FUNCTIONS][NumpyFunction.SCALAR]
             value.set(new(result.at(Result.VALUE), result[Result.DTYPE], 0))
@@ -125,5 +130,4 @@ def _return_results(code: Code, launch: Word, raised: object) -> None:
         with code.if_(several.equals(0)):
             code.return_(value)
         several[index + TUPLE_ITEMS] = value
-        result[Result.VALUE] = 0
     code.return_(several)

@@ -10,7 +10,6 @@ Chunks and buckets depend on sizes alone, so a partition does not depend on the 
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import NamedTuple
 
 from sdfg.codegen.llvm.schedule import tuning
@@ -64,7 +63,7 @@ def sort_loops(node: LibraryNode, declarations: Declarations, facts: Facts, thre
     turned = {name: _in_rows(draft, given[name], node.operator.axis, facts) for name in given if name != "K"}
     if turned["X"] is not given["X"]:
         draft.copy(given["X"], turned["X"])
-    _Sorter(draft, node.operator, given | turned, facts).write(threads)
+    _Sorter(draft, node.operator.fitted(node.memlets), given | turned, facts).write(threads)
     for name, _ in node.outputs:
         if turned[name] is not given[name]:
             draft.copy(turned[name], given[name])
@@ -87,7 +86,6 @@ class _Sorter:
     def __init__(self, draft: Draft, sort: Sort, buffers: Mapping[str, Buffer], facts: Facts) -> None:
         self.draft, self.facts, self.sort = draft, facts, sort
         self.x, self.ranks, self.values, self.indices = buffers["X"], *map(buffers.get, ("K", "Y0", "Y1"))
-        # Passes keep views up to date, and not attributes.
         self.others, self.length = without(self.x.shape, self.sort.axis), self.x.shape[self.sort.axis]
         self.rows = product(self.others)
         self.kept = (self.values or self.indices or self.x).shape[self.sort.axis]
@@ -100,8 +98,7 @@ class _Sorter:
         piles = ceildiv(2 * self.kept + 1, PILES) * PILES
         work = length * SORT_COST if threads else None
         if self.has_places and not facts.nonnegative(2**MOST_PLACE_BITS - length):
-            sort = replace(self.sort, shape=self.x.shape, count=None if self.sort.count is None else self.kept)
-            sort.expand(draft, self.x, self.ranks, self.values, self.indices)
+            self.sort.expand(draft, self.x, self.ranks, self.values, self.indices)
         elif facts.nonnegative(RANKED_LENGTH[word_dtype(self.x.dtype)] - length):
             with draft.map(*self.others) as others:
                 self._by_ranks(self._row(others))

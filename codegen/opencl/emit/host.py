@@ -102,6 +102,14 @@ class HostEmitter:
         made = f"from_bits(0, {container.dtype.name!r})" if name in self.module.numbers else f"call.allocate({sizes})"
         self.line(f"{self.define(name, is_container=True)} = {made}")
 
+    def make(self, name: str) -> None:
+        """A result whose size comes from data."""
+        container = self.module.containers[name]
+        number = [each.name for each in self.module.containers.values() if each.role == "result"].index(name)
+        shape, strides = (", ".join(map(self.index, part)) for part in (container.view.shape, container.view.strides))
+        made = f"call.result({number}, {container.dtype.name!r}, [{shape}], [{strides}])"
+        self.line(f"{self.define(name, is_container=True)} = {made}")
+
     def scope(self, body: Body, owned: Iterable[str], numbered: bool = False) -> None:
         """Each transient is held from the first statement that touches it to the last, so the pool reuses it."""
         owned = frozenset(owned)
@@ -151,6 +159,8 @@ class HostEmitter:
                 text = self.value(value)
                 self.line(f"{self.define(name)} = int({text})")
                 self.reaches.enter(statement)
+                for result in statement.results:
+                    self.make(result)
                 self.scope(body, ())
             case Check(condition, error, message):
                 where = f" (at {statement.source})" if statement.source else ""

@@ -1,5 +1,6 @@
 """What a host plan runs against: one call's way to the device."""
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from sdfg.codegen.opencl.emit.python import NAMES
 from sdfg.codegen.opencl.runtime.device import Device, cl
 from sdfg.codegen.opencl.runtime.memory import Buffer, Outcome, outcomes_of, upload
 from sdfg.codegen.variants import Variant
+from sdfg.device_array import DeviceArray, layout
 from sdfg.ir.graph import Graph, Snapshot
 from sdfg.ir.types import DTYPES
 
@@ -48,6 +50,7 @@ class Launcher:
 
     def __init__(self, device: Device, executable: Executable, causes: Sequence[Outcome]) -> None:
         self.device, self.queue, self.executable = device, device.queue, executable
+        self.results: dict[int, DeviceArray] = {}  # those that the plan has made, by position
         self.outcome = causes[0] if causes else None
         if len(causes) > 1:
             self.outcome = Outcome((), causes)
@@ -57,6 +60,14 @@ class Launcher:
         for extent in shape:
             size *= max(extent, 0)
         return self.device.allocate(size)
+
+    def result(self, number: int, dtype: str, sizes: Sequence[int], strides: Sequence[int]) -> Any:
+        """The buffer of a new result."""
+        element, shape = DTYPES[dtype], tuple(max(size, 0) for size in sizes)
+        buffer = Buffer(self.device, math.prod(shape) * element.itemsize)
+        steps = tuple(stride * element.itemsize for stride in strides)
+        self.results[number] = DeviceArray(buffer, layout(element, shape, steps, 0, True))
+        return buffer.handle
 
     def launch(self, number: int, groups: int, threads: int, *arguments: Any) -> Any:
         if groups <= 0:

@@ -14,7 +14,7 @@ from sdfg.codegen.opencl.runtime.memory import Buffer
 from sdfg.device_array import DeviceArray, layout
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly, product, substitute, symbol
-from sdfg.ir.types import DType
+from sdfg.ir.types import DType, View
 
 _LARGEST = 2**63 - 1
 
@@ -64,7 +64,9 @@ class Plan:
             return "".join(f"{python_index(index, lambda name: f'v[{position[name]}]')}, " for index in fixed)
 
         given = [symbol(name) for name in call.given]
-        lengths = (product(c.view.shape) * c.dtype.itemsize for c in map(graph.containers.__getitem__, graph.results))
+        views = [_first_view(graph, name) for name in graph.results]
+        dtypes = [graph.containers[name].dtype for name in graph.results]
+        lengths = (product(view.shape) * dtype.itemsize for view, dtype in zip(views, dtypes, strict=True))
         guards = (
             *given,
             *(_LARGEST - each for each in (*given, *lengths)),
@@ -74,9 +76,8 @@ class Plan:
         open_guards = [guard for guard in guards if isinstance(substitute(guard, values), Poly)]
         scope: dict[str, Any] = {"layout": layout}
         results = ""
-        for number, name in enumerate(graph.results):
-            container = graph.containers[name]
-            view, size, scope[f"dtype{number}"] = container.view, container.dtype.itemsize, container.dtype
+        for number, (view, dtype) in enumerate(zip(views, dtypes, strict=True)):
+            size, scope[f"dtype{number}"] = dtype.itemsize, dtype
             strides = text(*(stride * size for stride in view.strides))
             results += f"(dtype{number}, ({text(*view.shape)}), ({strides}), {text(product(view.shape) * size)}), "
         symbols = text(*map(symbol, self.executable.lowered.symbols))
@@ -104,12 +105,20 @@ class Plan:
             call = launcher(device, self.executable, causes)
             self.executable.run(call, *arguments, *symbols)
             call.queue.flush()
+            for number, result in call.results.items():
+                results[number] = result
             if call.outcome:
                 for position in self._written:
                     values[position].memory.outcome = call.outcome
                 for result in results:
                     result.memory.outcome, result.memory.is_spoilt = call.outcome, True  # type: ignore[attr-defined]
         return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def _first_view(graph: Graph, result: str) -> View:
+    """A result whose size comes from data is empty until the host plan makes it."""
+    view = graph.containers[result].view
+    return View.dense((0,) * len(view.shape)) if result in graph.late_results else view
 
 
 def _scalar(number: Any, dtype: DType) -> Any:

@@ -73,6 +73,8 @@ class Units:
             return not self.knows(statement.condition)
         if exits(statement) or any(isinstance(s, LibraryNode | Grid) for s in walk((statement,))):
             return False
+        if any(isinstance(inner, Let) and inner.results for inner in walk((statement,))):  # only the host allocates
+            return False
         if not statement.children:
             return not self._runs_on_host(statement)
         if local_sizes(context, Map((), (statement,)), facts) is None:

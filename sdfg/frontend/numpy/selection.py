@@ -12,7 +12,7 @@ from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
 from sdfg.ir.index import Index, product
 from sdfg.ir.threads import Discard
-from sdfg.ir.types import BOOL, INT64, DType, View
+from sdfg.ir.types import BOOL, INT64, DType
 
 
 def repeated(counts: Tensor, source: Tensor | None = None) -> Tensor:
@@ -22,14 +22,8 @@ def repeated(counts: Tensor, source: Tensor | None = None) -> Tensor:
     offsets = empty(builder, counter.shape_of("Y"), INT64)
     emit(counter, {"C": flat}, {"Y": offsets})
     last, dtype = offsets[-1].expression, INT64 if source is None else source.dtype
-    # A result that is made before its length is known can be handed to the caller as it is.
-    if counts.dtype == BOOL:
-        room = unwritten(builder, length, dtype)
-        total = builder.bind(expr.clamp(last, 0, length))
-    else:
-        total = builder.bind(expr.apply("max", last, 0))
-        room = unwritten(builder, total, dtype)
-    result = room.viewed(View.dense((total,)))
+    total = builder.bind(expr.clamp(last, 0, length) if counts.dtype == BOOL else expr.apply("max", last, 0))
+    result = unwritten(builder, total, dtype)
     elements = {} if source is None else {"X": source.reshape(operand(length))}
     emit(library.Repeat(length, total), {"C": flat, "S": offsets, **elements}, {"Y": result})
     return result

@@ -45,11 +45,64 @@ def test_counts_that_overflow_are_refused():
         sdfg.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))
 
 
-def test_a_result_past_the_limit_is_refused():
-    counted = sdfg.jit(lambda x: np.bincount(x))
-    assert counted(np.array([0, 2**22 - 1])).shape == (2**22,)
-    with pytest.raises(ValueError, match="no known limit"):
-        counted(np.array([0, 2**22]))
+def test_results_have_no_limit(target):
+    check(lambda x: [np.bincount(x)], [(np.array([0, 3]),), (np.array([5, 2**22 + 7]),), (np.array([], int),)])
+    check(lambda x, counts: [np.repeat(x, counts)], [(np.arange(3, dtype=np.int8), np.array([2**22, 0, 2**24]))])
+
+
+def test_a_result_owns_just_its_elements():
+    x = np.arange(100_000.0)
+    for result in sdfg.jit(lambda x: (x[x < 3], np.flatnonzero(x < 3), np.bincount((x > 7).astype(int))))(x):
+        assert result.base is None and result.flags.owndata and result.flags.writeable
+
+
+def test_shapes_of_results_from_data(target):
+    def several(x):
+        rows, kept = x[:, 0] > 0.5, x[x > 0.7]
+        counts = np.bincount((kept * 10).astype(int))
+        return x[rows].T, x[rows, :0], np.outer(counts, kept), np.zeros(len(counts)), kept, kept[1:], x.sum() > 0
+
+    check(several, [(RANDOM.random((n, 3)),) for n in (1, 40, 700)] + [(np.zeros((5, 3)),)])
+
+
+def test_a_failure_after_a_result_is_made(target):
+    def picked(x, at):
+        kept = x[x > 0]
+        return kept, kept[at[0]]
+
+    jitted, x = sdfg.jit(picked, target=target), np.arange(5.0)
+    with pytest.raises(IndexError):
+        jitted(x, np.array([4]))
+    assert jitted(x, np.array([3]))[1] == 4
+
+
+def test_a_result_beyond_memory():
+    with pytest.raises(MemoryError):
+        sdfg.jit(lambda x: np.bincount(x))(np.array([2**61]))
+
+
+@pytest.mark.parametrize("change", [lambda graph: graph, sdfg.expand, sdfg.optimize])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_saved_graph_returns_a_result_from_data(change, optimize, target):
+    x = np.array([3, 0, 3, 9, 1])
+    graph = sdfg.loads(sdfg.dumps(change(sdfg.jit(lambda x: np.bincount(x[x > 0])).graph(x))))
+    assert np.array_equal(sdfg.compile(graph, target=target, optimize=optimize)(x), np.bincount(x[x > 0]))
+
+
+def test_a_builder_returns_a_result_from_data(target):
+    builder = sdfg.Builder("positive")
+    x = builder.input("x", "float64", (4,))
+    builder.output("y", x[x > 0] * 2)
+    assert sdfg.compile(builder.finish(), target=target)(np.array([1.0, -1, 2, 0])).tolist() == [2, 4]
+
+
+def test_a_result_cannot_take_its_size_in_a_loop():
+    builder = sdfg.Builder("again")
+    x = builder.input("x", "float64", (4,))
+    with pytest.raises(sdfg.GraphError, match="outside all loops"):
+        with builder.loop(i=3):
+            builder.output("y", x[x > 0])
+        builder.finish()
 
 
 def test_searches():
