@@ -59,3 +59,13 @@ def test_a_time_loop_over_a_reversed_array_stays_inside_its_buffers():
     views = [storage.function.module.containers[name].view for (storage, name), _ in allocate.call_args_list]
     assert views
     assert all(span(view)[0] == 0 for view in views)
+
+
+def test_a_result_that_must_be_empty_needs_no_write():
+    builder = sdfg.Builder("f")
+    x = builder.input("x", "float32", ("N",))
+    builder.require(-x.view.shape[0], "x must be empty")
+    builder.output("y", x + 1)
+    graph = sdfg.loads(sdfg.dumps(sdfg.optimize(builder.finish())))
+    assert graph.body == ()
+    assert sdfg.compile(graph)(np.ones(0, np.float32)).shape == (0,)

@@ -64,8 +64,7 @@ class _Place:
 
 def check_statements(graph: Graph) -> None:
     checker = _Checker(graph)
-    outermost = _Place(Facts(margin for margin, _ in graph.requirements), checker.sizes)
-    checker.visit(graph.body, outermost)
+    checker.visit(graph.body, _Place(checker.facts, checker.sizes))
     for name in graph.results:
         if not checker.is_defined(graph.containers[name]):
             raise GraphError(f"the result {name!r} is never written. Add a memlet to it")
@@ -82,11 +81,14 @@ class _Checker:
         self.private = frozenset[str]().union(*(statement.private for statement in graph.body))
         self.late_results = graph.late_results
         self.made: dict[str, frozenset[str]] = {}  # those of them so far, with the symbols that their sizes may use
+        self.facts = Facts(margin for margin, _ in graph.requirements)
         self.written: set[str] = set()
         self.typed: set[Expr] = set()
 
     def is_defined(self, container: Container) -> bool:
-        return container.name in self.written or container.role in ("argument", "constant") or 0 in container.view.shape
+        if container.name in self.written or container.role in ("argument", "constant"):
+            return True
+        return any(symbols_of(size) <= self.sizes and self.facts.nonnegative(-size) for size in container.view.shape)
 
     def visit(self, body: Iterable[Statement], place: _Place) -> None:
         for statement in body:
