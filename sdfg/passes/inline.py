@@ -64,14 +64,20 @@ class _Definition:
         return value
 
 
-def _define(statement: Statement, facts: Facts) -> _Definition | None:
+def as_assignment(statement: Statement) -> tuple[tuple[Axis, ...], Tasklet] | None:
+    """The axes and the tasklet of a statement that is no more than that."""
     match statement:
-        case Tasklet() as tasklet:
-            axes: tuple[Axis, ...] = ()
+        case Tasklet():
+            return (), statement
         case Map(axes, (Tasklet() as tasklet,), schedule=None):
-            pass
-        case _:
-            return None
+            return axes, tasklet
+    return None
+
+
+def _define(statement: Statement, facts: Facts) -> _Definition | None:
+    if (found := as_assignment(statement)) is None:
+        return None
+    axes, tasklet = found
     output = tasklet.output
     if output.container in tasklet.reads or len(tasklet.value.nodes()) > MAX_NODES:
         return None

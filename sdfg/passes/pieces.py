@@ -22,11 +22,11 @@ from sdfg.ir.expr import Expr, Memlet, index_value, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, minimum, product, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, Map, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Substitute, splice
 from sdfg.ir.types import Shape
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.inline import REPEATED, ReplaceReads
+from sdfg.passes.inline import REPEATED, ReplaceReads, as_assignment
 
 LEAST_ELEMENTS = 1024  # of an array that is worth the longer code
 REACH = 64  # statements from the first piece to the last read, which keeps this pass linear
@@ -109,13 +109,9 @@ def _updates_in_place(statement: Statement, array: Container) -> bool:
 
 
 def _as_piece(statement: Statement, array: Container, facts: Facts) -> _Piece | None:
-    match statement:
-        case Tasklet() as tasklet:
-            axes: tuple[Axis, ...] = ()
-        case Map(axes, (Tasklet() as tasklet,), schedule=None):
-            pass
-        case _:
-            return None
+    if (found := as_assignment(statement)) is None:
+        return None
+    axes, tasklet = found
     if may_raise(statement) or not all(facts.nonnegative(axis.extent - 1) for axis in axes):
         return None
     extents, box, names = dict(axes), [], []

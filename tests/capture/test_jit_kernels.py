@@ -7,7 +7,7 @@ import pytest
 from jit_checks import agrees, floats
 
 import sdfg
-from benchmarks.classics import conjugate_gradients
+from benchmarks import classics
 
 KERNELS = []
 
@@ -50,14 +50,7 @@ def syrk(alpha, beta, c, a):
             c[i, : i + 1] += alpha * a[i, k] * a[: i + 1, k]
 
 
-@kernel(lambda n: (definite(n),))
-def lu(a):
-    for i in range(a.shape[0]):
-        for j in range(i):
-            a[i, j] -= a[i, :j] @ a[:j, j]
-            a[i, j] /= a[j, j]
-        for j in range(i, a.shape[0]):
-            a[i, j] -= a[i, :i] @ a[:i, j]
+kernel(lambda n: (definite(n),))(classics.lu)
 
 
 @kernel(lambda n: (floats(n, n) - 1,))
@@ -89,31 +82,13 @@ def back_substitution(u, b):
     return x
 
 
-@kernel(lambda n: (definite(n),))
-def gram_schmidt(a):
-    q, r = np.zeros_like(a), np.zeros_like(a)
-    for k in range(a.shape[1]):
-        r[k, k] = np.sqrt(np.dot(a[:, k], a[:, k]))
-        q[:, k] = a[:, k] / r[k, k]
-        for j in range(k + 1, a.shape[1]):
-            r[k, j] = np.dot(q[:, k], a[:, j])
-            a[:, j] -= q[:, k] * r[k, j]
-    return q, r
+kernel(lambda n: (definite(n),))(classics.gram_schmidt)
 
 
-@kernel(lambda n: (floats(n) / n / 2,))
-def durbin(r):
-    y = np.empty_like(r)
-    alpha, beta, y[0] = -r[0], 1.0, -r[0]
-    for k in range(1, r.shape[0]):
-        beta *= 1.0 - alpha * alpha
-        alpha = -(r[k] + np.dot(np.flip(r[:k]), y[:k])) / beta
-        y[:k] += alpha * np.flip(y[:k])
-        y[k] = alpha
-    return y
+kernel(lambda n: (floats(n) / n / 2,))(classics.durbin)
 
 
-kernel(lambda n: (definite(n), floats(n), 1e-24))(conjugate_gradients)
+kernel(lambda n: (definite(n), floats(n), 1e-24))(classics.conjugate_gradients)
 
 
 @kernel(lambda n: (n, floats(n, n), floats(n, n)))
@@ -143,13 +118,7 @@ def wave(start, steps, c):
     return u
 
 
-@kernel(lambda n: (floats(n, n), floats(n, n), floats(n, n), floats(5)))
-def fdtd(ex, ey, hz, source):
-    for value in source:
-        ey[0, :] = value
-        ey[1:, :] -= 0.5 * (hz[1:, :] - hz[:-1, :])
-        ex[:, 1:] -= 0.5 * (hz[:, 1:] - hz[:, :-1])
-        hz[:-1, :-1] -= 0.7 * (ex[:-1, 1:] - ex[:-1, :-1] + ey[1:, :-1] - ey[:-1, :-1])
+kernel(lambda n: (floats(n, n), floats(n, n), floats(n, n), floats(5)))(classics.fdtd)
 
 
 @kernel(lambda n: (2, floats(n, n)))
@@ -204,27 +173,10 @@ def edit_distance(a, b):
     return table[-1, -1]
 
 
-@kernel(lambda n: (integers(4, n),))
-def nussinov(sequence):
-    n = len(sequence)
-    table = np.zeros((n, n), np.int32)
-    for i in range(n - 1, -1, -1):
-        for j in range(i + 1, n):
-            if j - 1 >= 0 and i + 1 < n:
-                match = int(sequence[i] + sequence[j] == 3) if i < j - 1 else 0
-                table[i, j] = max(table[i, j], table[i + 1, j - 1] + match)
-            for k in range(i + 1, j):
-                table[i, j] = max(table[i, j], table[i, k] + table[k + 1, j])
-    return table
+kernel(lambda n: (integers(4, n),))(classics.nussinov)
 
 
-@kernel(lambda n: (integers(6, n) + 1, floats(n), 3 * n))
-def knapsack(weights, values, capacity):
-    best = np.zeros(capacity + 1)
-    for weight, value in zip(weights, values, strict=True):
-        for room in range(capacity, weight - 1, -1):
-            best[room] = max(best[room], best[room - weight] + value)
-    return best
+kernel(lambda n: (integers(6, n) + 1, floats(n), 3 * n))(classics.knapsack)
 
 
 def escape(x, y, limit):
@@ -276,37 +228,13 @@ def sparse_product_by_elements(starts, columns, values, x):
     return y
 
 
-@kernel(lambda n: (integers(256, n).astype(np.uint8),))
-def crc16(data, polynomial=0x8408):
-    crc = 0xFFFF
-    for byte in data:
-        current = int(byte)
-        for _ in range(8):
-            if (crc & 1) ^ (current & 1):
-                crc = (crc >> 1) ^ polynomial
-            else:
-                crc >>= 1
-            current >>= 1
-    return ~crc & 0xFFFF
+kernel(lambda n: (integers(256, n).astype(np.uint8),))(classics.crc16)
 
 
-@kernel(lambda n: (5 * n,))
-def sieve(n):
-    prime = np.ones(n, bool)
-    for i in range(2, int(math.sqrt(n)) + 1):
-        if prime[i]:
-            prime[i * i :: i] = False
-    return prime
+kernel(lambda n: (5 * n,))(classics.sieve)
 
 
-@kernel(lambda n: (floats(n),))
-def insertion_sort(a):
-    for i in range(1, len(a)):
-        value, j = a[i], i - 1
-        while j >= 0 and a[j] > value:
-            a[j + 1] = a[j]
-            j -= 1
-        a[j + 1] = value
+kernel(lambda n: (floats(n),))(classics.insertion_sort)
 
 
 @kernel(lambda n: (floats(n, n, 2), floats(3, 3, 2)))
@@ -318,16 +246,11 @@ def convolution(image, weights):
     return result
 
 
-def lorenz(state):
-    x, y, z = state
-    return np.array([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
-
-
 @kernel(lambda n: (floats(3), 0.01, n))
 def runge_kutta(state, dt, steps):
     path = np.empty((steps, 3))
     for step in range(steps):
-        state = state + dt * lorenz(state + dt / 2 * lorenz(state))
+        state = state + dt * classics.lorenz(state + dt / 2 * classics.lorenz(state))
         path[step] = state
     return path
 

@@ -7,6 +7,7 @@ import pytest
 from jit_checks import agrees, floats
 
 import sdfg
+from benchmarks.classics import insertion_sort
 from sdfg.ir.nodes import For, While, walk
 
 
@@ -64,15 +65,6 @@ def test_these_loops_become_maps(function):
     dynamic = sdfg.jit(function, dynamic=True)
     for size in (9, 1, 0):
         agrees(dynamic, floats(size, size))
-
-
-def insertion_sort(a):
-    for i in range(1, len(a)):
-        value, j = a[i], i - 1
-        while j >= 0 and a[j] > value:
-            a[j + 1] = a[j]
-            j -= 1
-        a[j + 1] = value
 
 
 def test_a_counted_while_with_another_test_becomes_a_for():
