@@ -16,8 +16,7 @@ def sample():
     """One case of each operator, among those with our dtypes."""
     cases = onnx_node_tests.load_cases()
     random.Random(0).shuffle(cases)
-    outside = "FLOAT[468]|INT[24]|E[2-8]M|int[24]|e[2-8]m|string|sequence$|_opt|training|tf_crop|scan_sum"
-    outside += "|unpool_export_with_output"  # its indices are wrong before onnx 1.24
+    outside = "FLOAT[468]|INT[24]|E[2-8]M|int[24]|e[2-8]m|string|sequence$|_seq(_|$)|_opt|training|tf_crop|scan_sum"
     usable = (case for case in cases if not re.search(f"{outside}|{onnx_node_tests.DISPUTED}", case.name))
     chosen = {case.model.graph.node[0].op_type: case for case in usable if len(case.model.graph.node) == 1}
     return [chosen[name] for name in sorted(chosen) if name in (*OPERATORS, "Attention", "RotaryEmbedding", "Swish")]
