@@ -1,5 +1,6 @@
 """Says why loops run in order, in the user's names and lines."""
 
+import re
 from collections.abc import Iterator
 
 from sdfg.ir.access import Access, exits
@@ -17,7 +18,7 @@ def sequential_loops(body: Body, graph: Graph, facts: Facts) -> Iterator[str]:
         is_scope = isinstance(statement, For) and statement.stop - statement.start == 1
         if isinstance(statement, For | While) and not is_scope:
             place = f" at {statement.source}" if statement.source else ""
-            yield f"the loop{place} runs in order: {'; '.join(_reasons(statement, graph, facts))}"
+            yield f"the loop{place} runs in order: {'; '.join(dict.fromkeys(_reasons(statement, graph, facts)))}"
         for inner, within in facts.scopes(statement):
             yield from sequential_loops(inner, graph, within)
 
@@ -40,7 +41,8 @@ def _dependence(loop: For, container: Container, uses: list[Access], facts: Fact
         other = next((use for use in uses if not use.writes and use.memlet == other.memlet), other)
     written, touched = (_line(loop, use) for use in (write, other))
     is_temporary = container.name.startswith("_") and container.role != "argument"
-    name = ("an array" if container.view.shape else "a value") if is_temporary else repr(container.name)
+    variable = re.sub(r"#\d+$", "", container.name)  # a trace numbers the containers of one variable
+    name = ("an array" if container.view.shape else "a value") if is_temporary else repr(variable)
     if not container.view.shape:
         return f"{name} is set{written} and passes from one iteration to the next"
     how = "writes" if other.writes else "reads"

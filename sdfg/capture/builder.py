@@ -227,10 +227,15 @@ class TracingBuilder(Builder):
     def tidied(self, graph: Graph) -> Graph:
         """Its finished graph, without the selections that turned out needless, and with the user's names."""
         graph = self.provenance.without_needless(graph)
-        names = {
-            old: self.names.fresh(name) for old, name in reversed(self.variables.items()) if old in graph.containers
-        }
+        names = {old: self._named(name) for old, name in reversed(self.variables.items()) if old in graph.containers}
         if not names:
             return graph
         declarations = (replace(each, name=names.get(each.name, each.name)) for each in graph.declarations)
         return replace(graph, declarations=tuple(declarations), body=Rename(names).body(graph.body))
+
+    def _named(self, variable: str) -> str:
+        """Further containers of a variable `b` are `b#1` and so on, since `b1` may be another of the user's."""
+        if variable not in self.names.taken:
+            return self.names.fresh(variable)
+        self.names.taken.add(f"{variable}#")
+        return self.names.fresh(f"{variable}#")

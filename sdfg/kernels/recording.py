@@ -170,7 +170,12 @@ class _Recorder:
             definition.signature.bind(*args, *outputs, **kwargs)
         except TypeError as mismatch:
             problem = f"is given {len(args)} inputs and {len(outputs)} outputs, after the thread: {mismatch}"
-            raise OperatorTypeError(definition.fault(problem)) from None
+            advice = "A call takes only the inputs and returns the outputs. To have it write into an array, use out="
+            raise OperatorTypeError(definition.fault(f"{problem}. {advice}")) from None
+        for _, extent in launch.axes:
+            if builder.sizes.knows(extent) and builder.sizes.peek(extent) <= 0:
+                builder.sizes.at_least(0, extent)  # no thread runs, so what the body would raise is not raised
+                return
         scope = builder.enter(Grid(launch.axes, launch.threads, ()))
         thread = Thread(self.tracer, definition, launch)
         with flow.within(flow.frame, undecided=1):

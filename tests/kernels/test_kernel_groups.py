@@ -312,3 +312,16 @@ def test_limits_of_the_device(target):
         launch(local_threads=1)(numbers(1), 1 << 22)
     with pytest.raises(sdfg.UnsupportedError, match=f"groups.py:{line}: a group of 8192 threads"):
         launch(local_threads=8192)(numbers(1), 8192)
+
+
+@pytest.mark.parametrize("local_threads", [None, (1, 1)])
+def test_a_body_that_no_thread_runs_raises_nothing(target, local_threads):
+    @sdfg.kernel(local_threads=local_threads, target=target)
+    def rolled(t, x, y):
+        y[t.row, t.column] = x[(t.row + 1) % x.shape[0], t.column] + x[0, 0]
+
+    for rows in (0, 3, 4, 0, 2):
+        x = np.arange(rows * 2.0).reshape(rows, 2)
+        assert_array_equal(rolled(x), np.roll(x, -1, 0))
+    with pytest.raises(TypeError, match="out="):
+        rolled(x, x)

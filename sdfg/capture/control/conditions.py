@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from sdfg.capture.control.choices import OneOf
 from sdfg.capture.control.ranges import Countable
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt
 from sdfg.frontend.numpy.extents import demand_equal
 from sdfg.frontend.numpy.primitives import from_expression, weakened
@@ -43,8 +42,8 @@ class Conditions(ABC):
             case SymbolicBool():
                 return self._comparison(value)
             case Tensor() if not (value.recipe and self.tracer.choices.fixed_scalars):
-                message = at_user_line("the truth value of an array that has not one element is ambiguous")
-                demand_equal(product(value.view.shape), 1, f"{message}. Use any() or all()")
+                message = "the truth value of an array that has not one element is ambiguous. Use any() or all()"
+                demand_equal(product(value.view.shape), 1, message)
                 return cast(value.viewed(View(offset=value.view.offset)).expression, BOOL)
         return bool(value)
 

@@ -116,11 +116,15 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor
 
 @implements(np.dstack)
 def dstack(tup: Any) -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(expand_dims(tup, {1: (1, 2, 3), 2: (1, 3), 3: (3,)}.get(tup.ndim, ())), 2)
     return concatenate([np.atleast_3d(array(part)) for part in tup], 2)
 
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(expand_dims(tup, range(tup.ndim, 3)), 1)
     return concatenate([part.reshape(part.size, 1) if part.ndim < 2 else part for part in map(array, tup)], 1)
 
 

@@ -128,16 +128,21 @@ def linspace(
     inner = primitives.result_type(*ends, 0.0)
     first, last = (convert(end, inner) for end in ends)
     steps = count - 1 if endpoint else count
-    divided = holds(steps - 1) is not False
-    step = (last - first) / convert(operand(steps), inner) if divided else math.nan
+    divisor = operand(greatest(steps, 1))  # one point alone lies at the start
+    step = (last - first) / convert(divisor, inner)
     at = expand_dims(iota(count), range(1, 1 + max(first.ndim, last.ndim)))
-    values = cast(at, inner) * (step if divided else last - first) + first
-    if endpoint and divided:
-        values = select(at == operand(greatest(steps, 1)), last, values)
+    values = cast(at, inner) * step + first
+    if endpoint:
+        values = select(at == divisor, last, values)
     if dtype is not None:
         values = cast(np.floor(values) if supported(dtype).kind in "iu" else values, supported(dtype))
     values = moveaxis(values, 0, axis)
-    return (values, step) if retstep else values
+    if not retstep:
+        return values
+    has_step = holds(steps - 1)
+    if has_step is None:
+        return values, select(convert(operand(steps), INT64) > 0, step, math.nan)[()]
+    return values, step if has_step else math.nan
 
 
 def _diagonal_numbers(rows: Any, columns: Any, k: Any) -> tuple[Any, Any]:

@@ -16,11 +16,14 @@ def _line(part: slice) -> Any:
     """An imaginary step is a number of points."""
     start = 0 if part.start is None else part.start
     if is_complex(part.step):
-        return traced(np.linspace, start, part.stop, round(abs(part.step)))
+        return traced(np.linspace, start, part.stop, round(abs(part.step) // 1))
     return traced(np.arange, start, part.stop, part.step)
 
 
 def _grid(sparse: bool, key: Any) -> Any:
+    if isinstance(key, slice) and is_complex(key.step):  # here alone, NumPy spaces them by the count with its fraction
+        start, points = key.start if key.start is not None else 0, abs(key.step)
+        return traced(np.arange, points // 1) * ((key.stop - start) / (points - 1 + (points == 1))) + start
     if isinstance(key, slice):
         return _line(key)
     lines = list(map(_line, key))

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import implements, unsupported
+from sdfg.frontend.dispatch import Symbolic, implements, unsupported
 from sdfg.frontend.numpy.creation import full, linspace
 from sdfg.frontend.numpy.extents import check, demand, demand_equal, equal, is_sequence, to_size
-from sdfg.frontend.numpy.primitives import array, cast, demand_cast, demand_shape, operand, result_type
+from sdfg.frontend.numpy.primitives import array, cast, demand_cast, demand_shape, operand, result_type, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
 from sdfg.ir.index import Index
@@ -57,9 +57,9 @@ def _ends(values: Any, given: Any) -> tuple[Any, Any]:
     low, high = array(first, FLOAT64), array(last, FLOAT64)
     is_valid: Any = np.isfinite(low) & np.isfinite(high) & (low <= high)
     check(is_valid.expression, ValueError, "the range of a histogram must be finite, and must not end before it starts")
-    if not isinstance(first, Tensor) and not isinstance(last, Tensor):
+    if not isinstance(first, Symbolic) and not isinstance(last, Symbolic):
         return (first - 0.5, last + 0.5) if first == last else (first, last)
-    margin = (first == last) * 0.5 if first.weak else np.where(first == last, result_type(first, 0.5).type(0.5), 0)
+    margin: Any = weakened(array(np.where(low == high, 0.5, 0.0))[()])
     return first - margin, last + margin
 
 
