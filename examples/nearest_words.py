@@ -9,6 +9,7 @@ import statistics
 import timeit
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 - safetensors asks NumPy for bfloat16 by name
 import numpy as np
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
