@@ -226,6 +226,8 @@ class Results:
     def _copy(self, tensor: Tensor, type: Array | Scalar) -> Result:
         container = self.builder.temporary(type, "result")
         Tensor(self.builder, container).assign(tensor)
+        if variable := self.builder.variables.get(tensor.container.name):  # a pass may keep it in the result throughout
+            self.builder.variables = {container.name: variable, **self.builder.variables}
         return self._result(container)
 
     def _result(self, container: Container) -> Result:

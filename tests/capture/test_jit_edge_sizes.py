@@ -49,3 +49,24 @@ def test_the_truth_of_an_array_names_its_line_once():
     with pytest.raises(ValueError, match="ambiguous") as caught:
         sdfg.jit(lambda x: x if x > 0 else -x)(floats(3))
     assert str(caught.value).count(__file__) == 1
+
+
+@pytest.mark.parametrize("make", [lambda x: np.bincount(x.astype(int), minlength=2), lambda x: x[x > 1.2]])
+def test_an_array_of_a_length_from_data_that_only_some_paths_bind(make):
+    def in_loop(x, steps):
+        for _ in range(steps):
+            found = make(x)
+            x += 0.4
+        return found
+
+    def in_branch(x, steps):
+        if x[0] > 0:
+            found = make(x * steps)
+        x += 1
+        return found
+
+    for function in map(sdfg.jit, (in_loop, in_branch)):
+        for steps in (3, 9, 1):
+            agrees(function, floats(6), steps)
+        with pytest.raises(NameError, match="found"):
+            function(-floats(6), 0)

@@ -62,3 +62,17 @@ def test_explain_names_the_variables_and_lines_that_keep_a_loop_in_order():
     assert "as a wavefront" in text
     assert f"of 'counts' that another reads at line {top + 6}, since an index comes from data" in text
     assert f"'largest' is set at line {top + 8} and passes from one iteration to the next" in text
+
+
+def test_explain_names_variables_that_are_returned_or_hide_an_argument():
+    def settle(u):
+        u, steps, error = u.copy(), 0, 1.0
+        while error > 1e-6 and steps < 40:
+            for i in range(1, len(u)):
+                u[i] = u[i - 1] * 0.5
+            steps, error = steps + 1, error * u[-1]
+        return steps, error
+
+    text = sdfg.jit(settle).explain(floats(40))
+    assert all(words in text for words in ("'steps' is set", "'error' is set", "an element of 'u' "))
+    assert "a value" not in text

@@ -161,7 +161,9 @@ class Merge:
             if (other.dtype, other.ndim) != (first.dtype, first.ndim):
                 raise _mismatch(name, map(described, arrays))
         shapes = {id(value): array.view.shape for value, array in zip(_bound(values), arrays, strict=True)}
-        axes = list(zip(*(shapes.get(id(value), first.view.shape) for value in values), strict=True))
+        # A path that leaves it unbound cannot know a size that only another path works out.
+        unbound = tuple(size if self.builder.sees(symbols_of(size)) else 0 for size in first.view.shape)
+        axes = list(zip(*(shapes.get(id(value), unbound) for value in values), strict=True))
         found = [self._extent(sizes, axes, name) for sizes in axes]
         shape = tuple(symbol(each.symbol) if each else size for each, size in zip(found, first.view.shape, strict=True))
         if shape == first.view.shape and self._may_reuse(first, values):
@@ -236,7 +238,9 @@ class Merge:
                 )
         for variable, value in pairs:
             target = Tensor(self.builder, variable.container)
-            if variable.view != target.view and value is not MISSING:  # it has more room than this path needs
+            if variable.view != target.view:  # it has more room than this path needs
+                if value is MISSING:
+                    continue
                 target = target.viewed(View(primitives.array(value).view.shape, target.view.strides))
             self._copy(target, 0 if value is MISSING else value)
 
