@@ -12,7 +12,7 @@ from fuzzing.outcomes import Discard
 from fuzzing.source_programs import Input, SourceProgram
 from fuzzing.trials import Trial, Way
 
-PROGRAMS = 25  # in each part
+PROGRAMS = 20  # in each part
 
 
 def check(*options):

@@ -90,6 +90,8 @@ class Trial:
                         if compiled is not None:
                             compared[str(way)] += self.compare(compiled, case, way)
                     except Exception as error:
+                        if isinstance(error, sdfg.UnsupportedError) and self.program.may_refuse(str(error)):
+                            break  # each further call would be traced and refused again
                         error.add_note(f"{way}, with {case.sizes} and the data of seed {case.seed}")
                         raise
         return +compared
@@ -141,12 +143,10 @@ class Trial:
             results = compiled(**given)
         except Discard:
             return False
-        except (*ERRORS, sdfg.UnsupportedError) as error:
-            if expected.error and not isinstance(error, sdfg.Error):
-                return True
-            if not self.program.may_refuse(str(error)):
+        except ERRORS as error:
+            if isinstance(error, sdfg.Error) or not (expected.error or self.program.may_refuse(str(error))):
                 raise
-            return False
+            return bool(expected.error)
         if expected.error:
             # `sdfg.optimize` may drop a read whose value nothing uses, before any index is checked.
             assert way.form not in AS_WRITTEN, f"expected {expected.error.__name__}"
