@@ -70,3 +70,18 @@ def test_an_array_of_a_length_from_data_that_only_some_paths_bind(make):
             agrees(function, floats(6), steps)
         with pytest.raises(NameError, match="found"):
             function(-floats(6), 0)
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_a_short_loop_with_a_long_body_stays_a_loop_if_its_list_allows(is_ragged):
+    @sdfg.jit
+    def states(rows):
+        x, found = np.zeros(3), [np.zeros(2)] * is_ragged
+        for row in rows:
+            for weight in (0.1, 0.2, 0.3, 0.4) * 3:
+                x = x * weight + row - 1
+            found.append(x)
+        return found
+
+    agrees(states, floats(12, 3))
+    assert ("for " in repr(states.graph(floats(12, 3)))) != is_ragged

@@ -40,6 +40,7 @@ MOST_UNROLLED = 2048  # iterations in one trace, of loops that should have staye
 MOST_EXITS = 64  # that depend on data, from an unrolled `while`
 MOST_ATTEMPTS = 8  # to find the types of a loop's variables
 LONGEST_PERIOD = 6
+MOST_REPEATED = 512  # containers that unrolling a short loop may make, if that only spares a list its arrays
 SHORT_LOOP = 256  # one that is no longer and touches no data is left to Python, whose integers do not overflow
 
 _DONE = Exit("done")
@@ -85,6 +86,7 @@ class Loops:
         self.unrolled = 0
         self.memory = Memory()  # of the innermost loop
         self.is_short: dict[object, bool] = {}  # by site, for loops over counted items
+        self.bulky: set[object] = set()  # the sites of those that would be slow to compile if unrolled
         self.caller: object = None
 
     @contextmanager
@@ -112,7 +114,7 @@ class Loops:
         return self.replan(site, peeled=True, unrolled=self.plan(site).peeled, reason=reason)
 
     def lets_lists_grow(self, site: object) -> bool:
-        return not self.is_short.get(site) or self.plan(site).unrolled
+        return not self.is_short.get(site) or site in self.bulky or self.plan(site).unrolled
 
     def lets_arrays_resize(self, site: object, is_from_data: bool) -> bool:
         """A short loop is better unrolled. So is a `while` on sizes, which mostly halves them."""
@@ -303,6 +305,7 @@ class _Loop:
     def _attempt(self, sequence: Counted | None, is_whole: bool, head: State, entry: LoopEntry) -> State | None:
         """Trace the loop. If more changes in it than is carried, give the state at the end of its body."""
         period, first = self.plan.period, self._open(sequence)
+        declared = len(self.builder.containers)
         carried = {variable.container.name for variable, _ in entry.variables}
         entry.extents.bind()
         with self.flow.within(Frame(self.flow.frame.cells, self.flow.frame.reusable | carried)):
@@ -310,6 +313,9 @@ class _Loop:
                 if left := self._step_at(sequence, first + turn, exists=is_whole or turn == 0):
                     self.flow.leave(left)
                     return None
+        count = None if sequence is None else sequence.count
+        if isinstance(count, int) and count * (len(self.builder.containers) - declared) > MOST_REPEATED:
+            self.loops.bulky.add(self.site)
         end = self.flow.state(self.dead)
         if period == 1 and 1 < (needed := _period(head, end, self.dead)) <= LONGEST_PERIOD:
             raise self.loops.replan(self.site, period=needed)
