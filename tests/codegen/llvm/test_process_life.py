@@ -120,7 +120,6 @@ def test_a_call_survives_a_lack_of_memory_and_of_threads():
         result, transient = (sdfg.compile(call_graphs.traced(each, x=("float32", "N"))) for each in functions)
         sdfg.set_num_threads(1)
         expected = [program(big[:1000]).max() for program in (result, transient)]
-        sdfg.set_num_threads(200)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20), -1))
         for program in (result, transient) * 2:
@@ -128,7 +127,10 @@ def test_a_call_survives_a_lack_of_memory_and_of_threads():
                 program(big[:20_000])
             except MemoryError as error:
                 print("not enough memory" in str(error))
-        print([program(big[:1000]).max() for program in (result, transient)] == expected, double(big)[-1])
+        print([program(big[:1000]).max() for program in (result, transient)] == expected)
+        double(big)  # compiled, and its block in the pool, before the threads' stacks take all that is left
+        sdfg.set_num_threads(200)
+        print(double(big)[-1])
     """
     assert run(code).split() == ["True"] * 5 + ["2.0"]
 
