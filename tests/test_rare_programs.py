@@ -5,6 +5,7 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
+from fuzzing.machines import machine
 from graph_shorthand import assign, traced
 from jit_checks import agrees, floats
 
@@ -69,3 +70,14 @@ def test_a_result_that_must_be_empty_needs_no_write():
     graph = sdfg.loads(sdfg.dumps(sdfg.optimize(builder.finish())))
     assert graph.body == ()
     assert sdfg.compile(graph)(np.ones(0, np.float32)).shape == (0,)
+
+
+@pytest.mark.parametrize("length", [3, 5, 7, 13])
+def test_a_masked_load_stays_before_the_store_that_follows_it(length):
+    def sum_then_square(x):
+        total = x.sum()
+        x *= x
+        return total
+
+    with machine(whim=1170171):  # which gives even so short a loop to the lanes
+        agrees(sdfg.jit(sum_then_square), np.arange(length, dtype=np.float32))

@@ -175,7 +175,9 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
         return plain_load(function, at.pointer, dtype, lanes)
     if at.stride == 1:
         arguments = [f"ptr {at.pointer}", align, str(mask), f"{vector} zeroinitializer"]
-        return Value(writer.call(vector, f"llvm.masked.load.{_suffix(dtype, lanes)}.p0", arguments), dtype, lanes)
+        loaded = writer.call(vector, f"llvm.masked.load.{_suffix(dtype, lanes)}.p0", arguments)
+        # InstCombine would join the load with a select on the same mask, and move it there, past any store between.
+        return writer.value(f"freeze {vector} {loaded}", dtype, lanes)
     if isinstance(at.stride, int) and 0 < at.stride <= min(SHORT_STRIDE, lanes) and mask is None:
         # Whole vectors, of which the last is moved back so that it ends on the last lane's element.
         last, back = (at.stride - 1) * lanes, at.stride - 1
