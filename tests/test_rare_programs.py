@@ -81,3 +81,8 @@ def test_a_masked_load_stays_before_the_store_that_follows_it(length):
 
     with machine(whim=1170171):  # which gives even so short a loop to the lanes
         agrees(sdfg.jit(sum_then_square), np.arange(length, dtype=np.float32))
+
+
+def test_no_expansion_binds_the_name_of_a_size_from_data():
+    graph = sdfg.jit(lambda x: np.flatnonzero(sdfg.ops.topk(x, 2)[1] > 3)).graph(np.arange(232))
+    assert sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph))))(np.arange(232)).tolist() == [0, 1]

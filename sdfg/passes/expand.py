@@ -37,7 +37,8 @@ def expand(
     Nodes of the classes in `keep` stay for the target to schedule, each connector on the whole of a container.
     """
     demand_graph(graph)
-    emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names})
+    from_data = (name for result in graph.late_results for name in graph.containers[result].view.symbols)
+    emit = Emitter(Names.of(graph), {*graph.containers, *graph.symbol_names, *from_data})
     expansion = _Expansion(emit, target, sizes, keep, graph)
     expansion.body(graph.body, only or _every)
     known = {requirement.margin for requirement in graph.requirements}
