@@ -86,3 +86,13 @@ def test_a_masked_load_stays_before_the_store_that_follows_it(length):
 def test_no_expansion_binds_the_name_of_a_size_from_data():
     graph = sdfg.jit(lambda x: np.flatnonzero(sdfg.ops.topk(x, 2)[1] > 3)).graph(np.arange(232))
     assert sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph))))(np.arange(232)).tolist() == [0, 1]
+
+
+def test_an_axis_of_one_element_does_not_fix_its_stride_for_other_sizes():
+    def clear(x):
+        x[...] = 0
+
+    graph = sdfg.jit(clear, dynamic=True).graph(np.ones((4, 1, 6))[..., 3:])
+    x = np.ones((4, 2, 6))
+    sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph))))(x[..., 3:])
+    assert x.sum(axis=(0, 1)).tolist() == [8, 8, 8, 0, 0, 0]

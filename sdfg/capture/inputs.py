@@ -70,7 +70,8 @@ class Inputs:
         def stride(axis: int) -> Index:
             step = array.strides[axis] // array.itemsize if array.shape[axis] > 1 else 1  # as a call will bind it
             varies = self.history.varies((path, "stride", array.ndim, axis), step)
-            if not varies and (abs(step) <= 1 or all(isinstance(size, int) for size in shape)):
+            is_unknown = array.shape[axis] == 1 and not isinstance(shape[axis], int)  # for the sizes to come
+            if not (varies or is_unknown) and (abs(step) <= 1 or all(isinstance(size, int) for size in shape)):
                 return step
             return self._symbol(f"{name}_stride{axis}", abs(step)) * (-1 if step < 0 else 1)
 
