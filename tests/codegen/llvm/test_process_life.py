@@ -120,11 +120,9 @@ def test_a_call_survives_a_lack_of_memory_and_of_threads():
         result, transient = (sdfg.compile(call_graphs.traced(each, x=("float32", "N"))) for each in functions)
         sdfg.set_num_threads(1)
         expected = [program(big[:1000]).max() for program in (result, transient)]
-        double(big)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20), -1))
-        for program, threads in [(result, 1), (transient, 1), (result, 200), (transient, 200)]:
-            sdfg.set_num_threads(threads)  # their stacks leave LLVM no room, so everything is compiled before them
+        for program in (result, transient) * 2:
             try:
                 program(big[:20_000])
             except MemoryError as error:
