@@ -39,7 +39,7 @@ class Lanes(For):
 
     widths: tuple[int, ...] = field(kw_only=True)
     overlaps: bool = field(default=False, kw_only=True)  # the last vector is not masked, but moved back
-    streamed: frozenset[str] = field(default=frozenset(), kw_only=True)  # containers that are written past the caches
+    streamed: str | None = field(default=None, kw_only=True)  # a container that is written past the caches
     aligned: Memlet | None = field(default=None, kw_only=True)  # the wide vectors begin where this access is aligned
 
 

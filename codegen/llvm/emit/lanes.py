@@ -97,7 +97,7 @@ class LaneLoop:
 
     def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streams: bool = False) -> None:
         function, writer, tasklets = self.function, self.writer, self.tasklets
-        tasklets.scanned, tasklets.streamed = self.scanned, self.loop.streamed if streams else frozenset()
+        tasklets.scanned, tasklets.streamed = self.scanned, self.loop.streamed if streams else None
         for memlet, value in self.partials.items():
             tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
@@ -109,7 +109,7 @@ class LaneLoop:
             function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)
             self.iteration()
         self.partials = {memlet: tasklets.partial(memlet, width) for memlet in self.partials}
-        tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), frozenset()
+        tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), None
 
     def _scalar(self, memlet: Memlet) -> Value:
         return memory.load(self.function, memlet, memory.address(self.function, memlet, (), None))

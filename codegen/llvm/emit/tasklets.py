@@ -22,7 +22,7 @@ class Tasklets:
         self.fuse = fuse  # `s += a * b` rounds once. Nothing else does, so no value is ever rounded in two ways
         self.sums: dict[str, str] = {}  # the vector of partial results of each scalar that the lanes reduce into
         self.scanned: frozenset[str] = frozenset()
-        self.streamed: frozenset[str] = frozenset()
+        self.streamed: str | None = None
         self.invariants: dict[Expr, Value] = {}  # computed before the lanes' loop
         self._running: dict[str, Value] = {}
         self._loaded: dict[Memlet, Value] = {}
@@ -112,7 +112,7 @@ class Tasklets:
             return
         at = memory.address(function, output, indirect, tasklet.source)
         new = combined(memory.load(function, output, at)) if combine else values[0]
-        memory.store(function, output, at, new, streaming=name in self.streamed)
+        memory.store(function, output, at, new, streaming=name == self.streamed)
 
     def partial(self, output: Memlet, lanes: int) -> Value:
         return self.writer.value(

@@ -12,7 +12,7 @@ from sdfg.ir.access import span
 from sdfg.ir.cost import likely
 from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, Monomial, constant_term, product, symbol, terms_of, total
+from sdfg.ir.index import Index, Monomial, constant_term, product, symbol, terms_of
 
 
 def with_alignment(context: Context, loop: Lanes, facts: Facts) -> Lanes:
@@ -25,26 +25,25 @@ def _is_contiguous(memlet: Memlet, loop: Lanes) -> bool:
 
 
 def _streaming(context: Context, loop: Lanes, facts: Facts) -> Lanes | None:
-    """For outputs so large that they would only push everything else out of the caches."""
-    declarations = context.declarations
+    """For an output so large that it would only push everything else out of the caches."""
+    declarations, least = context.declarations, int(context.cpu.l3 * tuning.STREAM_SHARE)
     stores = [memlet for statement in loop.body for memlet in statement.stores if memlet.container not in loop.private]
     outputs = [
         store for store in stores if store.container in context.in_memory - loop.reads and _is_contiguous(store, loop)
     ]
-    names = frozenset(store.container for store in outputs)
-    size = total(product(declarations[name].view.shape) * declarations[name].dtype.itemsize for name in sorted(names))
+    if not context.cpu.x86 or len(outputs) != 1:  # several streams from one loop were up to four times as slow
+        return None
+    (output,), itemsize = outputs, outputs[0].dtype.itemsize
     if (
-        not (context.cpu.x86 and outputs)
-        or not likely(size, int(context.cpu.l3 * tuning.STREAM_SHARE), facts)
-        or not likely(loop.stop * outputs[0].dtype.itemsize, tuning.STREAM_ROW_BYTES, facts)
+        sum(store.container == output.container for store in stores) > 1
+        or not likely(product(declarations[output.container].view.shape) * itemsize, least, facts)
+        or not likely(loop.stop * itemsize, tuning.STREAM_ROW_BYTES, facts)
     ):
         return None
     if len(stores) == 1:
-        return replace(loop, streamed=names, aligned=stores[0], overlaps=False)
-    # Peeling would suit only one of them, and would make the order of a sum depend on an address.
-    every = (store for store in stores if store.container in names)
-    is_aligned = all(store in outputs and _starts_a_line(context, store, loop, facts) for store in every)
-    return replace(loop, streamed=names) if is_aligned else None
+        return replace(loop, streamed=output.container, aligned=output, overlaps=False)
+    # Peeling would make the order of a sum depend on an address.
+    return replace(loop, streamed=output.container) if _starts_a_line(context, output, loop, facts) else None
 
 
 def _starts_a_line(context: Context, store: Memlet, loop: Lanes, facts: Facts) -> bool:
