@@ -31,8 +31,9 @@ def relocate(graph: Graph, placements: Sequence[Placement]) -> Graph:
     relocation = _Relocation(graph, placements)
     if graph.disjoint and relocation.members:
         raise UnsupportedError(
-            f"the arguments {', '.join(map(repr, relocation.members))} overlap, but sdfg.optimize has fused this graph "
-            "for arguments that do not. Pass a copy, or compile the graph as it was before"
+            f"the arguments {', '.join(map(repr, relocation.members))} overlap, but this graph is for arguments that "
+            "do not: sdfg.optimize has fused it, or a loop or a branch binds the name of an argument to another array. "
+            "Pass a copy, compile the graph as it was before fusion, or write into one array all along"
         )
     body = relocation.body(without_blocks(graph.body)) if relocation.members else graph.body
     containers = relocation.containers

@@ -96,3 +96,24 @@ def test_an_axis_of_one_element_does_not_fix_its_stride_for_other_sizes():
     x = np.ones((4, 2, 6))
     sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.expand(graph))))(x[..., 3:])
     assert x.sum(axis=(0, 1)).tolist() == [8, 8, 8, 0, 0, 0]
+
+
+def test_the_copy_of_a_rebound_argument_does_not_hide_an_overlap():
+    def shift(x, y, steps):
+        for _ in range(steps):
+            x += 1
+            x[1:] = y[:-1]
+            y = x.copy()
+
+    jitted, x = sdfg.jit(shift), np.arange(8.0)
+    agrees(jitted, x, x * 2, np.array(2))
+    with pytest.raises(sdfg.UnsupportedError, match="'x', 'y' overlap"):
+        jitted(x, x, np.array(2))
+
+
+def test_a_map_does_not_race_along_an_axis_that_another_limits_to_one_step():
+    builder = sdfg.Builder("f")
+    x = builder.input("x", "float32", ("B", "H", "T", "D"))
+    builder.output("y", sdfg.ops.attention(x, x - 1, x * 2, causal=True, scale=0.25))
+    graph = sdfg.optimize(builder.finish())
+    assert sdfg.loads(sdfg.dumps(graph)) == graph

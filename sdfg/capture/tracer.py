@@ -121,6 +121,8 @@ class Tracer:
         recipe = results.recipe(returned, changed)
         graph = results.finish()
         self.refuse_hazards(graph)
+        if self.aliases.hazards(graph, overlapping=graph.arguments):
+            graph = replace(graph, disjoint=True)
         graph = self.builder.tidied(graph)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)

@@ -44,7 +44,8 @@ def find_race(loop: Map, facts: Facts) -> tuple[Touch, Touch] | None:
         name = access.memlet.container
         if name in loop.writes and name not in loop.private and len(shared[name]) < MOST_ACCESSES:
             shared[name].setdefault((access.linear, access.writes, access.memlet.combine), access)
-    races = (_race(loop, list(accesses.values()), facts) for accesses in shared.values())
+    inside = facts.within(loop)  # no axis is empty, which may bound another, as in `j in 0:D, k in 0:D // D`
+    races = (_race(loop, list(accesses.values()), inside) for accesses in shared.values())
     return next(filter(None, races), None)
 
 

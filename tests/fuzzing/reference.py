@@ -21,6 +21,7 @@ MOST_WORK = 1 << 25  # elements, in all operations
 OPERATION = 800  # the work of Python's own part in one
 PRODUCT = 4  # multiplications in one unit of work
 _PRODUCTS = ("einsum", "tensordot", "convolve", "outer", "conv2d", "attention", "dense", "bmm")
+_ORDERINGS = ("np.sort", "np.argsort", "np.searchsorted", "np.partition", "np.unique", "np.median")
 ROUNDINGS = 500  # that a value may be off by, relative to the largest of those that were rounded
 
 
@@ -95,6 +96,12 @@ class Meter:
         self.charge(larger * min(smaller, depth) // PRODUCT)
         return operands
 
+    def ordered(self, *operands):
+        """ml_dtypes 0.5 has no place for NaN in the order of bfloat16, so NumPy leaves even the numbers unsorted."""
+        if any(x.dtype.name == "bfloat16" and np.isnan(x).any() for x in filter(_is_array, operands)):
+            raise Discard
+        return operands
+
     def gathered(self, array, index, axis=0):
         if _is_array(index) and index.dtype != bool and array.size:
             self.charge(index.size * array.size // array.shape[axis])
@@ -133,6 +140,7 @@ class _Metering(ast.NodeTransformer):
         return _call("meter.seen", node)
 
     def visit_Call(self, node):
+        orders = ast.unparse(node.func) in _ORDERINGS
         node = self.generic_visit(node)
         node.args = [each if isinstance(each, ast.Starred) else _call("meter.read", each) for each in node.args]
         if isinstance(node.func, ast.Attribute):
@@ -140,6 +148,8 @@ class _Metering(ast.NodeTransformer):
         name = getattr(node.func, "attr", None)
         if name in ("take", "at"):
             node.args[1] = _call("meter.gathered", *node.args[: 3 if name == "take" else 2])
+        if orders:
+            node.args = [ast.Starred(_call("meter.ordered", *node.args), ast.Load())]
         if name in _PRODUCTS:
             node.args = [ast.Starred(_call("meter.product", *node.args), ast.Load())]
         return _call("meter.seen", node)

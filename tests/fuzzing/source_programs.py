@@ -28,6 +28,7 @@ _HALVES = re.compile(r"b?float16")
 
 # Documented limits, which the reference lacks.
 _REFUSALS = re.compile("which array .* is depends on a loop or a branch|of complex numbers cannot|k must be from 0")
+_OVERLAP_REFUSAL = "overlap, but this graph is for arguments that do not"
 _SYMBOLIC_REFUSALS = re.compile("must be equal|not (be )?broadcast|must be the longer|the slice bound")
 
 
@@ -84,6 +85,8 @@ class SourceProgram:
         return self.front in ("jit", "dynamic")
 
     def may_refuse(self, message):
+        if self.overlapping and _OVERLAP_REFUSAL in message:
+            return True
         return bool(_REFUSALS.search(message) or (self.front == "symbolic" and _SYMBOLIC_REFUSALS.search(message)))
 
     def constants(self, sizes):

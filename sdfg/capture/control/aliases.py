@@ -42,12 +42,15 @@ class Aliases:
         self.sites: dict[str, tuple[object, str]] = {}  # for each merged array, where it was made and its variable
         self._copies: dict[int, tuple[Statement | None, bool]] = {}
         self._found: list[Hazard] = []
+        self._overlapping: frozenset[str] = frozenset()  # a write to one of these counts as a write to all
 
     def note(self, copy: Statement | None, adds: bool = False) -> None:
         """This statement stands for binding a name, or if it `adds`, for putting one more array into a list."""
         self._copies[id(copy)] = copy, adds
 
-    def hazards(self, graph: Graph) -> list[Hazard]:
+    def hazards(self, graph: Graph, overlapping: Iterable[str] = ()) -> list[Hazard]:
+        """`overlapping` are the arguments that are taken to share memory."""
+        self._found, self._overlapping = [], frozenset(overlapping)
         if self._copies:
             self._read(self._body(graph.body, _Known(), []), (*graph.arguments, *graph.results))
         return self._found
@@ -79,7 +82,8 @@ class Aliases:
             return known.without([] if self._copies[id(statement)][1] else [target]).merged(
                 _Known(frozenset(pair for other in others for pair in ((target, other), (other, target))))
             )
-        missed = (Hazard(other, name, statement.source) for name in statement.writes for other in known.partners(name))
+        written = statement.writes | self._overlapping if statement.writes & self._overlapping else statement.writes
+        missed = (Hazard(other, name, statement.source) for name in written for other in known.partners(name))
         return known.merged(_Known(hazards=frozenset(missed)))
 
     def _loop(self, loop: Loop, known: _Known) -> _Known:
