@@ -38,5 +38,10 @@ class Gpu:
         return self.ptx >= 80
 
     @property
+    def loses_negations(self) -> bool:
+        """NVIDIA's assembler fuses max(max(a, -b), c) of signed integers into max(a, b, c), and likewise for min."""
+        return self.ptx >= 90
+
+    @property
     def double_tensor_cores(self) -> bool:
         return self.ptx == 90  # the later ones that are sold for graphics have few float64 units of any kind

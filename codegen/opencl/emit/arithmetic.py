@@ -9,7 +9,7 @@ from sdfg.codegen.math import definitions, logarithms
 from sdfg.codegen.math.primitives import Variable, convert, integer_dtype, primitive
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import Apply, Constant, Expr, apply, select
-from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_bfloat16, kind
+from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_bfloat16, kind
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
@@ -41,6 +41,11 @@ HELPERS = {
     **{
         f"{name}_keeping_nan": f"float {name}_keeping_nan(float a, float b) "
         f'{{ __asm__("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }}'
+        for name in ("min", "max")
+    },
+    **{  # the permutation leaves each byte in its place, but the assembler does not look through it
+        f"{name}_unfused": f"int {name}_unfused(int a, int b) "
+        f'{{ a = {name}(a, b); __asm__("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(a)); return a; }}'
         for name in ("min", "max")
     },
     **{
@@ -96,6 +101,8 @@ def _define(node: Apply, gpu: Gpu) -> Expr | None:
         return Apply(node.dtype, "to_bfloat16", (x,))
     if x.dtype == BOOL and function == "not":
         return None
+    if function in ("min", "max") and kind(x.dtype) == "i" and x.dtype.itemsize <= 4 and gpu.loses_negations:
+        return convert(primitive(f"{function}_unfused", convert(x, INT32), convert(y, INT32)), x.dtype)
     if x.dtype in (FLOAT32, FLOAT64):
         if function in ("min", "max"):
             if x.dtype == FLOAT32 and gpu.tensor_cores:

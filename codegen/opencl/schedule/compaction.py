@@ -17,14 +17,15 @@ from sdfg.ir.types import INT64
 def as_compaction(context: Context, loop: Statement, earlier: Body, facts: Facts) -> Scan | None:
     match loop:
         case For(name, 0, stop, 1, (IfElse(keep, (*stores, Tasklet(counter) as step), ()),)) if not loop.locals:
+            if not _counts(step, context):
+                return None
             start = next((s for s in reversed(earlier) if counter.container in s.writes), None)
             appends = [s for s in stores if type(s) is Tasklet and _appends(s.output, counter, start, facts)]
         case _:
             return None
     inputs = (memlet for value in (keep, *(store.value for store in appends)) for memlet in value.memlets)
     if (
-        not _counts(step, context)
-        or len({store.output.container for store in appends}) != len(stores)
+        len({store.output.container for store in appends}) != len(stores)
         or any(memlet.container in loop.writes for memlet in inputs)
         or any(name in store.output.view.symbols for store in appends)
     ):

@@ -14,7 +14,7 @@ from sdfg.codegen.restructure import memlets, part, tile
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, stride_of
-from sdfg.ir.nodes import Body, Map, Tasklet
+from sdfg.ir.nodes import Body, Map, Tasklet, walk
 from sdfg.ir.rewrite import MapMemlets
 
 
@@ -48,6 +48,13 @@ def _kernel(context: Context, nest: Map, facts: Facts, sizes: dict[str, Index]) 
     return Storage(context, sizes, facts, spread.batch, thread).launch(body, what, busy=count)
 
 
+def _early_loads(nest: Map) -> list[Memlet]:
+    """The reads whose places and values the map's body has no say in."""
+    inner = {name for statement in walk(nest.body) for name in statement.bound}
+    loads = (m for m in dict.fromkeys(memlets(nest.body)) if m.container not in nest.writes and not m.indirections)
+    return [memlet for memlet in loads if inner.isdisjoint(memlet.symbols)]
+
+
 def through_tiles(context: Context, nest: Map, facts: Facts) -> Map | None:
     """A map that reads against the grain of its last axis, as one that copies tiles and reads those.
 
@@ -55,8 +62,7 @@ def through_tiles(context: Context, nest: Map, facts: Facts) -> Map | None:
                                                                 map i, j: y[i, j] = t[j, i]
     """
     *others, last = nest.axes
-    loads = dict.fromkeys(m for m in memlets(nest.body) if m.container not in nest.writes and not m.indirections)
-    strided = [memlet for memlet in loads if stride_of(memlet.linear, last.name) not in (-1, 0, 1)]
+    strided = [memlet for memlet in _early_loads(nest) if stride_of(memlet.linear, last.name) not in (-1, 0, 1)]
     across = next((axis for axis in others for m in strided if stride_of(m.linear, axis.name) == 1), None)
     if across is None or not is_leaf(nest) or not context.detailed:
         return None
@@ -69,10 +75,10 @@ def through_tiles(context: Context, nest: Map, facts: Facts) -> Map | None:
 
     def crosses(memlet: Memlet) -> bool:
         steps = [stride_of(memlet.linear, axis.name) for axis in (across, last)]
-        return not memlet.indirections and steps[0] == 1 and steps[1] not in (-1, 0, 1)
+        return steps[0] == 1 and steps[1] not in (-1, 0, 1)
 
     # The odd length of a tile's rows spreads each column over all banks.
-    sources = [m for m in dict.fromkeys(memlets(inner.body)) if m.container not in nest.writes and crosses(m)]
+    sources = [memlet for memlet in _early_loads(inner) if crosses(memlet)]
     at = last.at * (side + 1) + across.at
     copies = {m: context.array(m.container, m.dtype, side * (side + 1)).at(at) for m in sources}
     load = Map(inner.axes[::-1], tuple(Tasklet(copy, read(memlet)) for memlet, copy in copies.items()))

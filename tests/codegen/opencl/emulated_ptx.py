@@ -50,6 +50,7 @@ HELPERS = {
     "shuffle_up": "",
     "to_bfloat16": "ushort to_bfloat16(float x) { return (as_uint(x) + 0x7FFF + (as_uint(x) >> 16 & 1)) >> 16; }",
     "max_keeping_nan": "float max_keeping_nan(float a, float b) { return a > b || a != a ? a : b; }",
+    **{f"{name}_unfused": f"#define {name}_unfused(a, b) {name}((int)(a), (int)(b))" for name in ("min", "max")},
 }
 
 
