@@ -344,3 +344,12 @@ def test_swaps_respect_the_layout_of_an_argument(function, layout):
     function(layout(expected), 3)
     sdfg.jit(function)(layout(whole), 3)
     np.testing.assert_array_equal(whole, expected)
+
+
+def test_a_stretch_of_one_iteration_keeps_the_locals_of_its_inner_maps(applied):
+    def sums_of_corners(x, y):
+        for i in range(len(x)):
+            y[i, i : i + 2] = (x[i : i + 2, i : i + 2] % 5).sum(0)
+
+    x = np.arange(49).reshape(7, 7)
+    assert "cut_into_stretches" in applied(sums_of_corners, x.T, x.copy())

@@ -20,7 +20,7 @@ from sdfg.ir.cost import likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, maximum, minimum, stride_of, substitute, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Statement, walk
+from sdfg.ir.nodes import Axis, Block, Body, Map, Statement, walk
 from sdfg.ir.types import Shape
 from sdfg.passes.simplify import simplified
 
@@ -60,7 +60,7 @@ def _stretches(nest: Map, facts: Facts) -> Body | None:
     if not cuts or len(cuts) > MOST_CUTS:
         return None
     if isinstance(axis.extent, int) and axis.extent <= LONG and len(nest.axes) == 1 and not nest.has_loops:
-        return scope(simplified(unroll(nest), facts), nest.locals)
+        return scope(_simplified(unroll(nest), facts), nest.locals)
 
     in_order = sorted(cuts, key=lambda cut: sum(likely(cut, other, facts) for other in cuts))
     ends: list[Index] = [0, *in_order, axis.extent]
@@ -72,13 +72,19 @@ def _stretches(nest: Map, facts: Facts) -> Body | None:
     kept = [0, *(end for end, sides in zip(ends[1:], pairwise(is_long), strict=False) if any(sides)), axis.extent]
     result: Body = ()
     for start, stop in pairwise(kept):
-        stretch = simplified((part(nest, axis, start, stop - start),), facts)
-        match stretch:
+        match stretch := _simplified((part(nest, axis, start, stop - start),), facts):
             case (Map() as long,) if likely(stop - start, LONG, facts):
-                result += simplified(versions(long, facts), facts)
-            case _:  # a map of one iteration is gone, and its locals need a home
-                result += scope(stretch, nest.locals if stop - start == 1 and len(nest.axes) == 1 else ())
+                result += _simplified(versions(long, facts), facts)
+            case _:
+                result += stretch
     return result
+
+
+def _simplified(body: Body, facts: Facts) -> Body:
+    """Maps of one iteration go, however deep they lay, and their locals need a home."""
+    simpler = simplified(body, facts)
+    before, after = Block(body), Block(simpler)
+    return scope(simpler, tuple(sorted((before.private - after.private) & after.touches)))
 
 
 def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:

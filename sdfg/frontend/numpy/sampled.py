@@ -10,7 +10,7 @@ from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.extents import demand, demand_equal
 from sdfg.frontend.numpy.primitives import array, cast, deliver, demand_shape, emit, result_type
 from sdfg.frontend.numpy.selection import unwritten
-from sdfg.ir.types import FLOAT64, INT64, kind
+from sdfg.ir.types import FLOAT32, FLOAT64, INT64, is_bfloat16, kind
 
 
 @implements(np.searchsorted)
@@ -22,6 +22,8 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if sorter is not None:
         demand_shape(array(sorter), table.view.shape, "the sorter")
         table = table[sorter]
+    if table.dtype != values.dtype:  # NumPy may know no common type for bfloat16, and searches all the same
+        table, values = (cast(each, FLOAT32) if is_bfloat16(each.dtype) else each for each in (table, values))
     dtype, flat = result_type(table, values), values.reshape(values.size)
     found = unwritten(table.builder, flat.view.shape[0], INT64)
     search = library.Search(table.view.shape[0], flat.view.shape[0], side)

@@ -1,5 +1,6 @@
 """Searches, interpolation, calculus on samples, quantiles and covariances, against NumPy."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -48,3 +49,13 @@ def test_exceptions_are_numpys(function, words, target):
     for each in (function, sdfg.jit(function)):
         with pytest.raises(ValueError, match=words):
             each(X)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int64", "float16"])
+def test_bfloat16_is_searched_among_other_types(dtype):
+    def search(x, edges):
+        return np.searchsorted(edges, x), np.searchsorted(x, edges), np.digitize(x, edges), np.histogram(x, edges)[0]
+
+    x, edges = np.arange(-4, 6, 0.5), np.arange(-3, 5).astype(dtype)
+    for found, expected in zip(sdfg.jit(search)(x.astype(ml_dtypes.bfloat16), edges), search(x, edges), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
