@@ -11,8 +11,9 @@ import llvmlite.binding as llvm
 from sdfg.codegen.llvm.cpu import Cpu, host_cpu
 
 # The IR arrives vectorised and unrolled, so a few clean-ups do. llvmlite offers no loop-invariant code motion as a
-# single pass; the code generator hoists invariant arithmetic, but not loads.
-PASSES = ("sroa", "simplify_cfg", "instruction_combine", "new_gvn", "loop_rotate", "simplify_cfg")
+# single pass; the code generator hoists invariant arithmetic, but not loads. Its one pass for common
+# subexpressions, `new_gvn`, is left out: it fails an assertion on some loops, and gains about 2% in the mean.
+PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "simplify_cfg")
 
 # The loader leaves the GOT entries of external calls out of the room that it reserves, and aborts if no writable page
 # is there to take them. One variable brings such a page.
