@@ -8,6 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from fuzzing.devices import poisoned_buffers
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -112,6 +113,7 @@ def test_nearest_words_refuses_a_word_of_several_tokens(folder):
 
 
 @pytest.mark.parametrize("place", [np.asarray, sdfg.to_device], ids=["cpu", "opencl"])
+@poisoned_buffers()
 def test_llama_gives_numpys_logits_and_greedy_tokens(place):
     weights, prompt = random_weights(), [5, 17, 99, 3, 42]
     model = llama.Llama(CONFIG, weights, 80, place)

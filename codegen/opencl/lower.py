@@ -21,7 +21,7 @@ from sdfg.codegen.specialize import specialize
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Block, Body, For, Map, Statement, While, walk
+from sdfg.ir.nodes import Block, Body, For, Map, While, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
 from sdfg.ir.uniformity import has_barriers
@@ -51,7 +51,7 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
     transients = (name for name in graph.containers if declarations.is_transient(name) and name not in graph.private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
     source, host = emitter.source(), emitter.host()
-    if gpu.is_cpu and any(map(_recurs_across_barriers, units, parts)):
+    if gpu.is_cpu and any(map(_recurs_across_barriers, parts)):
         source = UNOPTIMISED + source
     debug("emit", started, f"{source}\n{host}")
     return Lowered(
@@ -72,10 +72,8 @@ def _moments_of_columns(graph: Graph, facts: Facts) -> Graph:
     return graph if is_whole else merge_moments(graph, facts)
 
 
-def _recurs_across_barriers(unit: Statement, part: Body) -> bool:
-    """PoCL 3.0's optimiser gives wrong values for some kernels that hold a graph's own loop with barriers in it."""
-    if not any(isinstance(loop, For | While) and (loop.has_loops or loop.has_effects) for loop in walk((unit,))):
-        return False
+def _recurs_across_barriers(part: Body) -> bool:
+    """PoCL 3.0's optimiser gives wrong values for some kernels that hold a loop with barriers in it."""
     inner = walk(statement for kernel in walk(part) if isinstance(kernel, Kernel) for statement in kernel.body)
     return any(isinstance(loop, For | While) and has_barriers(loop.children) for loop in inner)
 

@@ -35,6 +35,16 @@ SMALL_TUNING = {
 
 
 @contextlib.contextmanager
+def poisoned_buffers():
+    """New buffers, and the memory after them, hold NaN."""
+    from sdfg.codegen.opencl.runtime.device import current_device
+
+    device = current_device()
+    with mock.patch.object(device, "allocate", lambda size: _soiled(device, size + 4096, 0xFF)):
+        yield
+
+
+@contextlib.contextmanager
 def on_opencl(small=False, soiled=False):
     """If `soiled`, new buffers hold garbage, so that memory which was never written does not pass for zeros."""
     from sdfg.codegen.opencl.runtime.device import current_device
@@ -52,9 +62,9 @@ def on_opencl(small=False, soiled=False):
         yield
 
 
-def _soiled(device, size):
+def _soiled(device, size, byte=0x55):
     import pyopencl
 
     buffer = type(device).allocate(device, size)
-    pyopencl.enqueue_fill_buffer(device.queue, buffer, np.uint8(0x55), 0, size or 1)
+    pyopencl.enqueue_fill_buffer(device.queue, buffer, np.uint8(byte), 0, size or 1)
     return buffer
