@@ -5,7 +5,7 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.nodes import LibraryNode, Map
-from sdfg.passes.pipeline import PLAIN, Pass, expand_all, expand_around_sorts
+from sdfg.passes.pipeline import SAFETY, Pass, expand_all, expand_around_sorts
 
 
 def expansion(target: str, optimize: bool) -> Pass:
@@ -16,7 +16,7 @@ def expansion(target: str, optimize: bool) -> Pass:
 
 
 def plain_passes(target: str, optimize: bool) -> tuple[Pass, ...]:
-    return tuple(expansion(target, optimize) if step is expand_all else step for step in PLAIN)
+    return (expansion(target, optimize), *SAFETY)
 
 
 def nodes_as_kernels(graph: Graph, facts: Facts) -> Graph:

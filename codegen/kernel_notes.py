@@ -1,19 +1,18 @@
 """Says what each kernel does, how it runs, and why it was not fused with those before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sdfg.codegen.counts import bytes_moved, flops
 from sdfg.codegen.loop_notes import sequential_loops
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import KernelReport
-from sdfg.ir.contraction import contractions
-from sdfg.ir.expr import Apply
+from sdfg.ir.expr import Apply, Expr
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, LibraryNode, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, LibraryNode, Map, Source, Statement, Tasklet, walk
 from sdfg.passes.merge import Merger
 
-_REDUCTIONS = {"add": "sum", "mul": "product", "and": "all", "or": "any"}
+_PLUMBING = ("cast", "bitcast", "iota", "copy")  # which the front end adds by itself
 
 
 def report_kernels(
@@ -63,21 +62,31 @@ def _schedule(body: Body) -> str:
 
 
 def _operations(statement: Statement) -> tuple[str, ...]:
-    names = ["matmul"] if isinstance(statement, Map) and any(contractions(statement)) else []
-    sources = (source for inner in walk((statement,)) for source in (inner.source, *getattr(inner, "inlined", ())))
-    names += (source.kernel for source in sources if source and source.kernel)
-    for inner in walk((statement,)):
-        names += [inner.operator.name.lower()] if isinstance(inner, LibraryNode) else []
-        names += (node.function for value in inner.expressions for node in value.nodes() if isinstance(node, Apply))
-        names += (
-            _REDUCTIONS.get(memlet.combine, memlet.combine)
-            for memlet in inner.stores
-            if memlet.combine and memlet.index is not None
-        )
-    return tuple(dict.fromkeys(names)) or ("copy",)
+    """The library nodes that it came from, and the functions of the tasklets that came from none."""
+    workers = _workers(statement)
+    names: list[str] = []
+    for worker in [each for each in workers if each.source] or workers:  # the passes' own have no source
+        names += (source.operation for source in _sources(worker) if source.operation)
+        if isinstance(worker, Tasklet) and not (worker.source and worker.source.operation):
+            names += (*_functions(worker.value), *filter(None, (worker.output.combine,)))
+    return tuple(dict.fromkeys(name for name in names if name not in _PLUMBING)) or ("copy",)
+
+
+def _functions(value: Expr) -> list[str]:
+    """Less those that only make an index."""
+    wanted = {value}
+    for node in reversed(value.nodes()):
+        wanted.update(node.children if node in wanted and isinstance(node, Apply) else ())
+    return [node.function for node in value.nodes() if node in wanted and isinstance(node, Apply)]
+
+
+def _sources(worker: Tasklet | LibraryNode) -> Iterator[Source]:
+    return filter(None, (*(worker.inlined if isinstance(worker, Tasklet) else ()), worker.source))
+
+
+def _workers(statement: Statement) -> list[Tasklet | LibraryNode]:
+    return [inner for inner in walk((statement,)) if isinstance(inner, Tasklet | LibraryNode)]
 
 
 def _lines(statement: Statement) -> tuple[str, ...]:
-    workers = (inner for inner in walk((statement,)) if isinstance(inner, Tasklet | LibraryNode))
-    sources = {source for inner in workers for source in (inner.source, *getattr(inner, "inlined", ())) if source}
-    return tuple(map(str, sorted(sources)))
+    return tuple(dict.fromkeys(map(str, sorted(source for each in _workers(statement) for source in _sources(each)))))

@@ -34,8 +34,8 @@ from sdfg.passes.scope import Declarations
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
     plain = plain_passes("opencl", optimize)
-    fusion = (_moments_of_columns if step is merge_moments else step for step in (*FUSION, carry_elements))
-    graph = run_passes(unsteered(graph), (*plain, specialize, *fusion, narrow_transients) if optimize else plain, sizes)
+    fusion = (specialize, *FUSION, _moments_of_columns, carry_elements, narrow_transients)
+    graph = run_passes(unsteered(graph), (*plain, *fusion) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
 
     started, context = time.perf_counter(), Context(declarations, gpu, starts)

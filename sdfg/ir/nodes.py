@@ -48,7 +48,7 @@ class Source(NamedTuple):
 
     file: str
     line: int
-    kernel: str = ""  # the name of the work-item kernel that it stands in
+    operation: str = ""  # the library node or work-item kernel that it was expanded from
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

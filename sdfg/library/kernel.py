@@ -144,7 +144,7 @@ class _Instance(MapIndices):
         )
 
     def statement(self, statement: Statement) -> Statement:
-        source = (statement.source or Source("<kernel>", 0))._replace(kernel=self.kernel.label)
+        source = (statement.source or Source("<kernel>", 0))._replace(operation=self.kernel.label)
         new = replace(super().statement(statement), source=source)
         if isinstance(new, Loop):
             new = replace(new, locals=self._renamed(new.locals))

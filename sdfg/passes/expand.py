@@ -12,7 +12,7 @@ from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Memlet
 from sdfg.ir.graph import Container, Graph, Requirement, demand_graph
 from sdfg.ir.index import substitute, symbol, symbols_of
-from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Statement, walk
+from sdfg.ir.nodes import Block, Body, Compound, LibraryNode, Operation, Statement, walk
 from sdfg.ir.rewrite import Names, Substitute
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import Array
@@ -21,7 +21,10 @@ from sdfg.library.errors import DeclinedError
 from sdfg.library.formats import conversions
 from sdfg.library.kernel import Kernel
 from sdfg.library.operator import Implementation, Operator, type_of
+from sdfg.library.reductions import Reduce, Scan
 from sdfg.passes.lifetimes import house_transients
+
+_REDUCTIONS = {"add": "sum", "mul": "prod", "and": "all", "or": "any"}
 
 
 def expand(
@@ -56,10 +59,22 @@ def _every(node: LibraryNode) -> bool:
     return True
 
 
+def _label(operator: Operation) -> str:
+    """What `explain` calls it."""
+    function = operator.attributes.get("op")
+    match operator:
+        case Kernel():
+            return operator.label
+        case Reduce() | Scan():
+            return ("cum" if isinstance(operator, Scan) else "") + _REDUCTIONS.get(operator.op, operator.op)
+    return function if isinstance(function, str) else operator.name.lower()
+
+
 class _Expansion:
     def __init__(self, emit: Emitter, target: str, sizes: Sizes | None, keep: tuple[type, ...], graph: Graph) -> None:
         self.emit, self.target, self.sizes, self.keep, self.graph = emit, target, sizes, keep, graph
         self.pinned: dict[str, int] = {}  # the symbols that operators were specialised on
+        self.operation = ""  # of the outermost node that is being expanded
 
     def body(self, body: Body, wanted: Callable[[LibraryNode], bool]) -> None:
         def changes(statement: Statement) -> bool:
@@ -69,7 +84,10 @@ class _Expansion:
             self.emit.source = statement.source
             match statement:
                 case LibraryNode() if changes(statement):
+                    outer, self.operation = self.operation, self.operation or _label(statement.operator)
+                    self.emit.source = statement.source and statement.source._replace(operation=self.operation)
                     self.node(statement)
+                    self.operation = outer
                 case Block() if changes(statement):  # a block holds no maps, so it is cut around them
                     for changing, run in itertools.groupby(statement.body, changes):
                         members = tuple(run)
@@ -99,7 +117,7 @@ class _Expansion:
         results = operator.output_connectors.by_position({name: buffers[name] for name in outputs})
         if is_kept:
             inward, outward = (tuple((name, buffers[name].memlet) for name in side) for side in (inputs, outputs))
-            emit.add(replace(node, inputs=inward, outputs=outward))
+            emit.add(replace(node, inputs=inward, outputs=outward, source=emit.source))
         elif isinstance(operator, Kernel):
             body = operator.expand(emit, list(filter(None, (*operands, *results))), lambda n: self.container(n).view)
             _Expansion(emit, self.target, self.sizes, (), self.graph).body(body, _every)  # its threads keep nothing

@@ -28,7 +28,6 @@ from sdfg.passes.inline import inline
 from sdfg.passes.invariants import hoist_invariants
 from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
-from sdfg.passes.moments import merge_moments
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize, turn_sweeps
 from sdfg.passes.pieces import inline_pieces
@@ -86,8 +85,9 @@ def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
     return graph
 
 
-# After these a graph is safe to run as it stands.
-PLAIN: tuple[Pass, ...] = (expand_all, initialize, place_fences, check_bounds, check_overflow)
+# After these an expanded graph is safe to run as it stands.
+SAFETY: tuple[Pass, ...] = (initialize, place_fences, check_bounds, check_overflow)
+PLAIN: tuple[Pass, ...] = (expand_all, *SAFETY)
 
 FUSION: tuple[Pass, ...] = (
     fix_local_sizes,
@@ -109,7 +109,6 @@ FUSION: tuple[Pass, ...] = (
     shrink_transients,
     inline,
     remove_dead_code,
-    merge_moments,
     turn_sweeps,
 )
 

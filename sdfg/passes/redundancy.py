@@ -19,6 +19,7 @@ from sdfg.passes.scope import Rename, without_unused
 def merge_duplicates(graph: Graph, facts: Facts) -> Graph:
     """Common subexpressions, for statements that each define one transient."""
     writers = Counter(name for statement in graph.body for name in statement.writes)
+    transients = {each.name for each in graph.declarations if each.role == "transient"}
     versions: Counter[str] = Counter()
     first: dict[Hashable, Statement] = {}  # by what is cheap to compare
     defined: dict[Hashable, str] = {}  # by all that matters
@@ -26,7 +27,7 @@ def merge_duplicates(graph: Graph, facts: Facts) -> Graph:
     body = []
     for statement in map(Rename(renames).statement, graph.body):
         match tuple(statement.writes - statement.private):
-            case (name,) if writers[name] == 1 and graph.containers[name].role == "transient":
+            case (name,) if writers[name] == 1 and name in transients and not statement.has_effects:
                 inputs = frozenset((read, versions[read]) for read in statement.reads - statement.private)
                 outline = (graph.containers[name].type, inputs)
                 if (earlier := first.setdefault(outline, statement)) is not statement:

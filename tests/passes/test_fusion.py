@@ -151,3 +151,16 @@ def test_a_transient_is_released_before_later_ones_are_made():
 )
 def test_explain_says_why_not(function, reason):
     assert reason in sdfg.compile(traced(function, (1024, 1024))).explain()
+
+
+@pytest.mark.parametrize(
+    ("formula", "operations"),
+    [
+        (lambda k: k // 4 + k % 8, "floordiv, mod, add"),
+        (lambda k: k[k], "gather"),
+        (lambda k: k.argmax(), "argmax"),
+        (lambda k: sdfg.ops.gelu(k.astype(np.float32)), "gelu"),
+    ],
+)
+def test_explain_names_the_operations_as_they_were_written(formula, operations):
+    assert f"fused: {operations}\n" in sdfg.jit(formula).explain(np.arange(64))

@@ -19,6 +19,7 @@ from sdfg.codegen.llvm.reorder.triangles import block_triangles
 from sdfg.codegen.llvm.reorder.wavefronts import skew_recurrences
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
+from sdfg.passes.moments import merge_moments
 from sdfg.passes.pipeline import Pass
 from sdfg.passes.promote import carry_elements
 
@@ -29,7 +30,7 @@ def regrouping(cpu: Cpu) -> tuple[Pass, ...]:
     def fuse_stencils(graph: Graph, facts: Facts) -> Graph:
         return HaloFuser(graph, cpu, facts).run() if len(graph.body) > 1 else graph
 
-    return (read_matrices_once, cut_into_stretches, shorten_searches, narrow_sums, fuse_stencils)
+    return (merge_moments, read_matrices_once, cut_into_stretches, shorten_searches, narrow_sums, fuse_stencils)
 
 
 def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
