@@ -9,7 +9,6 @@ them, which gives the figure, and an even spread of the others, which checks the
 """
 
 import argparse
-import math
 
 import mpmath
 import numpy as np
@@ -22,16 +21,15 @@ from sdfg.ir.functions import FUNCTIONS
 BOUND = 3.5
 JUDGED_WORST, JUDGED_SPREAD = 200, 2000
 SCREEN_TOLERANCE = 0.01  # ULP
-ONLY_IN_MPMATH, SLOW_SAMPLES = ("erf",), 50_000  # NumPy has no long double for these, so they get fewer samples
+ONLY_IN_MPMATH = ("erf", "erfc", "gamma", "lgamma")  # NumPy lacks these, so they get fewer samples
+SLOW_SAMPLES = 50_000
 LONG_DOUBLE_IS_WIDER = np.finfo(np.longdouble).nmant > 52
 
 NAMES = (
-    *("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "sigmoid", "erf"),
+    *("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "sigmoid", *ONLY_IN_MPMATH),
     *("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh", "pow", "cbrt", "sqrt", "rsqrt", "hypot"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
 )
-SPECIAL = (("erfc", -6, 26), ("gamma", -10, 10), ("gamma", -170, 171), ("lgamma", -10, 3), ("lgamma", 3, 900))
-SPECIAL_SAMPLES = 10_000
 _IN_ANY_PRECISION = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "rsqrt": lambda x: 1 / np.sqrt(x)}
 _MPMATH = {
     "sigmoid": mpmath.sigmoid,
@@ -39,7 +37,7 @@ _MPMATH = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
     "pow": mpmath.power,
-    "lgamma": mpmath.loggamma,
+    "lgamma": lambda x: mpmath.log(abs(mpmath.gamma(x))),
     "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
 }
 
@@ -56,9 +54,12 @@ def by_mpmath(name, operands):
 
 
 def in_wider_type(name, operands):
-    if name in ONLY_IN_MPMATH and _wider(operands) is np.longdouble:
-        return by_mpmath(name, operands)
-    return _IN_ANY_PRECISION.get(name, FUNCTIONS[name].reference)(*(x.astype(_wider(operands)) for x in operands))
+    function = _IN_ANY_PRECISION.get(name, FUNCTIONS[name].reference)
+    wide = function(*(x.astype(_wider(operands)) for x in operands))
+    if name in ONLY_IN_MPMATH:
+        ordinary = np.isfinite(operands[0]) & np.isfinite(wide) & (wide != 0)
+        wide[ordinary] = by_mpmath(name, [operands[0][ordinary]])
+    return wide
 
 
 @np.errstate(all="ignore")
@@ -139,7 +140,7 @@ def judged(name, operands, got):
 
 
 def sampled(name, dtype, count):
-    count = min(count, SLOW_SAMPLES) if name in ONLY_IN_MPMATH and dtype is np.float64 else count
+    count = min(count, SLOW_SAMPLES) if name in ONLY_IN_MPMATH else count
     operands = samples(name, dtype, count)
     return judged(name, operands, compiled(name, dtype)(*operands))
 
@@ -152,24 +153,12 @@ def exhausted(name, every=1):
     return error, where
 
 
-def report_special():
-    """These are formulas in float64, for which no bound is promised."""
-    for name, low, high in SPECIAL:
-        function, x = getattr(math, name), np.random.default_rng(0).uniform(low, high, SPECIAL_SAMPLES)
-        got = sdfg.jit(lambda x, function=function: np.array([function(each) for each in x]))(x)
-        ulps, size = errors(name, [x], got, by_mpmath), abs(got - by_mpmath(name, [x])).max()
-        print(f"{name:8} from {low} to {high}: {ulps.max():.1f} ULP at {x[ulps.argmax()]}; absolute error {size:.1e}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=NAMES, metavar="function")
     parser.add_argument("--samples", type=int, default=1 << 20)
     parser.add_argument("--exhaustive", action="store_true", help="every float32, for functions of one operand")
-    parser.add_argument("--special", action="store_true", help="only erfc, gamma and lgamma")
     options = parser.parse_args()
-    if options.special:
-        return report_special()
     failed = False
     for name in options.names:
         for dtype in (np.float32, np.float64) if LONG_DOUBLE_IS_WIDER else (np.float32,):

@@ -30,6 +30,10 @@ class Fit:
     unit: Callable | None = None  # what the error is relative to, if not `function`
 
 
+def zero(x):
+    return 0
+
+
 def one(x):
     return 1
 
@@ -46,6 +50,27 @@ def cube(x):
     return x**3
 
 
+def erfc_rest(u):
+    x = 3 * (0.5 + u) / (0.5 - u)
+    return (mp.exp(-x * x) / mp.erfc(x) - 1) / x - 1.5
+
+
+def stirling_rest(u):
+    z = 1 / (u + 0.5)
+    return mp.loggamma(z) - (z - 0.5) * (mp.log(z) - 1)
+
+
+def log_gamma_without_zeros(u):
+    x = 1.2 * (1 + u) / (1 - u)
+    return mp.loggamma(x) / ((x - 1) * (x - 2))
+
+
+GAMMA_FITS = {
+    "stirling": Fit(stirling_rest, zero, one, 1, (-0.5, 0.5), 22),
+    "log gamma": Fit(log_gamma_without_zeros, zero, one, 1, (-0.412, 0.412), 25),
+    "sine of half turns": Fit(lambda x: mp.sinpi(x) / mp.pi, same, cube, 2, (0, 0.5), 8),
+}
+INVERSE_GAMMA_TERMS, INVERSE_GAMMA_PAIRS = 30, 19
 HALF_LN2 = mp.ln2 / 2 * 1.0001
 EIGHTH_TURN = mp.pi / 4 * 1.02  # the quotient by pi/2 is rounded, so a remainder may pass pi/4
 LOG_RATIO = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
@@ -54,7 +79,8 @@ LOG_RATIO = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
 def fits(double):
     """The polynomials of float64, or of float32."""
     erf_limit = 6 if double else 4  # the fit is held tighter near it, so that the result there rounds to 1
-    return {
+    erfc_end = mp.mpf(28 if double else 11)
+    return (GAMMA_FITS if double else {}) | {
         "exp": Fit(mp.exp, one, same, 1, (-HALF_LN2, HALF_LN2), 11 if double else 5),
         "exp2": Fit(lambda x: 2**x, one, same, 1, (-0.5, 0.5), 11 if double else 5),
         "expm1": Fit(mp.expm1, same, square, 1, (-HALF_LN2, HALF_LN2), 10 if double else 5),
@@ -69,6 +95,7 @@ def fits(double):
             25 if double else 10,
             unit=lambda x: mp.erf(x) / (mp.erfc(x) + 20 * mp.erfc(erf_limit)) ** 0.75,
         ),
+        "erfc": Fit(erfc_rest, zero, one, 1, (-0.5, erfc_end / (erfc_end + 3) - 0.5), 26 if double else 11, unit=one),
         "log": Fit(lambda x: 2 * mp.atanh(x), lambda x: 2 * x, cube, 2, (0, LOG_RATIO), 7 if double else 3),
         "long log": Fit(mp.atanh, lambda x: x + x**3 / 3, lambda x: x**5, 2, (0, LOG_RATIO), 7 if double else 3),
         "sin": Fit(mp.sin, same, cube, 2, (0, EIGHTH_TURN), 6 if double else 3),
@@ -146,6 +173,10 @@ def table(dtype):
     for name, (value, *widths) in PIECES.items():
         if widths[double]:
             yield from row(name, pieces(+value, widths[double]), dtype)
+    if double:
+        terms = mp.chebyfit(lambda r: mp.rgamma(1 + r), (-0.5, 0.5), INVERSE_GAMMA_TERMS)[::-1]
+        yield from row("inverse gamma", map(float, terms), dtype)
+        yield from row("inverse gamma, low", (float(term - float(term)) for term in terms[:INVERSE_GAMMA_PAIRS]), dtype)
     yield "    },"
 
 

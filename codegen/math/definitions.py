@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from sdfg.codegen.math import casts, elementary, exponentials, integers, logarithms, special, trigonometry
+from sdfg.codegen.math import casts, elementary, exponentials, gamma, integers, logarithms, special, trigonometry
 from sdfg.codegen.math.primitives import Processor, bitcast, primitive, sign_bit, signed, unsigned
 from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
 from sdfg.ir.functions import FUNCTIONS
@@ -73,6 +73,9 @@ _FLOAT_BY_CPU: _Table = {
     "exp": exponentials.exp,
     "exp2": exponentials.exp2,
     "pow": logarithms.power,
+    "erfc": special.erfc,
+    "gamma": gamma.gamma,
+    "lgamma": gamma.log_gamma,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
     "tan": trigonometry.tan,

@@ -1,5 +1,7 @@
 """What the float32 and float64 functions share: polynomials, the fields of a float, and exact sums and products."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -88,6 +90,29 @@ def _halves(x: Expr) -> tuple[Expr, Expr]:
     dropped = format_of(x).mantissa // 2 + 1
     high = bitcast(unsigned(x) & ~constant(2**dropped - 1, unsigned(x).dtype), x.dtype)
     return high, x - high
+
+
+class Pair(NamedTuple):
+    """A number as the sum of two floats, the second of which holds what the first lost."""
+
+    high: Expr
+    low: Expr
+
+    @staticmethod
+    def of(x: Expr) -> Pair:
+        return Pair(x, constant(0, x.dtype))
+
+    def plus(self, other: Pair) -> Pair:
+        total = self.high + other.high
+        part = total - self.high
+        return Pair(total, (self.high - (total - part)) + (other.high - part) + (self.low + other.low))
+
+    def times(self, factor: Expr, cpu: Processor) -> Pair:
+        product, lost = exact_product(self.high, factor, cpu)
+        return Pair(product, muladd(self.low, factor, lost))
+
+    def scaled(self, power_of_two: Operand) -> Pair:
+        return Pair(self.high * power_of_two, self.low * power_of_two)
 
 
 def smallest_normal(x: Expr) -> float:

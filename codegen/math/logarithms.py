@@ -58,7 +58,7 @@ def _normal_log(x: Expr) -> Expr:
     return muladd(n, LN2, _log_near_one(m))
 
 
-def _long_log(x: Expr, cpu: Processor) -> tuple[Expr, Expr]:
+def long_log(x: Expr, cpu: Processor) -> tuple[Expr, Expr]:
     """Half the logarithm of a positive normal x, as a sum of two floats that is good to about ten more bits."""
     n, m = _split(x)
     half, inverse = muladd(m, 0.5, -0.5), 2 / (m + 1)
@@ -155,7 +155,7 @@ def is_known_power(y: Expr) -> bool:
 def power(x: Expr, y: Expr, cpu: Processor) -> Expr:
     if isinstance(y, Constant) and float(y.value) in _KNOWN_POWERS:
         return _KNOWN_POWERS[float(y.value)](x)
-    high, low = _long_log(abs(x), cpu)
+    high, low = long_log(abs(x), cpu)
     product, lost = exact_product(high, y + y, cpu)
     size = exp_of_sum(product, muladd(low, y + y, lost))
     in_range = abs(product) < widest_exponent(x) * LN2

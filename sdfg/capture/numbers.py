@@ -11,7 +11,6 @@ import numpy as np
 from sdfg.capture.values import common_type, is_number
 from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, implements
 from sdfg.frontend.integer import SymbolicInt, integer
-from sdfg.frontend.numpy import special
 from sdfg.frontend.numpy.extents import check, greatest, least, to_size
 from sdfg.frontend.numpy.primitives import any_array, convert, dtype_of, from_expression, operand, with_recipe
 from sdfg.frontend.tensor import Tensor
@@ -25,13 +24,19 @@ def _is_infinite(x: Expr) -> Expr:
     return apply("isinf", x)
 
 
+def _is_pole(x: Expr) -> Expr:
+    return (x <= 0) & apply("floor", x).eq(x)
+
+
 # The scalar function behind each, and the arguments for which Python raises ValueError.
 REAL_FUNCTIONS: dict[str, tuple[str, Test | None]] = {
     **{name: (name, None) for name in ("exp", "exp2", "expm1", "cbrt", "sinh", "cosh", "tanh", "erf", "copysign")},
-    **{name: (name, None) for name in ("isnan", "isinf", "isfinite", "nextafter")},
+    **{name: (name, None) for name in ("isnan", "isinf", "isfinite", "nextafter", "erfc")},
     **{name: (name, _is_infinite) for name in ("sin", "cos", "tan")},
     **{name: (name, lambda x: x <= 0) for name in ("log2", "log10")},
     "log1p": ("log1p", lambda x: x <= -1),
+    "gamma": ("gamma", _is_pole),
+    "lgamma": ("lgamma", lambda x: _is_pole(x) & ~_is_infinite(x)),
     "sqrt": ("sqrt", lambda x: x < 0),
     "fabs": ("abs", None),
     "asin": ("arcsin", lambda x: abs(x) > 1),
@@ -44,7 +49,7 @@ REAL_FUNCTIONS: dict[str, tuple[str, Test | None]] = {
     "fmod": ("fmod", lambda x, y: (_is_infinite(x) | y.eq(0)) & x.eq(x) & y.eq(y)),
     "pow": ("pow", lambda x, y: (x.eq(0) & (y < 0) | (x < 0) & (apply("floor", y) < y)) & ~_is_infinite(x + y)),
 }
-OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
+OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma", "lgamma")
 
 
 def read_number(value: Any, dtype: DType) -> Expr:
@@ -102,23 +107,6 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Tenso
     is_close = x.eq(y) | is_near & ~(_is_infinite(x) | _is_infinite(y))
     return as_number(is_close, lambda a, b, r, t: math.isclose(a, b, rel_tol=r, abs_tol=t), operands)
 
-
-def _special(function: Callable[..., Any], formula: Callable[[Any], Any], x: Any, /) -> Tensor:
-    value = read_number(x, FLOAT64)
-    result = formula(any_array(x, FLOAT64)).expression
-    if function is not math.erfc:
-        is_pole = (value <= 0) & apply("floor", value).eq(value) & (~_is_infinite(value) | (function is math.gamma))
-        check(~is_pole, ValueError, "math domain error")
-        check(_is_infinite(value) | ~_is_infinite(result), OverflowError, "math range error")
-    return as_number(result, function, [x])
-
-
-for _special_function, _formula in (
-    (math.erfc, special.erfc),
-    (math.gamma, special.gamma),
-    (math.lgamma, special.log_gamma),
-):
-    implements(_special_function)(functools.partial(_special, _special_function, _formula))
 
 implements(math.frexp)(lambda x, /: tuple(part.item() for part in np.frexp(to_float(x))))
 implements(math.modf)(lambda x, /: tuple(part.item() for part in np.modf(to_float(x))))

@@ -31,6 +31,22 @@ def _in_float64(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: np.asarray(function(np.asarray(x, np.float64))).astype(x.dtype)
 
 
+def _from_math(function: Callable[[float], float], edge: Callable[[float], float] = abs) -> Callable[[Any], Any]:
+    """`edge` gives C's value where Python raises."""
+
+    def quiet(x: float) -> float:
+        try:
+            return function(x)
+        except (ValueError, OverflowError):
+            return edge(x)
+
+    return _in_float64(np.vectorize(quiet, otypes=[float]))
+
+
+def _gamma_at_an_edge(x: float) -> float:
+    return math.nan if x <= -1 else math.copysign(math.inf, x)
+
+
 _TRANSCENDENTAL = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
@@ -54,7 +70,10 @@ FUNCTIONS: dict[str, Function] = {
     "sqrt": Function(1, FLOAT, np.sqrt, DIVISION),
     "rsqrt": Function(1, FLOAT, _in_float64(lambda x: 1 / np.sqrt(x)), 2 * DIVISION),
     "sigmoid": Function(1, FLOAT, _in_float64(lambda x: np.exp(-np.logaddexp(0, -x))), TRANSCENDENTAL),
-    "erf": Function(1, FLOAT, _in_float64(np.vectorize(math.erf, otypes=[float])), TRANSCENDENTAL),
+    "erf": Function(1, FLOAT, _from_math(math.erf), TRANSCENDENTAL),
+    "erfc": Function(1, FLOAT, _from_math(math.erfc), 2 * TRANSCENDENTAL),
+    "gamma": Function(1, FLOAT, _from_math(math.gamma, _gamma_at_an_edge), 6 * TRANSCENDENTAL),
+    "lgamma": Function(1, FLOAT, _from_math(math.lgamma, lambda _: math.inf), 6 * TRANSCENDENTAL),
     **{name: Function(1, FLOAT, getattr(np, name), TRANSCENDENTAL) for name in _TRANSCENDENTAL},
     **{name: Function(2, FLOAT, getattr(np, name), TRANSCENDENTAL) for name in ("arctan2", "hypot")},
     **{name: Function(1, FLOAT, getattr(np, name)) for name in ("floor", "ceil", "trunc", "rint")},

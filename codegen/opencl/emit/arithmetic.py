@@ -16,10 +16,11 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 # The float32 and float64 functions that are left to OpenCL, with its names for them.
 _BUILT_IN = {
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "pow")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot", "fmod")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot", "fmod", "erfc", "lgamma")},
     **{name: name for name in ("sqrt", "rsqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "abs": "fabs",
+    "gamma": "tgamma",
     "muladd": "fma",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from vector_harness import CPUS, assert_close, combinations, edge_values, evaluate, loop_source
 
+from benchmarks import accuracy
 from sdfg.codegen.llvm.cpu import named_cpu
 from sdfg.codegen.llvm.engine import assembly
 from sdfg.ir.expr import constant
@@ -33,6 +34,8 @@ def operands_of(name, dtype):
 
 def check(name, got, operands):
     dtype, reference = operands[0].dtype, FUNCTIONS[name].reference
+    if name == "lgamma":  # Python's is many steps off
+        reference = lambda x: accuracy.in_wider_type(name, [x])  # noqa: E731
     if name == "relu":
         got, operands = got[operands[0] != 0], [operands[0][operands[0] != 0]]
     if name in CORRECTLY_ROUNDED or kind(got.dtype) != "f":

@@ -1,7 +1,9 @@
 """The bound of 3.5 ULP, and the exact values and ranges that callers rely on."""
 
 import functools
+import math
 
+import mpmath
 import numpy as np
 import pytest
 from vector_harness import CPUS, assert_close, evaluate
@@ -20,7 +22,7 @@ judged_floats = pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.fl
 @judged_floats
 @pytest.mark.parametrize("name", accuracy.NAMES)
 def test_sampled_error_is_within_the_bound(name, dtype, cpu):
-    operands = accuracy.samples(name, dtype, 1 << (12 if name == "erf" else 15))
+    operands = accuracy.samples(name, dtype, 1 << (10 if name in accuracy.ONLY_IN_MPMATH else 15))
     error, where = accuracy.worst(name, functools.partial(evaluate, name, cpu=cpu), [operands])
     assert error <= accuracy.BOUND, where
 
@@ -62,6 +64,10 @@ def test_exact_values(dtype, cpu):
         ("cosh", [0], [1]),
         ("tanh", [1e-20, 25, -100], [1e-20, 1, -1]),
         ("erf", [6, -100], [1, -1]),
+        ("erfc", [0, 30, -7, np.inf, -np.inf], [1, 0, 2, 0, 2]),
+        ("gamma", range(1, 24), [float(math.factorial(n)) for n in range(23)]),
+        ("gamma", [0, -0.0, -3, 172, -200.5, -np.inf], [np.inf, -np.inf, np.nan, np.inf, -0.0, np.nan]),
+        ("lgamma", [1, 2, 0, -3, np.inf, -np.inf], [0, 0, np.inf, np.inf, np.inf, np.inf]),
         ("sigmoid", [0, 40, -np.inf, np.inf], [0.5, 1, 0, 1]),
         ("expm1", [1e-20, -100], [1e-20, -1]),
         ("arccos", [1, -1], [0, np.pi]),
@@ -83,6 +89,15 @@ def test_small_whole_powers_are_exact(dtype, cpu):
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
 def test_bounded_functions_never_pass_one(name, dtype, cpu):
     assert abs(evaluate(name, np.linspace(-45, 45, 1 << 19, dtype=dtype), cpu=cpu)).max() <= 1
+
+
+@cpus
+@needs_long_double
+def test_log_gamma_beside_its_zeros(cpu):
+    guesses = [1, 2, -2.457, -2.7477, -3.1436, -3.9553, -4.0394, -4.9915, -5.0082, -5.9986, -6.0014]
+    zeros = [mpmath.findroot(lambda x: abs(mpmath.rgamma(x)) - 1, (at, at + 1e-5)) for at in guesses]
+    x = np.ravel([float(zero) + np.arange(-9, 10) * np.spacing(float(zero)) for zero in zeros])
+    assert accuracy.errors("lgamma", [x], evaluate("lgamma", x, cpu=cpu), accuracy.by_mpmath).max() <= accuracy.BOUND
 
 
 def test_huge_angles():
