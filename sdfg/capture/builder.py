@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, product, symbol
 from sdfg.ir.nodes import ERRORS, Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.types import DType
 from sdfg.passes.scope import Rename
 
 Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
@@ -45,6 +47,7 @@ class TracingBuilder(Builder):
         self._loaded: dict[Expr, Expr] = {}
         self._twins: dict[Expr, Expr] = {}
         self._readers: dict[str, list[tuple[dict[Expr, Any], Expr]]] = {}  # the entries of those three, by container
+        self._shared: dict[DType, set[str]] = defaultdict(set)
         self.errors: list[type[Exception]] = []  # those of the checks so far
         self.latest: Statement | None = None
         self.checks_products, self.provenance = True, Provenance()
@@ -161,6 +164,11 @@ class TracingBuilder(Builder):
         for known, key in self._readers.pop(container, ()):
             known.pop(key, None)
 
+    def share(self, containers: Iterable[Container]) -> None:
+        """A write to one of these may change the others, as with arguments that overlap."""
+        for container in containers:
+            self._shared[container.dtype].add(container.name)
+
     def _remember(self, known: dict[Expr, Any], key: Expr, value: Any, *needed: Expr) -> None:
         """Until a container of the key, or of what else it needs, is written."""
         known[key] = value
@@ -188,9 +196,13 @@ class TracingBuilder(Builder):
         self.latest = statement if statement.source else replace(statement, source=user_source())
         if isinstance(statement, Check):
             self.errors.append(ERRORS[statement.error])
+        self.provenance.note(self.latest, self.body, self._containers)
         for memlet in statement.stores:
             self.forget(memlet.container)
-        self.provenance.note(self.latest, self.body, self._containers)
+            if memlet.container in (shared := self._shared[memlet.dtype]):
+                self.provenance.disturb(shared - statement.writes, self.latest)
+                for other in shared & self._readers.keys():
+                    self.forget(other)
         super().emit(self.latest)
         match statement:
             case Tasklet(scalar, Read(dtype) as element) if dtype.kind in "iu" and self._is_fresh(statement):

@@ -45,7 +45,9 @@ class Inputs:
         type = Array(supported(array.dtype), shape, self._strides(name, array, shape, path))
         self.feeds.append(Feed(name, path))
         self.arrays[name] = path, array
-        return Tensor(self.builder, self.builder.add_container(name, type, "argument"))
+        container = self.builder.add_container(name, type, "argument")
+        self.builder.share([container])
+        return Tensor(self.builder, container)
 
     def _complex_array(self, array: NDArray[Any], path: Path) -> Complex:
         supported(np.finfo(array.dtype).dtype)

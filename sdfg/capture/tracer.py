@@ -14,11 +14,12 @@ import numpy as np
 from sdfg.capture.builder import TracingBuilder
 from sdfg.capture.calls import Calls
 from sdfg.capture.changes import Changes
-from sdfg.capture.control.aliases import Aliases
+from sdfg.capture.control.aliases import Aliases, Binding
 from sdfg.capture.control.extents import Extent
 from sdfg.capture.control.flow import Flow
 from sdfg.capture.control.lists import Lists
 from sdfg.capture.control.loops import Loops, Plan, TooLong
+from sdfg.capture.control.mirrors import mirrored
 from sdfg.capture.control.stored import Layout
 from sdfg.capture.history import History
 from sdfg.capture.inputs import Inputs
@@ -44,6 +45,7 @@ class Choices:
     fixed_scalars: tuple[type, ...] = ()  # arguments of these types are specialised on
     fixed_sizes: bool = False
     lists: dict[object, Layout | None] = field(default_factory=dict)  # by where they are made
+    moving_views: bool = False  # where paths meet, views of one array are not copied. Loops over copies are quicker
     rigid: bool = False  # no list lies in arrays, and no array changes its shape where paths meet
 
 
@@ -90,12 +92,14 @@ class Tracer:
         self.call, self.history, self.choices = call, history, choices
         self.values: dict[str, int] = {}
         self.sizes = Sizes(self.values)
-        self.loops, self.aliases = Loops(self), Aliases()
+        self.loops = Loops(self)
         self.builder = TracingBuilder(call.name, self.sizes, self.loops.unknown, history.is_unsettled)
         self.changes, self.lists = Changes(self), Lists(self)
         self.flow = Flow(self)
         self.tags: dict[Any, int] = {}  # for the labels that paths choose between
         self.extents: dict[str, Extent] = {}  # by their symbols
+        self.merged: dict[str, tuple[object, str]] = {}  # for each array that is a copy, its loop and its variable
+        self.bindings: dict[int, Binding] = {}  # by the ids of their statements
         self.is_flexible = bool(choices.lists)  # it has done what `rigid` forbids
         self.fixed_an_integer = False
         self.outside, self.inputs, self.calls = Outside(self), Inputs(self), Calls(self)
@@ -105,6 +109,11 @@ class Tracer:
 
     def restart(self, **changes: Any) -> Tracer.Restart:
         return self.Restart(replace(self.choices, **changes))
+
+    def note_binding(self, adds: bool = False, writeable: bool = True) -> None:
+        """The latest statement is one."""
+        assert self.builder.latest is not None
+        self.bindings[id(self.builder.latest)] = Binding(self.builder.latest, adds, writeable)
 
     def run(self) -> Trace:
         arguments = self.call.bound.arguments
@@ -120,25 +129,38 @@ class Tracer:
         results = Results(self)
         recipe = results.recipe(returned, changed)
         graph = results.finish()
-        self.refuse_hazards(graph)
-        if self.aliases.hazards(graph, overlapping=graph.arguments):
-            graph = replace(graph, disjoint=True)
-        graph = self.builder.tidied(graph)
+        mended = self.without_hazards(graph)
+        if Aliases(graph, self.bindings, overlapping=graph.arguments).hazards:
+            mended = replace(mended, disjoint=True)
+        graph = self.builder.tidied(mended)
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe, self.flow.raised.own)
 
-    def refuse_hazards(self, graph: Graph) -> None:
-        for stale, written, source in self.aliases.hazards(graph):
-            merged = [self.aliases.sites[name] for name in (written, stale) if name in self.aliases.sites]
-            message = (
-                f"{source}: this write cannot be compiled, since which array {merged[0][1]!r} is depends on a loop "
-                "or a branch, and it is also used under another name. Copy it first, or write into one array all along"
-            )
-            for site, _ in merged:
-                if site is not None and not self.loops.plan(site).unrolled:
-                    raise self.loops.escalate(site, message)
+    def without_hazards(self, graph: Graph, may_mirror: bool = True) -> Graph:
+        """Where a write misses a copy, repeat it there, or else trace again with fewer copies."""
+        aliases = Aliases(graph, self.bindings)
+        if not aliases.hazards:
+            return graph
+        names = (name for stale, written, _ in aliases.hazards for name in (written, stale) if name in self.merged)
+        merged = {name: self.merged[name] for name in names}
+        message = (
+            f"{next(iter(aliases.hazards)).source}: this write cannot be compiled, since which array "
+            f"{next(iter(merged.values()))[1]!r} is depends on a loop or a branch, and it is also used under another "
+            "name. Copy it first, or write into one array all along"
+        )
+        mended = mirrored(graph, aliases) if may_mirror else None
+        if mended is None and not self.choices.moving_views:
+            raise self.restart(moving_views=True)
+        nested = frozenset[str]().union(*(statement.private for statement in graph.body))
+        for name, (site, _) in merged.items():
+            # Often only an opening iteration has the array under two names, and a loop without mirrors is quicker.
+            plan = self.loops.plan(site)
+            if site is not None and not plan.unrolled and not (mended and (plan.peeled or name in nested)):
+                raise self.loops.escalate(site, message)
+        if mended is None:
             raise UnsupportedError(message)
+        return mended
 
 
 active_tracer: ContextVar[Tracer] = ContextVar("active_tracer")  # for kernels, whose bodies it traces too
@@ -156,9 +178,8 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
             choices = restart.choices
             continue
         except Exception:
-            if (
-                tracer.is_flexible and not choices.rigid
-            ):  # Python's own lists and unrolled loops can do more, if not for long
+            # Python's own lists and unrolled loops can do more, if not for long.
+            if tracer.is_flexible and not choices.rigid:
                 with contextlib.suppress(UnsupportedError):
                     return _settled(call, history, replace(choices, equalities={}, loops={}, lists={}, rigid=True))
             raise

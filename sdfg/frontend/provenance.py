@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Provenance:
         inputs, stores = tuple(map(self.value, statement.loads)), statement.stores
         is_whole = len(stores) == 1 and not stores[0].index and stores[0].view == containers[stores[0].container].view
         self.latest.update(dict.fromkeys(statement.writes, Definition(statement, inputs, body, is_whole)))
+
+    def disturb(self, containers: Iterable[str], statement: Statement) -> None:
+        """It may have changed them, though it does not name them."""
+        self.latest.update(dict.fromkeys(containers, Definition(statement, (), body=self, is_whole=False)))
 
     def value(self, memlet: Memlet) -> Value:
         return Value(memlet, self.latest.get(memlet.container))

@@ -109,7 +109,7 @@ class _Recorder:
             *constants,
         )
         program = house_transients(without_unused(Graph(definition.name, declarations, body)))
-        self.tracer.refuse_hazards(program)
+        self.tracer.without_hazards(program, may_mirror=False)
         sizes = tuple(map(symbol, program.symbol_names))
         return Recorded(Kernel(definition.name, tuple(self.parameters), sizes, program), list(self.inputs.values()))
 

@@ -329,7 +329,7 @@ def shapes_differ(x):
 
 
 def writes_to_either(x):
-    y = x if x[0] > 0 else -x
+    y = x[1:] if x[0] > 0 else x[:-1] if x[1] > 0 else -x[1:]
     y[0] = 0
 
 

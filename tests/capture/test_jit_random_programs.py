@@ -41,6 +41,7 @@ class Writer:
                 f"{first} = {value} if {self.condition(indices)} else {second}",
                 f"{self.pick('xuv')}[{self.index(indices)}] = {value}",
                 self.pick([f"{left} = {right} + {value}", f"{left} += {right}", "u, v = v, u", f"{left} = {right}"]),
+                self.pick([f"{left} = x", f"{left} = x.copy()", f"{left}[1:3] = {right}[2:]"]),
             ]
         )
 
@@ -76,8 +77,5 @@ def test_random_program(seed, tmp_path):
     file = tmp_path / "program.py"
     file.write_text(Writer(seed).program())
     jitted = sdfg.jit(runpy.run_path(str(file))["function"])
-    try:
-        for x in np.random.default_rng(seed).integers(0, 5, (20, 4)):
-            agrees(jitted, x)
-    except sdfg.UnsupportedError as refusal:
-        assert "also used under another name" in str(refusal)
+    for x in np.random.default_rng(seed).integers(0, 5, (20, 4)):
+        agrees(jitted, x)

@@ -6,7 +6,7 @@ flow, loops         run those bodies, once for each path or once for all iterati
 conditions          the truth of a value
 state, merging      what Python's variables hold on a path, and where paths meet
 choices, extents    values that are None on some paths, and sizes that differ between them
-aliases             proves that copying arrays where paths meet changes nothing
+aliases, mirrors    find the writes that miss an array's copy from where paths met, and repeat them there
 ranges              what can be looped over without unrolling
 folds, equivalents  `sum`, `max`, `sorted` and their like, and the plain Python that they are traced as
 lists               decides which lists lie in arrays; stored and items are such a list and its items

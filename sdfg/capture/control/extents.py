@@ -27,6 +27,7 @@ class Extent(NamedTuple):
     scalar: Tensor
     limit: Index
     is_spare: bool  # the limit is ours, so each path must check it
+    low: Index = 0
 
 
 class Extents:
@@ -36,6 +37,7 @@ class Extents:
         self.tracer, self.builder, self.is_join = tracer, tracer.builder, is_join
         self.carried: Collection[str] = ()  # the scalars of the loop, if the paths lead to its next iteration
         self.found: dict[Shape, Extent] = {}
+        self.starts: list[Extent] = []  # of views that move
 
     def is_fixed(self, sizes: Shape) -> bool:
         is_same = all(equal(sizes[0], size) for size in sizes)
@@ -52,10 +54,24 @@ class Extents:
             self.found[sizes] = self.tracer.extents[extent.symbol] = extent
         return self.found.get(sizes)
 
+    def within(self, starts: Shape, low: Index, high: Index) -> Extent:
+        """For where a view starts in its container. One without elements may start anywhere."""
+        own = self._at_start(starts)
+        if not own or not self._is_free(own):
+            own = self._fresh(high, is_spare=False)._replace(low=low)
+        self.starts.append(own)
+        self.tracer.extents[own.symbol] = own
+        return own
+
+    def _fresh(self, limit: Index, is_spare: bool) -> Extent:
+        return Extent(self.builder.names.fresh("n"), weakened(empty(self.builder, (), INT64)), limit, is_spare)
+
     def _reused(self, sizes: Shape) -> Extent | None:
         own = self._at_start(sizes)
-        is_free = all(own is not other for other in self.found.values())
-        return own if own and is_free and (own.is_spare or self._fits(sizes[1], own.limit)) else None
+        return own if own and self._is_free(own) and (own.is_spare or self._fits(sizes[1], own.limit)) else None
+
+    def _is_free(self, extent: Extent) -> bool:
+        return all(extent is not other for other in (*self.found.values(), *self.starts))
 
     def _new(self, sizes: Shape, axes: Sequence[Shape]) -> Extent | None:
         """One that a loop's second attempt has made longer still will go on growing."""
@@ -66,7 +82,7 @@ class Extents:
             if len(others) < len(axes) - 1 or not all(map(self.builder.sizes.knows, others)):
                 return None
             limit = SPARE_ELEMENTS // maximum(product(others), 1)
-        return Extent(self.builder.names.fresh("n"), weakened(empty(self.builder, (), INT64)), limit, known is None)
+        return self._fresh(limit, known is None)
 
     def _limit(self, sizes: Shape) -> Index | None:
         limits = [limit for size in sizes if (limit := self.builder.highest(size)) is not None]
@@ -79,11 +95,10 @@ class Extents:
     def check(self, path: int) -> None:
         for sizes, extent in self.found.items():
             if extent.is_spare:
-                demand(
-                    extent.limit - sizes[path], f"an array that keeps growing can have a length of up to {extent.limit}"
-                )
+                message = f"an array that keeps growing can have a length of up to {extent.limit}"
+                demand(extent.limit - sizes[path], message)
 
     def bind(self) -> None:
         """Open the scopes of their symbols."""
-        for extent in self.found.values():
-            self.builder.enter(Let(extent.symbol, clamp(extent.scalar.expression, 0, extent.limit), ()))
+        for extent in (*self.found.values(), *self.starts):
+            self.builder.enter(Let(extent.symbol, clamp(extent.scalar.expression, extent.low, extent.limit), ()))

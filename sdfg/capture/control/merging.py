@@ -18,11 +18,12 @@ from sdfg.capture.structures import structure
 from sdfg.capture.values import common_type, described, is_number, is_same
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import unsupported
+from sdfg.frontend.dispatch import call, unsupported
 from sdfg.frontend.integer import SymbolicBool, SymbolicInt, integer
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.access import span
 from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.threads import Discard
 from sdfg.ir.types import Shape, View
@@ -77,9 +78,8 @@ class Merge:
                 elif any(side.keys() != first.keys() for side in sides):
                     if self.tracer.loops.lets_lists_grow(self.site):
                         self.tracer.lists.resized(holder, [item for side in sides for item in side.values()])
-                    raise _mismatch(
-                        f"the length of a {python_type(holder).__name__}", (str(len(side)) for side in sides)
-                    )
+                    lengths = (str(len(side)) for side in sides)
+                    raise _mismatch(f"the length of a {python_type(holder).__name__}", lengths)
                 else:
                     merged.append((holder, {at: self._value([side[at] for side in sides], name) for at in first}))
         for holder, new in merged:
@@ -166,14 +166,32 @@ class Merge:
         axes = list(zip(*(shapes.get(id(value), unbound) for value in values), strict=True))
         found = [self._extent(sizes, axes, name) for sizes in axes]
         shape = tuple(symbol(each.symbol) if each else size for each, size in zip(found, first.view.shape, strict=True))
+        if self.tracer.choices.moving_views and (moving := self._moving_view(values, arrays, shape)) is not None:
+            return moving
         if shape == first.view.shape and self._may_reuse(first, values):
             return self._variable(first, values)
         self.made_one = True
         room = tuple(each.limit if each else size for each, size in zip(found, shape, strict=True))
         variable = primitives.empty(self.builder, room, first.dtype, memory_order([arrays[-1].view]))
-        self.tracer.aliases.sites[variable.container.name] = self.site, name
+        self.tracer.merged[variable.container.name] = self.site, name
         self.roomy += [Discard(variable.container.name)] * any(found)
         return self._variable(variable.viewed(View(shape, variable.view.strides)), values)
+
+    def _moving_view(self, values: Sequence[Any], arrays: Sequence[Tensor], shape: Shape) -> Tensor | None:
+        """Views of one array that differ only in where they start need no copy: the start is their variable."""
+        first = arrays[0]
+        is_alike = len({(each.container, each.view.strides, each.writeable) for each in arrays}) == 1
+        is_visible = self.builder.sees(symbols_of(*first.view.strides), first.container)
+        if not (is_alike and is_visible and len(arrays) == len(values)) or first.container.name in self.reusable:
+            return None
+        starts = tuple(each.view.offset for each in arrays)
+        view = View(shape, first.view.strides, starts[0])
+        if not self.extents.is_fixed(starts):
+            extent = self.extents.within(starts, *span(first.container.view))
+            self._variable(extent.scalar, [integer(self.builder, start) for start in starts])
+            view = View(shape, view.strides, symbol(extent.symbol))
+        self.made_one |= view != first.view
+        return first.viewed(view)
 
     def _extent(self, sizes: Shape, axes: Sequence[Shape], name: str) -> Extent | None:
         if self.extents.is_fixed(sizes):
@@ -195,6 +213,8 @@ class Merge:
         return candidate.scalar and name in self.reusable and is_alone
 
     def _variable(self, variable: Tensor, values: Sequence[Any]) -> Tensor:
+        if not variable.scalar:
+            self.builder.share(each.container for each in (variable, *values) if isinstance(each, Tensor))
         self.builder.forget(variable.container.name)
         self.variables.append((variable, values))
         return variable
@@ -232,22 +252,22 @@ class Merge:
         targets = {variable.container.name for variable, _ in pairs}
         for position, (variable, value) in enumerate(pairs):
             if isinstance(value, Tensor) and value.container.name in targets:
-                pairs[position] = (
-                    variable,
-                    self._copy(primitives.empty(self.builder, value.view.shape, value.dtype), value),
-                )
+                spare = primitives.empty(self.builder, value.view.shape, value.dtype, memory_order([value.view]))
+                pairs[position] = variable, self._copy(spare, value)
         for variable, value in pairs:
             target = Tensor(self.builder, variable.container)
             if variable.view != target.view:  # it has more room than this path needs
                 if value is MISSING:
                     continue
                 target = target.viewed(View(primitives.array(value).view.shape, target.view.strides))
-            self._copy(target, 0 if value is MISSING else value)
+            if value is MISSING:
+                value = call(self.builder, np.zeros_like, target) if not variable.scalar else 0
+            self._copy(target, value)
 
     def _copy(self, target: Tensor, value: Any) -> Tensor:
         target[... if target.ndim else ()] = value
-        if isinstance(value, Tensor) and not value.scalar:
-            self.tracer.aliases.note(self.builder.latest)
+        if target.ndim or not is_number(value):
+            self.tracer.note_binding(writeable=isinstance(value, Tensor) and value.writeable and value.ndim > 0)
         return target
 
 

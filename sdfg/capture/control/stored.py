@@ -90,7 +90,7 @@ class StoredList(Countable, Imitation):
             self.columns = [empty(self.builder, (room, *shape), dtype) for dtype, shape in types]
             for column in self.columns:
                 self.builder.emit(Discard(column.container.name))
-                self.tracer.aliases.sites[column.container.name] = None, "an item of a list"
+                self.tracer.merged[column.container.name] = None, "an item of a list"
 
     def _leaves(self, item: Any) -> list[Any]:
         """The item's value for each column."""
@@ -125,7 +125,7 @@ class StoredList(Countable, Imitation):
         for column, leaf, form in zip(columns, leaves, leaf_forms(self.form), strict=True):
             column[key if form else (to_size(key), ...)] = leaf
             if isinstance(leaf, Tensor) and not form:
-                self.tracer.aliases.note(self.builder.latest, adds=True)
+                self.tracer.note_binding(adds=True)
                 self.shares_arguments |= leaf.container.role == "argument"
 
     def _read(self, columns: list[Tensor], key: Any) -> Any:
@@ -135,7 +135,7 @@ class StoredList(Countable, Imitation):
         for column, form in zip(columns, leaf_forms(self.form), strict=True):
             leaves.append(column[key, ...].copy() if not form else weakened(column[key]) if form.weak else column[key])
             if not form:
-                self.tracer.aliases.note(self.builder.latest)
+                self.tracer.note_binding()
         return put_together(self.form, iter(leaves))
 
     def _over(self, columns: list[Tensor]) -> StoredList:
