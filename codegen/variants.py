@@ -1,18 +1,17 @@
 """The compiled variants of one graph: found in memory, or else on disk, or else compiled."""
 
-import base64
 import dataclasses
-import json
+import pickle
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from sdfg.codegen import cache
 from sdfg.codegen.fingerprint import fingerprint
-from sdfg.codegen.lowered import KernelReport, Lowered
+from sdfg.codegen.lowered import Lowered
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Atom, Index, Terms, from_terms, terms_of
+from sdfg.ir.index import Index
 from sdfg.ir.nodes import LibraryNode, Statement, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.library.kernel import Kernel
@@ -71,15 +70,16 @@ class Variants(Generic[Loaded]):
     def _stored_or_compiled(self, graph: Graph, sizes: Sizes, values: Mapping[str, int]) -> Variant:
         # A graph's variants share an entry. Of two processes that add to it at once, one's work is lost to the cache.
         key = cache.key(fingerprint(graph), self._options)
-        stored = [] if debugging() else json.loads(cache.load(key) or "[]")
-        for variant in map(_decode, stored):
+        entry = None if debugging() else cache.load(key)
+        stored: list[Variant] = pickle.loads(entry) if entry else []  # as trusted as the machine code in it
+        for variant in stored:
             if variant.fits(values):
                 return variant
         lowered = self._lower(graph, sizes)
         started = time.perf_counter()
         variant = Variant(sizes.guards, dataclasses.replace(lowered, source=""), self._assemble(lowered.source))
         debug("machine code", started, f"{len(variant.code)} bytes")
-        cache.store(key, json.dumps([_encode(variant), *stored][:MOST_VARIANTS]).encode())
+        cache.store(key, pickle.dumps([variant, *stored][:MOST_VARIANTS]))
         return variant
 
 
@@ -87,45 +87,4 @@ def _is_users(statement: Statement) -> bool:
     operator = statement.operator if isinstance(statement, LibraryNode) else None
     return isinstance(operator, Kernel) or (
         isinstance(operator, Operator) and not operator.saved_name.startswith(BUILT_IN)
-    )
-
-
-def _encode(variant: Variant) -> dict[str, Any]:
-    lowered = variant.lowered
-    return {
-        "guards": [terms_of(guard) for guard in variant.guards],
-        "code": base64.b64encode(variant.code).decode(),
-        "work": None if lowered.work is None else terms_of(lowered.work),
-        "kernels": [vars(kernel) | {"counts": list(map(terms_of, kernel.counts))} for kernel in lowered.kernels],
-        "rest": {name: value for name, value in vars(lowered).items() if name not in ("work", "kernels")},
-    }
-
-
-def _decode(entry: dict[str, Any]) -> Variant:
-    lowered = Lowered(
-        work=None if entry["work"] is None else _index(entry["work"]),
-        kernels=tuple(map(_kernel, entry["kernels"])),
-        **{name: _tuples(value) for name, value in entry["rest"].items()},
-    )
-    return Variant(tuple(map(_index, entry["guards"])), lowered, base64.b64decode(entry["code"]))
-
-
-def _kernel(entry: dict[str, Any]) -> KernelReport:
-    fields = {name: _tuples(value) for name, value in entry.items()}
-    fields["counts"] = tuple(map(_index, entry["counts"]))
-    return KernelReport(**fields)
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
-
-
-def _index(terms: Any) -> Index:
-    return from_terms(dict(_terms(terms)))
-
-
-def _terms(terms: Any) -> Terms:
-    return tuple(
-        (tuple(Atom(function, name, tuple(map(_terms, operands))) for function, name, operands in atoms), coefficient)
-        for atoms, coefficient in terms
     )

@@ -30,6 +30,9 @@ def dumps(graph: Graph, *, sources: bool = True) -> str:
 def save(graph: Graph, path: str | os.PathLike[str], *, sources: bool = True) -> None:
     """Write what `dumps` gives. The file appears whole or not at all, and a failure leaves an older one as it was."""
     pieces = _text(graph, sources)
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must not be replaced
+        Path(path).write_text("".join(pieces), "ascii")
+        return
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -62,11 +65,7 @@ def _pieces(data: Json, newline: str) -> Iterator[str]:
         yield json.dumps(data)
         return
     opening, closing = "{}" if isinstance(data, dict) else "[]"
-    parts = (
-        {f"{json.dumps(key)}: ": part for key, part in data.items()}.items()
-        if isinstance(data, dict)
-        else (("", part) for part in data)
-    )
+    parts = [(f"{json.dumps(key)}: ", data[key]) for key in data] if isinstance(data, dict) else [("", x) for x in data]
     for label, part in parts:
         yield f"{opening}{newline}  {label}"
         yield from _pieces(part, newline + "  ")

@@ -1,7 +1,6 @@
 """The arguments of a call from files, numbers and random values, and its results to files."""
 
 import argparse
-import ast
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -63,10 +62,11 @@ def _read(word: str) -> dict[str, Any]:
         raise ValueError(f"expected FILE.npz, NAME=FILE.npy or NAME=NUMBER; got {word!r}")
     name, _, value = word.rpartition("=")
     try:
-        number = ast.literal_eval(value) if value in ("True", "False") or value.lstrip("+-").isdigit() else float(value)
-    except (ValueError, SyntaxError):
+        if value in ("True", "False"):
+            return {name: value == "True"}
+        return {name: int(value) if value.lstrip("+-").isdigit() else float(value)}
+    except ValueError:
         raise ValueError(f"expected a number or a .npy file for {name!r}; got {value!r}") from None
-    return {name: number}
 
 
 def _load(path: str, name: str | None) -> dict[str, Any]:

@@ -14,9 +14,7 @@ import onnx
 
 from sdfg.errors import GraphError, UnsupportedError
 from sdfg.frontend.dispatch import active_builder
-from sdfg.frontend.tensor import Tensor
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import symbols_of
 from sdfg.ir.nodes import Source
 from sdfg.serializers.onnx import operators as operators  # fills the table
 from sdfg.serializers.onnx.files import FAULTS, Model, attribute_value, to_array, to_code, to_dtype
@@ -27,7 +25,6 @@ from sdfg.serializers.onnx.template import result_name
 from sdfg.serializers.onnx.values import ModelBuilder, Undecided, to_tensor
 
 MISSING: Any = object()
-MOST_SPECIALISED = 64  # elements of an input; a larger one is data, and each call would compile anew
 
 
 @dataclass(frozen=True)
@@ -87,6 +84,8 @@ class Importer:
         except FAULTS as fault:
             reason = f"{fault} is not one of the choices" if isinstance(fault, KeyError) else fault
             raise GraphError(f"{self.model.name} cannot be imported: {self.builder.located(reason)}") from None
+        except MemoryError:
+            raise UnsupportedError(self.builder.located("its constants do not fit in memory")) from None
         finally:
             active_builder.reset(token)
 
@@ -102,9 +101,6 @@ class Importer:
             self.add(node, scope)
         builder.place = "the outputs"
         results = list(map(self._usable, scope.outputs(graph)))
-        for result in results:  # a graph's results are made before it runs
-            if isinstance(result, Tensor) and not symbols_of(*result.view.shape) <= self.symbols:
-                self._postpone(Undecided(builder.size_origins(*result.view.shape).inputs, ()))
         if self.lacking:
             raise UnsupportedError(self._shortfall())
         if self.undecided:
@@ -210,10 +206,8 @@ class Importer:
         return value
 
     def _postpone(self, question: Undecided) -> None:
-        for name in sorted(question.inputs):
-            size = Tensor(self.builder, self.builder.containers[name]).size
-            if not isinstance(size, int) or size > MOST_SPECIALISED:
-                self._lack(f"a shape that depends on the data in the input {name!r}")
+        for name in filter(self.builder.is_data, sorted(question.inputs)):
+            self._lack(f"a shape that depends on the data in the input {name!r}")
         self.undecided |= question.inputs | (question.symbols & self.symbols)
         if not self.undecided and not self.lacking:
             self._lack("a shape that depends on values that only the compiled program computes")

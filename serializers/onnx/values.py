@@ -14,6 +14,8 @@ from sdfg.frontend.builder import Builder
 from sdfg.frontend.dispatch import active_builder, at_user_line
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import primitives
+from sdfg.frontend.numpy.creation import iota
+from sdfg.frontend.numpy.extents import to_size
 from sdfg.frontend.scopes import freeze
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, Poly, symbols_of
@@ -22,6 +24,8 @@ from sdfg.ir.types import INT64, DType
 
 # Folding may make an array of this many elements from smaller ones. Larger ones are left for the program to compute.
 MOST_FOLDED = 1 << 16
+MOST_GROWTH = 4
+MOST_SPECIALISED = 64  # elements of an input; a larger one is data, and each call would compile anew
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class ModelBuilder(Builder):
 
     def pin(self, index: Index) -> NoReturn:
         raise self.size_origins(index)
+
+    def is_data(self, name: str) -> bool:
+        """Is this input too large to specialise the graph on?"""
+        size = self.tensor(name).size
+        return not isinstance(size, int) or size > MOST_SPECIALISED
 
     def origins(self, tensor: Tensor) -> Undecided:
         """All that the values of a tensor depend on."""
@@ -123,9 +132,26 @@ def known(value: Any) -> NDArray[Any]:
 
 
 def extents(value: Any) -> list[Any]:
-    """The elements as integers, which may be symbolic."""
+    """The elements as integers, which may be symbolic. Those that follow data are read when the program runs."""
+    if isinstance(value, Tensor) and any(map(model_builder().is_data, model_builder().origins(value).inputs)):
+        few = isinstance(value.size, int) and value.size <= MOST_SPECIALISED
+        value = from_indices([to_size(each.astype(INT64)) for each in value.reshape(-1)]) if few else value
     indices: Any = value.indices.flat if isinstance(value, Sizes) else map(int, known(value).flat)
     return [integer(active_builder.get(), index) for index in indices]
+
+
+def growing(value: Any, shape: Iterable[Any]) -> Any:
+    """A value that is about to get this shape. It stays known only if that is small, or not much larger."""
+    sizes = tuple(shape)
+    if isinstance(value, Tensor) or not all(isinstance(size, int) for size in sizes):
+        return to_tensor(value)
+    return value if math.prod(sizes) <= max(MOST_FOLDED, MOST_GROWTH * value.size) else to_tensor(value)
+
+
+def counting(count: Any, width: int, *others: Any) -> Any:
+    """`np.arange(count)` for a table of this width, which stays known only if it is small and no size is symbolic."""
+    small = all(isinstance(size, int) for size in (count, *others)) and max(count, 1) * width <= MOST_FOLDED
+    return np.arange(count) if small else iota(to_size(count))
 
 
 def stretched(value: Any, shape: Iterable[Any]) -> Any:

@@ -56,8 +56,6 @@ def _ending(load, path, random):
         graph = load(path)
     except sdfg.Error:
         return "refused when loaded"
-    except MemoryError:
-        return "out of memory when loaded"
     arguments = _arguments(graph, random)
     try:
         with machine(small=random.random() < 0.5, fenced=True):

@@ -283,3 +283,11 @@ def test_a_damaged_file_loads_or_raises_graph_error(name):
         else:
             assert sdfg.loads(sdfg.dumps(graph)) == graph
     assert refused > 10
+
+
+def test_saving_to_a_pipe_does_not_replace_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    graph = sdfg.Builder("empty").finish()
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        sdfg.save(graph, pipe)
+        assert sdfg.loads(reader.read()) == graph

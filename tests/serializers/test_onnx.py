@@ -226,20 +226,21 @@ def test_fixed_values_give_a_plain_graph():
 
 def test_one_error_lists_all_that_is_lacking():
     text = """g (float[N] x, string[2] s, int64[N] i, bool c) => (float[] y) {
-        a = Unique(x) b = Unique(a) d = Det(b) e = own.Thing(d) f = Cast <to=17> (e)
-        m = ReduceMax(i) r = Reshape(x, m)
-        y = If <then_branch = t () => (float[] p) { p = DFT(f) }, else_branch = u () => (float[] q) { q = Neg(f) }> (d)
+        a = Multinomial(x) b = Multinomial(a) d = RandomNormalLike(b) e = own.Thing(d) f = Cast <to=17> (e)
+        m = ReduceMax(i) r = Unsqueeze(x, m)
+        y = If <then_branch = t () => (float[] p) { p = Optional(f) },
+            else_branch = u () => (float[] q) { q = Neg(f) }> (d)
     }"""
     with pytest.raises(sdfg.UnsupportedError) as refusal:
         sdfg.from_onnx(model_of(text))
     assert str(refusal.value).splitlines()[1:] == [
         "  the dtype string, at the input 's'",
-        "  the operator Unique, at node 0 (Unique) and 1 more",
-        "  the operator Det, at node 2 (Det)",
+        "  the operator Multinomial, at node 0 (Multinomial) and 1 more",
+        "  the operator RandomNormalLike, at node 2 (RandomNormalLike)",
         "  the operator own.Thing, at node 3 (Thing)",
         "  the dtype float8e4m3fn, at node 4 (Cast)",
-        "  a shape that depends on the data in the input 'i', at node 6 (Reshape)",
-        "  the operator DFT, at node 7 (If)",
+        "  a shape that depends on the data in the input 'i', at node 6 (Unsqueeze)",
+        "  the operator Optional, at node 7 (If)",
     ]
     with pytest.raises(sdfg.UnsupportedError, match="the dtype string"):
         sdfg.from_onnx(model_of('g () => (string[1] y) { y = Constant <value = string[1] {"a"}> () }'))
@@ -341,7 +342,7 @@ def test_a_symbolic_size_broadcasts_against_a_number():
         program(normal(4))
 
 
-DOUBLING = """g (float[N] x, int64 m) => (float[] last, float[] sums) {{
+DOUBLING = """g (float[N] x, int64 m) => (float[] last, float[] all) {{
     yes = Constant <value = bool {{1}}> ()
     last, all = Loop({trips}, yes, x) <body = b (int64 i, bool c, float[] v) => (bool d, float[] w, float[] out) {{
         step = Cast <to = 1> (i)
@@ -351,23 +352,94 @@ DOUBLING = """g (float[N] x, int64 m) => (float[] last, float[] sums) {{
         d = Less(top, limit)
         out = Identity(w)
     }}>
-    sums = ReduceSum <keepdims = 0> (all, zeros)
 }}"""
 
 
 @pytest.mark.parametrize("trips", ["m", '""'])
 def test_a_loop_that_data_ends(trips):
-    program = sdfg.compile(sdfg.from_onnx(model_of(DOUBLING.format(trips=trips), limit=np.float32(100), zeros=[0])))
+    program = sdfg.compile(sdfg.from_onnx(model_of(DOUBLING.format(trips=trips), limit=np.float32(100))))
     for most in (0, 3, 50):
         rows = [np.float32([1, 0.5, -2])]
         while (trips != "m" or len(rows) <= most) and rows[-1].max() < 100:
             rows.append(2 * rows[-1] + len(rows) - 1)
-        np.testing.assert_equal(program(rows[0], most), (rows[-1], sum(rows[1:], np.zeros(3))))
+        np.testing.assert_equal(program(rows[0], most), (rows[-1], np.reshape(rows[1:], (-1, 3))))
 
 
-def test_an_output_whose_shape_follows_data_is_refused():
-    with pytest.raises(sdfg.UnsupportedError, match="depends on the data in the input 'x'"):
-        sdfg.from_onnx(model_of("g (float[N] x) => (int64[] y) { y = NonZero(x) }"))
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = NonZero(x)",
+        "s = ReduceMax <keepdims=0> (x, last) c = Cast <to=9> (s) y = Compress <axis=0> (x, c)",
+        "y = Unique(x)",
+        "a, b, y = Unique <sorted=0> (x)",
+        "y = Unique <axis=0> (x)",
+        "a, b, c, y = Unique <axis=-1> (x)",
+        "n = ReduceMax <keepdims=0> (x) y = Range(zero, n, one)",
+        "n = ReduceMin(x) m = Squeeze(n, zeros) e = Sub(m, one) y = Slice(x, zeros, e)",
+        "f = Flatten <axis=0> (x) n = ReduceMax <keepdims=0> (f, last) y, i = TopK(f, n)",
+    ],
+)
+def test_an_output_whose_shape_follows_data(body):
+    model = model_of(f"g (int64[M, N] x) => (int64[] y) {{ {body} }}", **CONSTANTS)
+    program = sdfg.compile(sdfg.loads(sdfg.dumps(sdfg.from_onnx(model))))
+    for shape in ((30, 2), (2, 25)):
+        check(program, model, np.random.default_rng(0).integers(0, 4, shape))
+
+
+RESIZES = [
+    "y = Resize(x, , scales)",
+    'y = Resize <mode="linear", coordinate_transformation_mode="pytorch_half_pixel"> (x, , scales)',
+    's = Shape(x) t = Add(s, more) y = Resize <mode="cubic"> (x, , , t)',
+    's = Shape(x) t = Add(s, more) y = Resize <mode="linear", coordinate_transformation_mode="align_corners"> (x,,, t)',
+]
+
+
+@pytest.mark.parametrize("body", RESIZES)
+def test_one_graph_resizes_all_sizes(body):
+    model = model_of(f"g (float[1, H, W] x) => (float[] y) {{ {body} }}", scales=np.float32([1, 2, 3]), more=[0, 2, -1])
+    graph = sdfg.from_onnx(model)
+    assert "onnx" not in operators_of(graph)
+    for shape in ((1, 1, 3), (1, 4, 5)):
+        check(sdfg.compile(graph), model, normal(*shape))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y = Resize <mode="linear", antialias=1, axes=[2]> (x, , , ones)',
+        "y = Resize <axes=[0]> (x, , , huge)",
+        "p = Concat <axis=0> (huge, huge) y = Pad(w, p, , last)",
+        "y = ConvTranspose <strides=[2000000000]> (x, w)",
+        "q = Cast <to=3> (w) y = DequantizeLinear <axis=2, block_size=2000000000> (q, w)",
+    ],
+)
+def test_a_huge_result_takes_no_memory_at_import(body):
+    model = model_of(
+        f"g (float[1, 1, {2**31}] x) => (float[] y) {{ {body} }}", w=normal(1, 1, 1), huge=[2**31], **CONSTANTS
+    )
+    assert len(sdfg.dumps(sdfg.from_onnx(model))) < 100_000
+
+
+def test_a_wide_filter_is_a_reduction():
+    text = 'g (float[2, 60, 3] x) => (float[] y) { y = Resize <mode="cubic", antialias=1> (x, , , size) }'
+    model = model_of(text, size=[2, 7, 3])
+    check(sdfg.compile(sdfg.from_onnx(model)), model, normal(2, 60, 3))
+
+
+@pytest.mark.parametrize(
+    ("mode", "aligned", "padding"),
+    [("nearest", 0, "reflection"), ("linear", 0, "border"), ("linear", 1, "reflection"), ("cubic", 1, "zeros")],
+)
+def test_points_are_sampled_in_and_around_an_image(mode, aligned, padding):
+    node = f'GridSample <mode="{mode}", align_corners={aligned}, padding_mode="{padding}">'
+    model = model_of(f"g (float[B, C, H, W] x, float[B, 3, K, 2] grid) => (float[] y) {{ y = {node} (x, grid) }}")
+    check(sdfg.compile(sdfg.from_onnx(model)), model, normal(2, 2, 4, 5), normal(2, 3, 4, 2))
+
+
+def test_boxes_are_chosen_for_each_image_and_class(target):
+    text = "g (float[B, N, 4] b, float[B, C, N] s) => (int64[] y) { y = NonMaxSuppression(b, s, most, iou, least) }"
+    model = model_of(text, most=[5], iou=np.float32([0.1]), least=np.float32([0.5]))
+    check(sdfg.compile(sdfg.from_onnx(model), target), model, normal(2, 20, 4), normal(2, 3, 20))
 
 
 @pytest.mark.parametrize(("operator", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])

@@ -16,7 +16,7 @@ def sample():
     """One case of each operator, among those with our dtypes."""
     cases = onnx_node_tests.load_cases()
     random.Random(0).shuffle(cases)
-    outside = "FLOAT[468]|INT[24]|E[2-8]M|int[24]|e[2-8]m|string|sequence$|_seq(_|$)|_opt|training|tf_crop|scan_sum"
+    outside = "FLOAT[468]|INT[24]|E[2-8]M|int[24]|e[2-8]m|string|sequence$|_seq(_|$)|_opt|training|scan_sum"
     usable = (case for case in cases if not re.search(f"{outside}|{onnx_node_tests.DISPUTED}", case.name))
     chosen = {case.model.graph.node[0].op_type: case for case in usable if len(case.model.graph.node) == 1}
     return [chosen[name] for name in sorted(chosen) if name in (*OPERATORS, "Attention", "RotaryEmbedding", "Swish")]

@@ -1,6 +1,6 @@
 """The ONNX operators, by topic. Any other that onnx defines by a function body is imported through that."""
 
-from sdfg.serializers.onnx.operators import (
+from sdfg.serializers.onnx.operators import (  # noqa: F401
     control,
     elementwise,
     indexing,
@@ -10,18 +10,7 @@ from sdfg.serializers.onnx.operators import (
     reductions,
     resize,
     shapes,
+    signals,
+    vision,
     windows,
-)
-
-__all__ = [
-    "control",
-    "elementwise",
-    "indexing",
-    "products",
-    "quantized",
-    "recurrent",
-    "reductions",
-    "resize",
-    "shapes",
-    "windows",
-]
+)  # fmt: skip

@@ -1,5 +1,6 @@
 """Operators that pick or place elements by index."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg import ops
 from sdfg.frontend.numpy.extents import demand, to_size
 from sdfg.ir.types import FLOAT64, INT64, kind
+from sdfg.serializers.onnx.operators.control import repeated
 from sdfg.serializers.onnx.table import Extents, Moved, Traced, Value, cast, converts
 from sdfg.serializers.onnx.values import Sizes, to_tensor
 
@@ -108,6 +110,26 @@ def top_k(x: Traced, k: Extents, *, axis: int = -1, largest: int = 1, sorted: in
 @converts("NonZero")
 def nonzero(x: Value) -> Any:
     return np.stack(np.nonzero(x)) if x.ndim else np.stack(np.nonzero(x[None]))[:0]
+
+
+@converts("Unique")
+def unique(x: Traced, *, axis: int | None = None, sorted: int = 1) -> Any:
+    _, first, inverse, counts = np.unique(x.reshape(-1) if axis is None else _ranks(x, axis), True, True, True)
+    if not sorted:
+        order = np.argsort(first)
+        first, inverse, counts = first[order], np.argsort(order)[inverse], counts[order]
+    return np.take(x, first, axis), first, inverse, counts
+
+
+def _ranks(x: Any, axis: int) -> Any:
+    """Integers that compare as the slices along an axis do. Sorts are stable, so the first column is sorted last."""
+    slices = np.moveaxis(x, axis, 0)
+    rows, places = slices.reshape(x.shape[axis], math.prod(slices.shape[1:])), np.arange(x.shape[axis], like=x)
+    columns = rows.T[::-1]
+    (order,), _ = repeated(to_size(rows.shape[1]), [places], lambda at, old: [old[np.argsort(columns[at][old])]])
+    ranks = np.zeros_like(places)
+    ranks[order[1:]] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1).cumsum()
+    return ranks
 
 
 @converts("Compress")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.serializers.onnx.broadcasting import alike
-from sdfg.serializers.onnx.table import Value, Wide, converts
+from sdfg.serializers.onnx.table import Traced, Value, Wide, converts, wide
 
 
 @converts("MatMul")
@@ -20,6 +20,11 @@ def gemm(
     product = (a.mT if transA else a) @ (b.mT if transB else b)
     product = product if alpha == 1 else product * alpha
     return product if c is None or beta == 0 else product + (c if beta == 1 else c * beta)
+
+
+@converts("Det")
+def determinant(x: Traced) -> Any:
+    return np.linalg.det(wide(x))
 
 
 @converts("Einsum")

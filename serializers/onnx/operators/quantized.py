@@ -13,7 +13,7 @@ from sdfg.serializers.onnx.table import Traced, Value, cast, converts, wide
 def _spread(parameter: Any, x: Any, axis: int, block_size: int) -> Any:
     """A scale or zero point, for the tensor, for each slice along an axis, or for each block, in the shape of x."""
     if block_size:
-        return np.repeat(parameter, block_size, axis)[(slice(None),) * (axis % x.ndim) + (slice(x.shape[axis]),)]
+        return np.take(parameter, np.arange(x.shape[axis], like=x) // block_size, axis)
     return parameter.reshape(() if parameter.size == 1 else (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)))
 
 

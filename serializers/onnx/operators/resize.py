@@ -1,23 +1,50 @@
-"""Resize. It works on one axis at a time, with places and weights that are worked out at import."""
+"""Resize. It works on one axis at a time, with places and weights that are worked out at import if they are few."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sdfg.errors import UnsupportedError
+from sdfg.frontend.numpy.extents import demand, to_size
 from sdfg.serializers.onnx.table import Extents, Ints, Known, Traced, cast, converts, wide
-from sdfg.serializers.onnx.values import to_tensor
+from sdfg.serializers.onnx.values import counting, known, to_tensor
 
-# Where each output position lies in the input, given the scale and the sizes of the input and the output.
-COORDINATES: dict[str, Callable[[Any, float, int, int], Any]] = {
-    "asymmetric": lambda at, scale, old, new: at / scale,
-    "half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5,
-    "half_pixel_symmetric": lambda at, scale, old, new: (old - new / scale) / 2 + (at + 0.5) / scale - 0.5,
-    "pytorch_half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5 if new > 1 else at * 0.0,
-    "align_corners": lambda at, scale, old, new: at * (old - 1) / (new - 1) if new > 1 else at * 0.0,
-    "tf_half_pixel_for_nn": lambda at, scale, old, new: (at + 0.5) / scale,
+MOST_UNROLLED = 8  # taps that are added one by one; more become a reduction
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happens to one axis. The sizes may be symbolic, and the scale is then a tensor."""
+
+    axis: int
+    scale: Any
+    old: Any
+    new: Any
+    start: float = 0.0
+    end: float = 1.0
+
+
+def _spanning(at: Any, change: Change, alone: float) -> Any:
+    """The first and last positions lie at the ends of the region, and a single one at this fraction of it."""
+    first, width = change.start * (change.old - 1), (change.end - change.start) * (change.old - 1)
+    return first + np.where(change.new > 1, at * width / np.maximum(change.new - 1, 1), alone * width)
+
+
+def _half_pixel(at: Any, change: Change) -> Any:
+    return (at + 0.5) / change.scale - 0.5
+
+
+# Where each output position lies in the input.
+COORDINATES: dict[str, Callable[[Any, Change], Any]] = {
+    "asymmetric": lambda at, change: at / change.scale,
+    "half_pixel": _half_pixel,
+    "half_pixel_symmetric": lambda at, change: (change.old - change.new / change.scale) / 2 + _half_pixel(at, change),
+    "pytorch_half_pixel": lambda at, change: _half_pixel(at, change) * (change.new > 1),
+    "tf_half_pixel_for_nn": lambda at, change: (at + 0.5) / change.scale,
+    "align_corners": lambda at, change: _spanning(at, change, 0.0),
+    "tf_crop_and_resize": lambda at, change: _spanning(at, change, 0.5),
 }
 ROUNDINGS: dict[str, Callable[[Any], Any]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
@@ -28,10 +55,7 @@ ROUNDINGS: dict[str, Callable[[Any], Any]] = {
 # The radius of each filter, and its weight at a distance within that, given the cubic's coefficient.
 FILTERS: dict[str, tuple[int, Callable[[Any, float], Any]]] = {
     "linear": (1, lambda d, a: 1 - d),
-    "cubic": (
-        2,
-        lambda d, a: np.where(d <= 1, np.polyval([a + 2, -a - 3, 0, 1], d), a * np.polyval([1, -5, 8, -4], d)),
-    ),
+    "cubic": (2, lambda d, a: np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * (d - 2) * (d - 2))),
 }
 POLICIES: dict[str, Callable[..., float]] = {"not_larger": min, "not_smaller": max}
 
@@ -53,48 +77,68 @@ def resize(
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
 ) -> Any:
-    if coordinate_transformation_mode not in COORDINATES:
-        raise UnsupportedError(f"Resize with the coordinates {coordinate_transformation_mode!r}")
-    dtype = x.dtype
-    for axis, scale, new in _changes(x.shape, axes or range(x.ndim), scales, sizes, keep_aspect_ratio_policy):
-        old = int(x.shape[axis])
-        centres = COORDINATES[coordinate_transformation_mode](np.arange(new), scale, old, new)
-        if mode == "nearest":
-            x = _rows(x, axis, ROUNDINGS[nearest_mode](centres))
+    axes = [range(x.ndim)[axis] for axis in axes or range(x.ndim)]
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    regions = known(roi).reshape(2, -1).T.tolist() if crops else [(0.0, 1.0)] * len(axes)
+    changes = _to_sizes(x, axes, regions, sizes, keep_aspect_ratio_policy) if sizes else _by(x, axes, regions, scales)
+    dtype, outside = x.dtype, []
+    for change in changes:
+        radius, weight_at = (1, None) if mode == "nearest" else FILTERS[mode]
+        zoom = min(change.scale if isinstance(change.scale, float) else _ratio(change), 1) if antialias else 1
+        reach, later = math.ceil(radius / zoom), (..., *(None,) * (x.ndim - 1 - change.axis))
+        centres = COORDINATES[coordinate_transformation_mode](counting(change.new, 2 * reach, change.old), change)
+        outside += [((centres < 0) | (centres > change.old - 1))[later]] if crops else []
+        if weight_at is None:
+            x = _rows(x, change, ROUNDINGS[nearest_mode](centres))
             continue
-        (radius, weight_at), zoom = FILTERS[mode], min(scale, 1) if antialias else 1
-        reach = math.ceil(radius / zoom)
-        places = np.floor(centres) + np.arange(1 - reach, reach + 1)[:, None]
+        places = np.floor(centres) + (np.arange(2 * reach, like=centres) + (1 - reach))[:, None]
         distances = abs(places - centres) * zoom
-        counted = (distances < radius) & ((places >= 0) & (places < old) | (not exclude_outside))
+        counted = (distances < radius) & ((places >= 0) & (places < change.old) | (not exclude_outside))
         weights = np.where(counted, weight_at(distances, cubic_coeff_a), 0)
-        x = _weighted(x, axis, places, weights / weights.sum(axis=0))
-    if x.dtype != dtype and dtype.kind in "iu":
-        x = np.clip(np.rint(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return x
+        x = _weighted(x, change, places, (weights / weights.sum(axis=0))[later])
+    for mask in outside:
+        x = np.where(mask, np.array(extrapolation_value).astype(x.dtype), x)
+    is_rounded = x.dtype != dtype and dtype.kind in "iu"
+    return np.clip(np.rint(x), np.iinfo(dtype).min, np.iinfo(dtype).max) if is_rounded else x
 
 
-def _changes(shape: Any, axes: Any, scales: Any, sizes: Any, policy: str) -> list[tuple[int, float, int]]:
-    """The scale and new size of each axis that changes. The other axes may stay symbolic."""
-    axes = [range(len(shape))[axis] for axis in axes]
-    if not sizes:
-        pairs = [(axis, float(scale)) for axis, scale in zip(axes, scales, strict=True) if scale != 1]
-        return [(axis, scale, math.floor(np.float32(scale) * int(shape[axis]))) for axis, scale in pairs]
-    wanted = dict(zip(axes, sizes, strict=True))
+def _ratio(change: Change) -> float:
+    return int(change.new) / int(change.old)
+
+
+def _by(x: Any, axes: list[int], regions: Any, scales: Any) -> list[Change]:
+    """A whole scale keeps a size symbolic."""
+    if scales is None or not (scales > 0).all():
+        raise ValueError(f"expected sizes, or scales above 0; got {scales}")
+    changes = []
+    for axis, scale, (start, end) in zip(axes, map(float, scales), regions, strict=True):
+        old, factor = x.shape[axis], scale * (end - start)
+        if (scale, start, end) != (1, 0, 1):
+            new = old * int(factor) if factor.is_integer() else math.floor(np.float32(factor) * int(old))
+            changes.append(Change(axis, scale, old, new, start, end))
+    return changes
+
+
+def _to_sizes(x: Any, axes: list[int], regions: Any, sizes: Any, policy: str) -> list[Change]:
+    rows = list(zip(axes, [x.shape[axis] for axis in axes], sizes, regions, strict=True))
+    for size in sizes:
+        demand(to_size(size), f"the sizes must not be negative; got {size!r}")
     if policy == "stretch":
-        changed = {axis: int(size) for axis, size in wanted.items() if repr(size) != repr(shape[axis])}
-        return [(axis, size / int(shape[axis]), size) for axis, size in changed.items()]
-    scale = POLICIES[policy](int(size) / int(shape[axis]) for axis, size in wanted.items())
-    return [(axis, scale, math.floor(scale * int(shape[axis]) + 0.5)) for axis in axes]
+        changed = [row for row in rows if (to_size(row[1]), *row[3]) != (to_size(row[2]), 0, 1)]
+        return [Change(axis, new / old, old, new, *region) for axis, old, new, region in changed]
+    scale = POLICIES[policy](int(new) / int(old) for _, old, new, _ in rows)
+    return [Change(axis, scale, old, math.floor(scale * int(old) + 0.5), *region) for axis, old, _, region in rows]
 
 
-def _rows(x: Any, axis: int, places: Any) -> Any:
-    return np.take(x, to_tensor(np.clip(places, 0, int(x.shape[axis]) - 1).astype(np.int64)), axis)
+def _rows(x: Any, change: Change, places: Any) -> Any:
+    return np.take(x, to_tensor(np.minimum(np.maximum(places, 0), change.old - 1).astype(np.int64)), change.axis)
 
 
-def _weighted(x: Any, axis: int, places: Any, weights: Any) -> Any:
+def _weighted(x: Any, change: Change, places: Any, weights: Any) -> Any:
     """`places` and `weights` have a row for each tap."""
     x = cast(x, np.float64) if x.dtype.kind in "iu" else wide(x)
-    factors = weights.astype(x.dtype)[(..., *(None,) * (x.ndim - 1 - axis))]
-    first, *others = (_rows(x, axis, at) * factor for at, factor in zip(places, factors, strict=True))
+    factors = weights.astype(x.dtype)
+    if len(places) > MOST_UNROLLED:
+        return (_rows(x, change, places) * factors).sum(axis=change.axis)
+    first, *others = (_rows(x, change, at) * factor for at, factor in zip(places, factors, strict=True))
     return sum(others, first)

@@ -17,7 +17,7 @@ from sdfg.ir.types import FLOAT32, INT64, kind
 from sdfg.serializers.onnx.broadcasting import common_size, stretched_to
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import Extents, Ints, Moved, Traced, Value, cast, converts, wide
-from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, known, stretched
+from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, growing, known, stretched
 
 # Exporters write "to the end" as the largest int32 or int64.
 _INT32_END, _INT64_END = 2**31 - 1, 2**63 - 1
@@ -174,6 +174,7 @@ def pad(x: Value, pads: Extents, value: Value = None, axes: Ints = None, *, mode
         before, after = (-width if holds(to_size(width)) is False else 0 for width in pair)
         widths[axis] = (pair[0] + before, pair[1] + after)
         kept[axis] = slice(before, -after if to_size(after) != 0 else None)
+    x = growing(x, (size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)))
     if mode != "constant":
         return np.pad(x[tuple(kept)], widths, mode)  # type: ignore[call-overload]
     return np.pad(x, widths, constant_values=0 if value is None else np.reshape(value, ())[()])[tuple(kept)]

@@ -15,8 +15,8 @@ from sdfg.frontend.numpy.layout import memory_order
 from sdfg.ir.expr import identity
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import FLOAT32, INT64, View
-from sdfg.serializers.onnx.table import Extents, Traced, Wide, converts, wide
-from sdfg.serializers.onnx.values import to_tensor
+from sdfg.serializers.onnx.table import Extents, Ints, Traced, Wide, converts, wide
+from sdfg.serializers.onnx.values import growing, to_tensor
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,8 @@ def _phases(weight: Any, group: int, strides: list[int], dilations: list[int]) -
     inputs, outputs, *kernel = weight.shape
     spans = [(int(taps) - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
     pairs = [(math.ceil(span / stride), stride) for span, stride in zip(spans, strides, strict=True)]
-    spread: Any = np.zeros_like(weight, shape=(inputs, outputs, *map(math.prod, pairs)), order="C")
+    shape = (inputs, outputs, *map(math.prod, pairs))
+    spread: Any = np.zeros_like(growing(weight, shape), shape=shape, order="C")
     spread[(..., *(slice(0, span, dilation) for span, dilation in zip(spans, dilations, strict=True)))] = weight
     parts = spread.reshape(group, inputs // group, outputs, *(size for pair in pairs for size in pair))
     filters = parts.transpose(0, *range(4, parts.ndim, 2), 2, 1, *range(3, parts.ndim, 2))
@@ -246,6 +247,19 @@ def max_unpool(
     result = np.zeros_like(x, shape=shape or (*x.shape[:2], *sizes), order="C")
     result.reshape(-1)[indices] = x
     return result
+
+
+@converts("Col2Im")
+def fold(columns: Traced, image_shape: Extents, block_shape: Ints, **moves: Any) -> Any:
+    """Each tap of each window is added to its place. Those in the padding go to a spare one."""
+    batch, channels = columns.shape[0], columns.shape[1] // math.prod(block_shape)
+    size, rank = math.prod(image_shape), len(image_shape)
+    numbers: Any = iota(to_size(size)).reshape(1, 1, *image_shape)
+    places = _windows(numbers, axes_of(numbers, block_shape, **moves), -1)[0, 0]
+    places = np.moveaxis(places, range(rank), range(rank, 2 * rank))
+    result = np.zeros_like(wide(columns), shape=(batch, channels, size + 1), order="C")
+    np.add.at(result, (..., places), wide(columns).reshape(batch, channels, *places.shape))
+    return result[..., :-1].reshape(batch, channels, *image_shape)
 
 
 @converts("GlobalAveragePool")
