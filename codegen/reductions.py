@@ -51,6 +51,24 @@ def in_blocks(nest: Map, block: int, declarations: Declarations, facts: Facts) -
     return Map(tuple(outer), body, locals=tuple(new.container for new in parts.values()), source=nest.source)
 
 
+def in_terms(nest: Map, declarations: Declarations) -> tuple[Map, Map, tuple[str, ...]]:
+    """Two maps and the arrays between them: the first notes what each iteration adds, and the second reduces that."""
+    body, parts = _from_scratch(replace(nest, axes=()), declarations)
+    *starts, steps = body
+    return _through_arrays(replace(nest, body=(*starts, *steps.children)), parts, declarations)
+
+
+def _through_arrays(
+    nest: Map, parts: dict[Memlet, Memlet], declarations: Declarations
+) -> tuple[Map, Map, tuple[str, ...]]:
+    at = [axis.at for axis in nest.axes]
+    slots = {old: declarations.add("parts", Array(old.dtype, nest.indices)).at(*at) for old in parts}
+    body = nest.body + tuple(Tasklet(slots[old], read(new)) for old, new in parts.items())
+    first = replace(nest, body=body, locals=nest.locals + tuple(new.container for new in parts.values()))
+    second = Map(nest.axes, tuple(Tasklet(old, read(slot)) for old, slot in slots.items()), source=nest.source)
+    return first, second, tuple(slot.container for slot in slots.values())
+
+
 def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) -> tuple[Map, Map, tuple[str, ...]]:
     """Two maps and the arrays between them: the first reduces each chunk of an axis, and the second the chunks.
 
@@ -59,11 +77,7 @@ def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) ->
     """
     chunks, inner = tile(nest, axis, size, declarations)
     body, parts = _from_scratch(inner, declarations)
-    slots = {old: declarations.add("parts", Array(old.dtype, chunks.extent)).at(chunks.at) for old in parts}
-    body += tuple(Tasklet(slots[old], read(new)) for old, new in parts.items())
-    first = Map((chunks,), body, locals=tuple(new.container for new in parts.values()), source=nest.source)
-    second = Map((chunks,), tuple(Tasklet(old, read(slot)) for old, slot in slots.items()), source=nest.source)
-    return first, second, tuple(slot.container for slot in slots.values())
+    return _through_arrays(Map((chunks,), body, source=nest.source), parts, declarations)
 
 
 def until_decided(nest: Map, block: int, declarations: Declarations, facts: Facts) -> Map | None:

@@ -131,7 +131,7 @@ class _Inliner:
         for position, statement in enumerate(body):
             statement = self.statement(self.refined(statement, available, facts), available, facts, loops)
             result.append(statement)
-            stays = _is_array_copy(statement) and (position in snapshots or _writes_back(statement, available))
+            stays = is_array_copy(statement) and (position in snapshots or _writes_back(statement, available))
             available.overwrite(statement.writes)
             if not stays and self.volatile.isdisjoint(statement.touches) and (definition := _define(statement, facts)):
                 available.add(definition)
@@ -215,7 +215,7 @@ class _Inliner:
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
 
 
-def _is_array_copy(statement: Statement) -> bool:
+def is_array_copy(statement: Statement) -> bool:
     match statement:
         case Map(_, (Tasklet(_, Read(memlet=memlet)),)):
             return not memlet.symbols.isdisjoint(statement.bound)
@@ -228,7 +228,7 @@ def _snapshots(body: Body) -> set[int]:
     next_write: dict[str, int] = {}
     found = set()
     for position, statement in reversed(list(enumerate(body))):
-        if _is_array_copy(statement):
+        if is_array_copy(statement):
             changed = min((next_write.get(name, len(body)) for name in statement.reads), default=len(body))
             found |= {position for name in statement.writes if last_read.get(name, 0) > changed}
         last_read.update(dict.fromkeys(statement.reads - last_read.keys(), position))

@@ -9,7 +9,8 @@ are steered by hand are the exception: they stay as they are, and their schedule
 from dataclasses import replace
 
 from sdfg.ir.access import accesses, exits
-from sdfg.ir.cost import arithmetic, iterations
+from sdfg.ir.contraction import contractions, volume
+from sdfg.ir.cost import SHORT, arithmetic, iterations, likely
 from sdfg.ir.dependence import Carried, carried, in_scalars
 from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
 from sdfg.ir.facts import Facts
@@ -32,12 +33,6 @@ def parallelize(graph: Graph, facts: Facts) -> Graph:
     declarations = Declarations(graph)
     body = splice(graph.body, _with_combines)
     return declarations.finish(_Parallelizer(declarations).body(body, facts))
-
-
-def turn_sweeps(graph: Graph, facts: Facts) -> Graph:
-    """Again, if fusion has left a loop with nothing in it but one map."""
-    loops = (statement for statement in walk(graph.body) if isinstance(statement, For) and not statement.locals)
-    return parallelize(graph, facts) if any([type(child) for child in loop.body] == [Map] for loop in loops) else graph
 
 
 def in_order(nest: Map) -> Body:
@@ -195,7 +190,9 @@ class _Parallelizer:
 
     def free_axis_first(self, nest: Map, found: dict[str, Carried], facts: Facts) -> Map | None:
         """A sweep over independent lines becomes one map of sweeps, which threads and lanes share once for all."""
-        for axis in (axis for axis in nest.axes if not any(found[axis.name])):
+        products = (each for each in contractions(nest) if likely(volume(each.depth), SHORT + 1, facts))
+        sides = {axis for each in products for axis in each.rows + each.columns}  # which a register tile needs
+        for axis in (axis for axis in nest.axes if not any(found[axis.name]) and axis not in sides):
             turned = replace(nest, axes=(axis, *(other for other in nest.axes if other != axis)))
             if not any(carried(turned, facts, self.declarations.containers)[axis.name]):
                 return turned

@@ -11,7 +11,7 @@ from dataclasses import replace
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph, Requirement, demand_graph
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Block, Body, For, IfElse, LibraryNode, Statement, While, walk
+from sdfg.ir.nodes import Block, Body, For, IfElse, LibraryNode, Map, Statement, While, walk
 from sdfg.ir.rewrite import splice, without_blocks
 from sdfg.ir.sizes import Sizes
 from sdfg.library.sorting import Sort
@@ -29,7 +29,7 @@ from sdfg.passes.invariants import hoist_invariants
 from sdfg.passes.local_sizes import fix_local_sizes
 from sdfg.passes.merge import merge_maps
 from sdfg.passes.overflow import check_overflow
-from sdfg.passes.parallelize import parallelize, turn_sweeps
+from sdfg.passes.parallelize import parallelize
 from sdfg.passes.pieces import inline_pieces
 from sdfg.passes.promote import promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
@@ -38,6 +38,7 @@ from sdfg.passes.selects import make_selects
 from sdfg.passes.shrink import shrink_transients
 from sdfg.passes.simplify import simplify
 from sdfg.passes.speculate import speculate
+from sdfg.passes.steps import tabulate_steps, unroll_steps
 
 Pass = Callable[[Graph, Facts], Graph]
 
@@ -69,6 +70,11 @@ def refit_sorts(graph: Graph, facts: Facts) -> Graph:
     return replace(graph, body=splice(graph.body, refit))
 
 
+def unroll(graph: Graph, facts: Facts) -> Graph:
+    unrolled = unroll_steps(graph, facts)
+    return graph if unrolled is graph else remove_dead_code(inline(simplify(unrolled, facts), facts), facts)
+
+
 def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
     chosen = inline_pieces(graph, facts)
     return graph if chosen.body == graph.body else inline(remove_dead_code(chosen, facts), facts)
@@ -85,6 +91,23 @@ def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
     return graph
 
 
+MERGING: tuple[Pass, ...] = (parallelize, simplify, merge_maps, shrink_transients, inline, remove_dead_code)
+
+
+def turn_sweeps(graph: Graph, facts: Facts) -> Graph:
+    """A loop that merging has left with one map may go inside it, and that map then merges with its neighbours."""
+    while _sweeps(graph) and _sweeps(turned := parallelize(graph, facts)) < _sweeps(graph):
+        graph = turned
+        for step in MERGING[1:]:
+            graph = step(graph, facts)
+    return graph
+
+
+def _sweeps(graph: Graph) -> int:
+    loops = (statement for statement in walk(graph.body) if isinstance(statement, For) and not statement.locals)
+    return sum([type(child) for child in loop.body] == [Map] for loop in loops)
+
+
 # After these an expanded graph is safe to run as it stands.
 SAFETY: tuple[Pass, ...] = (initialize, place_fences, check_bounds, check_overflow)
 PLAIN: tuple[Pass, ...] = (expand_all, *SAFETY)
@@ -96,6 +119,7 @@ FUSION: tuple[Pass, ...] = (
     merge_duplicates,
     inline,
     remove_dead_code,
+    unroll,
     dissolve_pieces,
     ease_control_flow,
     hoist_invariants,
@@ -103,12 +127,8 @@ FUSION: tuple[Pass, ...] = (
     promote_elements,
     forward_results,
     fix_local_sizes,  # again, for the loops that have lost their breaks
-    parallelize,
-    simplify,
-    merge_maps,
-    shrink_transients,
-    inline,
-    remove_dead_code,
+    tabulate_steps,
+    *MERGING,
     turn_sweeps,
 )
 

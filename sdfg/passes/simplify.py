@@ -119,6 +119,8 @@ def fold(node: Apply, facts: Facts) -> Expr:
         case function, operands if len(constants) == len(operands) and function in _EXACT:
             with np.errstate(all="ignore"):
                 return constant(FUNCTIONS[function].reference(*(np.asarray(c.value) for c in constants)), node.dtype)
+        case "pow", (Constant() as base, Constant() as exponent) if kind(node.dtype) in "iu" and exponent.value >= 0:
+            return constant(np.power(base.value, exponent.value, dtype=node.dtype), node.dtype)
         case ("mul" | "div", (value, Constant() as one)) | ("mul", (Constant() as one, value)) if one.value == 1:
             return value
         case "div", (value, Constant() as divisor) if _has_exact_inverse(divisor):

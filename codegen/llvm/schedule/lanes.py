@@ -14,6 +14,7 @@ from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic_of, likely, trips
 from sdfg.ir.dependence import carried
 from sdfg.ir.facts import Facts
+from sdfg.ir.index import symbols_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement, Tasklet, While, walk
 from sdfg.ir.types import BOOL
 
@@ -85,7 +86,9 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
     """How many registers wide each value is. More hide latency, and make more code."""
     cost = arithmetic_of(row.body)
     vectors = next((count for limit, count in tuning.UNROLL if cost <= limit), 1)
-    if row.has_loops and not strides <= {1}:
+    if strides <= {1} and is_one_chain(row):
+        vectors = tuning.ACCUMULATORS
+    elif row.has_loops and not strides <= {1}:
         vectors = min(vectors, 2)
     elif not strides <= {-1, 1, 2}:  # lanes that are fetched one by one make a long body by themselves
         vectors = 1
@@ -94,6 +97,17 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
     while vectors > 1 and vectors * len(reduced_scalars(row, context.declarations)) > tuning.ACCUMULATORS:
         vectors //= 2
     return vectors if likely(row.axes[0].extent, SHORT + 1, facts) else 1
+
+
+def is_one_chain(nest: Map) -> bool:
+    """Does each iteration run a short recurrence of one value? Then there are registers to spare, and time to fill."""
+    inner = list(walk(nest.body))
+    loops = [loop for loop in inner if isinstance(loop, For) and not loop.has_loops]
+    is_even = all(
+        isinstance(each, Tasklet | For) and symbols_of(*each.indices).isdisjoint(nest.bound) for each in inner
+    )
+    counts = {len(loop.writes - loop.private) for loop in loops}
+    return is_even and counts == {1} and arithmetic_of(loops) <= tuning.SHORT_STEP
 
 
 def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:

@@ -9,6 +9,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import native_lanes
 from sdfg.codegen.llvm.schedule.columns import strip_width, walks_columns
 from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.llvm.schedule.lanes import is_one_chain
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.llvm.schedule.transposing import transposed_axis
 from sdfg.codegen.loops import scope
@@ -54,7 +55,8 @@ def lane_tile(context: Context, nest: Map, lane: Axis, facts: Facts) -> int:
     if walks_columns(context, nest, lane, facts):
         width = strip_width(context, nest)
         return width if likely(lane.extent, 4 * width, facts) else width // 4
-    each, least = work(nest.body, facts.within(nest)), 4 * native_lanes(nest.body, context.cpu)
+    each, vectors = work(nest.body, facts.within(nest)), tuning.ACCUMULATORS if is_one_chain(nest) else 4
+    least = vectors * native_lanes(nest.body, context.cpu)
     if likely(each * least, tuning.GRAIN // 2, facts):
         return least
     return max(1 << max(tuning.GRAIN // 2 // estimate(each, facts), 1).bit_length() - 1, least)

@@ -16,6 +16,7 @@ LEAST_CHUNK = 32  # iterations
 # Lanes.
 UNROLL = ((120, 4), (400, 2))  # a body with at most this much arithmetic takes this many vectors at once
 ACCUMULATORS = 8  # vectors, over all the reductions of one loop
+SHORT_STEP = 12  # a recurrence of one value with so little arithmetic takes as many
 MAX_LANES = 128
 UNROLLED_ARITHMETIC = 64  # in all the rows that a transposing loop takes at once
 UNROLLED_STATEMENTS = 16  # a short inner loop is written out if that gives no more than this

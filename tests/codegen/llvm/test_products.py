@@ -133,6 +133,12 @@ def test_few_rows(rows):
     check(lambda x, w: x @ w, (rows, 130), (130, 701), small=False)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_rows_of_a_product_that_are_reduced_to_one_number(dynamic):
+    check(lambda a, b: (a @ b.T).max(axis=1).sum(), (301, 20), (270, 20), dynamic=dynamic)
+    check(lambda a, b: (a @ b).min(axis=-1).max(), (3, 90, 20), (20, 70), dynamic=dynamic)
+
+
 def test_a_last_panel_goes_back_only_where_that_changes_nothing():
     with machine(small=True):
         multiply = sdfg.jit(lambda a, b: a @ b, dynamic=True)

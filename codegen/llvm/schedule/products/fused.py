@@ -16,7 +16,8 @@ from sdfg.codegen.llvm.schedule.products.masks import shortened
 from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
-from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, tiles
+from sdfg.codegen.reductions import in_terms
+from sdfg.codegen.restructure import Distribution, arrange, can_distribute, part, reduced_scalars, tiles
 from sdfg.ir.contraction import as_contraction, contractions, volume
 from sdfg.ir.cost import likely
 from sdfg.ir.facts import Facts
@@ -32,6 +33,9 @@ def in_row_tiles(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) -
     declarations, products = scheduler.declarations, list(contractions(nest))
     sides = {axis for found in products for axis in found.rows + found.columns}
     rows = next((axis for axis in reversed(nest.axes) if axis in sides), None)
+    if rows is not None and reduced_scalars(nest, declarations) and all(map(facts.nonnegative, nest.indices)):
+        terms, total, arrays = in_terms(nest, declarations)
+        return scope(scheduler.body((terms, total), facts, threads), arrays)
     if rows is None or not can_distribute(nest, declarations):
         return None
 
