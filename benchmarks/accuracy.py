@@ -23,6 +23,7 @@ JUDGED_WORST, JUDGED_SPREAD = 200, 2000
 SCREEN_TOLERANCE = 0.01  # ULP
 ONLY_IN_MPMATH = ("erf", "erfc", "gamma", "lgamma")  # NumPy lacks these, so they get fewer samples
 SLOW_SAMPLES = 50_000
+WIDENED = ("gamma", "lgamma")  # computed in float64, so the exhaustive search would compare them with themselves
 LONG_DOUBLE_IS_WIDER = np.finfo(np.longdouble).nmant > 52
 
 NAMES = (
@@ -162,7 +163,7 @@ def main():
     failed = False
     for name in options.names:
         for dtype in (np.float32, np.float64) if LONG_DOUBLE_IS_WIDER else (np.float32,):
-            whole = options.exhaustive and dtype is np.float32 and FUNCTIONS[name].arity == 1
+            whole = options.exhaustive and dtype is np.float32 and FUNCTIONS[name].arity == 1 and name not in WIDENED
             error, where = exhausted(name) if whole else sampled(name, dtype, options.samples)
             among = "all" if whole else "samples"
             print(

@@ -9,6 +9,7 @@ import hashlib
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite
@@ -68,6 +69,13 @@ def store(key: str, data: bytes) -> None:
         finally:
             Path(temporary).unlink(missing_ok=True)
         _trim(path.parent)
+
+
+def stored_or_made(key: str, make: Callable[[], bytes]) -> bytes:
+    data = load(key)
+    if data is None:
+        store(key, data := make())
+    return data
 
 
 def entries() -> list[Path]:

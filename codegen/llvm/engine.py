@@ -20,7 +20,7 @@ PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "simplif
 _WRITABLE_PAGE = "\n@sdfg.writable = global i8 1"
 
 # llvmlite takes one lock for every call. LLVM needs none between threads that share neither a context nor a machine, so
-# the two long calls go round it.
+# the two long calls go round it. There is no public way to, so pyproject.toml allows one minor version.
 _UNLOCKED = llvm.ffi.lib._lib
 _idle_machines: defaultdict[tuple[Cpu, int], list[llvm.TargetMachine]] = defaultdict(list)
 

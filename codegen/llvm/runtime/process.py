@@ -49,12 +49,8 @@ def source(cpu: Cpu) -> str:
 
 
 def _object_code() -> bytes:
-    key = cache.key("runtime", host_cpu())
-    code = cache.load(key)
-    if code is None:
-        code = engine.object_code(source(host_cpu()), host_cpu(), passes=("sroa",), level=1)
-        cache.store(key, code)
-    return code
+    cpu = host_cpu()
+    return cache.stored_or_made(cache.key("runtime", cpu), lambda: engine.object_code(source(cpu), cpu, ("sroa",), 1))
 
 
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:

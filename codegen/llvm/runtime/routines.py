@@ -38,9 +38,6 @@ def source(name: str, cpu: Cpu) -> str:
 @functools.cache
 def _library(group: Group, cpu: Cpu) -> engine.Library:
     name = next(name for name in _GROUPS if _GROUPS[name] is group)
-    key = cache.key(name, cpu)
-    code = cache.load(key)
-    if code is None:
-        code = engine.object_code(source(name, cpu), cpu, passes=("sroa", "simplify_cfg"))
-        cache.store(key, code)
+    passes = ("sroa", "simplify_cfg")
+    code = cache.stored_or_made(cache.key(name, cpu), lambda: engine.object_code(source(name, cpu), cpu, passes))
     return engine.Library(code)
