@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sdfg.ir.cost import likely
-from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, apply, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, product, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Tasklet
+from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.types import View
 
 THIN = 256  # a product with a side this short costs about as much to store as to compute
@@ -53,7 +53,7 @@ def as_contraction(nest: Map, outer: tuple[Map, ...] = ()) -> Contraction | None
         case _:
             return None
     axes = tuple(axis for each in (*outer, nest) for axis in each.axes)
-    before, after = nest.body[: loops[0]], nest.body[loops[0] + 1 :]
+    before, after = nest.body[: loops[0]], tuple(_as_store(each, axes) for each in nest.body[loops[0] + 1 :])
     computed = frozenset().union(*(statement.writes for statement in before))
     if (
         total != Memlet(total.container, total.dtype, View(), (), "add")
@@ -70,6 +70,16 @@ def as_contraction(nest: Map, outer: tuple[Map, ...] = ()) -> Contraction | None
         return None
     batch = tuple(axis for axis in axes if axis not in rows + columns)
     return Contraction(batch, rows, columns, depth, left, right, total, before, after, nest.locals)
+
+
+def _as_store(statement: Statement, axes: tuple[Axis, ...]) -> Statement:
+    """`c[i, j] += s` reduces nothing if each iteration has an element of its own, as in `c += a @ b`."""
+    match statement:
+        case Tasklet(Memlet(combine=str(function)) as output, value) if not output.indirections:
+            if all(axis.at in (output.index or ()) and axis.name in symbols_of(output.linear) for axis in axes):
+                element = replace(output, combine=None)
+                return replace(statement, output=element, value=apply(function, read(element), value))
+    return statement
 
 
 def _moves_with(value: Expr, outer: tuple[Map, ...]) -> frozenset[str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from sdfg.ir.access import accesses
 from sdfg.ir.contraction import as_contraction
-from sdfg.ir.cost import footprint, likely
+from sdfg.ir.cost import SHORT, footprint, likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, stride_of, symbols_of
@@ -74,6 +74,9 @@ class Merger:
         pairs = paired_axes(first, second, links_of(first, second, self.containers), facts, self.containers)
         if not pairs:
             return UNPAIRED
+        walks = (_walks(first, set(pairs.values()), shared, facts), _walks(second, set(pairs), shared, facts))
+        if walks in (({"rows"}, {"columns"}), ({"columns"}, {"rows"})):
+            return "one reduces along rows and the other down columns, which need different lanes"
         both = merged(first, second, pairs, self.names)
         for nest in (first, second):
             contraction = as_contraction(nest, outer)
@@ -121,6 +124,17 @@ def _link_outweighs_operands(product: Map, first: Map, second: Map, outer: tuple
 
 def _footprints(nest: Map, containers: frozenset[str], facts: Facts) -> list[Index]:
     return list(dict.fromkeys(footprint(use, facts) for use in accesses((nest,), facts, containers)))
+
+
+def _walks(nest: Map, paired: set[str], shared: frozenset[str], facts: Facts) -> set[str]:
+    """What the long loops inside it run along, in the operands that are its own, if it has one axis."""
+    if not nest.has_loops or len(nest.axes) > 1:
+        return set()
+    outside = facts.within(nest)
+    uses = accesses((nest,), facts, nest.reads - nest.private - shared)
+    long = (use.memlet.linear for use in uses if likely(footprint(use, outside), SHORT + 1, facts))
+    strides = {stride_of(linear, name) for linear in long for name in paired} - {0}
+    return {"columns" if stride == 1 else "rows" for stride in strides}
 
 
 def _spans_columns(nest: Map, containers: frozenset[str], paired: set[str], facts: Facts) -> bool:

@@ -96,7 +96,9 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
         vectors = min(vectors, 2)
     while vectors > 1 and vectors * len(reduced_scalars(row, context.declarations)) > tuning.ACCUMULATORS:
         vectors //= 2
-    return vectors if likely(row.axes[0].extent, SHORT + 1, facts) else 1
+    extent = row.axes[0].extent
+    waits_in_a_loop = isinstance(extent, int) and any(isinstance(each, For) for each in walk(row.body))
+    return vectors if waits_in_a_loop or likely(extent, SHORT + 1, facts) else 1
 
 
 def is_one_chain(nest: Map) -> bool:

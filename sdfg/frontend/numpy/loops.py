@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from sdfg.frontend.dispatch import active_builder
+from sdfg.frontend.dispatch import Symbolic, active_builder
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import to_size
+from sdfg.ir.expr import constant
 from sdfg.ir.index import symbol
 from sdfg.ir.nodes import Break, For, IfElse
+from sdfg.ir.types import BOOL
 
 
 @contextmanager
@@ -29,7 +31,8 @@ def loop_over(shape: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 
 @contextmanager
 def only_if(condition: Any) -> Iterator[None]:
-    with active_builder.get().scope(IfElse(condition.expression, ())):
+    truth = condition.expression if isinstance(condition, Symbolic) else constant(condition, BOOL)
+    with active_builder.get().scope(IfElse(truth, ())):
         yield
 
 

@@ -25,7 +25,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if table.dtype != values.dtype:  # NumPy may know no common type for bfloat16, and searches all the same
         table, values = (cast(each, FLOAT32) if is_bfloat16(each.dtype) else each for each in (table, values))
     dtype, flat = result_type(table, values), values.reshape(values.size)
-    found = unwritten(table.builder, flat.view.shape[0], INT64)
+    found = unwritten(table.builder, flat.view.shape, INT64)
     search = library.Search(table.view.shape[0], flat.view.shape[0], side)
     emit(search, {"T": cast(table, dtype), "X": cast(flat, dtype)}, {"Y": found})
     return deliver(found.reshape(values.shape))

@@ -10,9 +10,9 @@ from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.primitives import array, cast, emit, empty, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
-from sdfg.ir.index import Index, product
+from sdfg.ir.index import product
 from sdfg.ir.threads import Discard
-from sdfg.ir.types import BOOL, INT64, DType
+from sdfg.ir.types import BOOL, INT64, DType, Shape
 
 
 def repeated(counts: Tensor, source: Tensor | None = None) -> Tensor:
@@ -23,15 +23,15 @@ def repeated(counts: Tensor, source: Tensor | None = None) -> Tensor:
     emit(counter, {"C": flat}, {"Y": offsets})
     last, dtype = offsets[-1].expression, INT64 if source is None else source.dtype
     total = builder.bind(expr.clamp(last, 0, length) if counts.dtype == BOOL else expr.apply("max", last, 0))
-    result = unwritten(builder, total, dtype)
+    result = unwritten(builder, (total,), dtype)
     elements = {} if source is None else {"X": source.reshape(operand(length))}
     emit(library.Repeat(length, total), {"C": flat, "S": offsets, **elements}, {"Y": result})
     return result
 
 
-def unwritten(builder: Builder, length: Index, dtype: DType) -> Tensor:
+def unwritten(builder: Builder, shape: Shape, dtype: DType) -> Tensor:
     """An array that its writer fills, in a way that the passes cannot follow."""
-    tensor = empty(builder, (length,), dtype)
+    tensor = empty(builder, shape, dtype)
     builder.emit(Discard(tensor.container.name))
     return tensor
 

@@ -48,6 +48,18 @@ def test_threads_share_a_long_depth(dynamic):
     check(lambda x: x.T @ x, (4099, 70), dynamic=dynamic, small=False, dtype="float64")
 
 
+def test_products_that_shrink_to_nothing_in_a_loop():
+    def update(c, a, b):
+        c = c.copy()
+        for k in range(0, 41, 20):
+            c[k:, k:] -= a[k:] @ b[:, k:]
+            c += a[:, :k] @ b[:k] + 1
+        return c
+
+    check(update, (40, 40), (40, 50), (50, 40))
+    check(update, (40, 40), (40, 50), (50, 40), dynamic=True)
+
+
 def test_a_product_that_adds_to_its_output():
     def update(c, x):
         c += x @ x.T

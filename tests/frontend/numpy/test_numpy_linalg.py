@@ -27,6 +27,8 @@ ARRAYS = {
     la.solve(z, tall[:4]), la.cholesky(z @ z.T.conj())
     la.qr(tall), la.qr(tall.T, "r"), la.qr(np.triu(flat), "complete")
     la.qr(z), la.svdvals(z)
+    la.qr(big[:, 1:], "complete")
+    la.svd(a[:0]), la.svdvals(a[:1]), la.eigh(a[:1, :1]), la.eigvalsh(a[:0, :0])
     abs(la.eigh(z, "U").eigenvectors), la.eigvalsh(stack), la.eigvalsh(flat * 0)
     la.lstsq(tall, v), la.pinv(flat), la.matrix_rank(flat)
     la.norm(tall, 2), la.cond(a), np.polyfit(v, v**3, 2)
@@ -47,13 +49,30 @@ def test_one_version_solves_systems_of_all_sizes():
     assert solve.compilations == 1
 
 
-def test_singular_vectors_are_orthonormal_and_give_the_matrix_back():
-    svd = sdfg.jit(lambda a: np.linalg.svd(a))
-    for matrix in (complexes(5, 3), np.outer(complexes(5), complexes(3)), 1e-200 * complexes(5, 3)):
-        left, values, right = svd(matrix)
-        assert np.allclose(left[:, :3] * values @ right, matrix, atol=1e-13 * values[0])
-        assert np.allclose(left @ left.T.conj(), np.eye(5))
-        assert np.allclose(right @ right.T.conj(), np.eye(3))
+def hard_matrices(rows, columns):
+    """With few directions, equal or graded singular values, zeros on the diagonal, and extreme scales."""
+    full, steps = floats(rows, columns) - 1, np.eye(rows, columns, 1)
+    yield from (full, full * 0, full * 1e-200, full * 1e200, np.ones_like(full), np.eye(rows, columns), steps)
+    yield full[:, :2] @ full[:2]
+    yield full * np.logspace(0, -30, columns)
+    yield full * np.logspace(-30, 0, rows)[:, None]
+    yield steps + np.eye(rows, columns) * (np.arange(columns) % 3)
+    yield steps + np.eye(rows, columns) * abs(np.arange(columns) - 10)
+
+
+def assert_orthonormal(columns):
+    np.testing.assert_allclose(columns.T.conj() @ columns, np.eye(columns.shape[1]), atol=1e-13)
+
+
+@pytest.mark.parametrize(("shape", "unit"), [((3, 5), 1), ((5, 3), 0.6 + 0.8j), ((101, 99), 1)])
+def test_singular_vectors_are_orthonormal_and_give_the_matrix_back(shape, unit):
+    svd, rank = sdfg.jit(lambda a: np.linalg.svd(a)), min(shape)
+    for matrix in hard_matrices(*shape):
+        left, values, right = svd(matrix := matrix * unit ** np.arange(shape[1]))
+        np.testing.assert_allclose(values, np.linalg.svdvals(matrix), rtol=0, atol=1e-13 * values[0])
+        np.testing.assert_allclose(left[:, :rank] * values @ right[:rank], matrix, rtol=0, atol=1e-13 * values[0])
+        assert_orthonormal(left)
+        assert_orthonormal(right)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +93,7 @@ def test_exceptions_are_numpys(text):
 
 def test_eigenvectors_are_orthonormal_and_give_the_matrix_back():
     eigh = sdfg.jit(lambda a: np.linalg.eigh(a), dynamic=True)
-    for half in (floats(40, 40), np.eye(9), np.ones((7, 7)), np.eye(21, k=1) + np.diag(abs(np.arange(21) - 10))):
+    for half in (*hard_matrices(21, 21), *hard_matrices(99, 99)):
         values, vectors = eigh(matrix := half + half.T)
-        np.testing.assert_allclose(vectors * values @ vectors.T, matrix, atol=1e-12)
-        np.testing.assert_allclose(vectors @ vectors.T, np.eye(len(half)), atol=1e-13)
+        np.testing.assert_allclose(vectors * values @ vectors.T, matrix, rtol=0, atol=1e-13 * abs(values).max())
+        assert_orthonormal(vectors)

@@ -8,6 +8,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 from typing import TYPE_CHECKING
 
 from sdfg.codegen.llvm.schedule.products.dots import as_dots
@@ -15,9 +17,10 @@ from sdfg.codegen.llvm.schedule.products.fused import in_row_tiles
 from sdfg.codegen.llvm.schedule.products.plan import gains_from_tiles
 from sdfg.codegen.llvm.schedule.products.stages import multiply
 from sdfg.codegen.llvm.schedule.products.windows import in_windows
-from sdfg.ir.contraction import as_contraction, contractions
+from sdfg.ir.contraction import Contraction, as_contraction, contractions
+from sdfg.ir.expr import index_value
 from sdfg.ir.facts import Facts
-from sdfg.ir.nodes import Axis, Body, Map
+from sdfg.ir.nodes import Axis, Body, IfElse, Map
 
 if TYPE_CHECKING:
     from sdfg.codegen.llvm.schedule.nests import Scheduler
@@ -36,5 +39,18 @@ def product_loops(scheduler: Scheduler, nest: Map, facts: Facts, threads: bool) 
     if found := as_contraction(nest):
         if dots := as_dots(scheduler, nest, found, facts):
             return scheduler.nest(dots, facts, threads)
-        return multiply(scheduler, found, facts, threads) if gains_from_tiles(found, scheduler.cpu, facts) else None
+        if not gains_from_tiles(found, scheduler.cpu, facts):
+            return None
+        return _unless_empty(scheduler, nest, found, facts, threads)
     return in_row_tiles(scheduler, nest, facts, threads)
+
+
+def _unless_empty(scheduler: Scheduler, nest: Map, found: Contraction, facts: Facts, threads: bool) -> Body:
+    """Tiles need an element on each axis, which a length that follows a loop or data may not give."""
+    doubtful = [axis for axis in found.depth + found.rows + found.columns if not facts.nonnegative(axis.extent - 1)]
+    tiles = multiply(scheduler, found, facts.assuming(axis.extent - 1 for axis in doubtful), threads)
+    if not doubtful:
+        return tiles
+    may_lack_terms = any(axis in doubtful for axis in found.depth)
+    otherwise = scheduler.nest(replace(nest, body=found.before + found.after), facts, threads) if may_lack_terms else ()
+    return (IfElse(reduce(and_, (index_value(axis.extent) > 0 for axis in doubtful)), tiles, otherwise),)

@@ -49,7 +49,7 @@ def gains_from_tiles(found: Contraction, cpu: Cpu, facts: Facts) -> bool:
     sides, lanes = found.rows + found.columns, tuning.lanes_of(found.total.dtype, cpu.vector_bytes)
     return (
         not likely(SHALLOW, volume(found.depth), facts)
-        and all(facts.nonnegative(axis.extent - 1) for axis in found.depth + sides)
+        and not any(facts.nonnegative(-axis.extent) for axis in found.depth + sides)
         and any(likely(2 * axis.extent, min(lanes, 8) + 1, facts) for axis in sides)
     )
 

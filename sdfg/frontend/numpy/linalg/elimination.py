@@ -11,52 +11,75 @@ from numpy.linalg._linalg import SlogdetResult
 from sdfg.frontend.dispatch import at_user_line, implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal
 from sdfg.frontend.numpy.linalg.matrices import (
+    PANEL,
     adjoint,
+    as_index,
     identities,
-    is_one_panel,
+    is_at_most,
+    lesser,
     matrices,
     panels,
     real_dtype,
     result_dtype,
+    rough_sizes,
+    scratch,
     working_copy,
 )
 from sdfg.frontend.numpy.loops import loop, loop_over
 from sdfg.frontend.numpy.primitives import any_array
 
 
+def _swap(rows: Any, i: Any, j: Any) -> None:
+    with loop(0, rows.shape[1]) as at:
+        rows[i, at], rows[j, at] = rows[j, at], rows[i, at]
+
+
+def _eliminate_columns(panel: Any, top: Any, sign: Any, *beside: Any) -> None:
+    """Factor its rows from `top` on in place. Those of the matrices `beside` it are exchanged as its own are."""
+    with loop(0, lesser(panel.shape[0] - top, panel.shape[1])) as k:
+        row = top + k
+        pivot = as_index(row + np.argmax(rough_sizes(panel[row:, k])), panel.shape[0])
+        for rows in (panel, *beside):
+            _swap(rows, row, pivot)
+        sign[...] = np.where(pivot == row, sign, -sign)
+        panel[row + 1 :, k] /= np.where(panel[row, k] == 0, 1, panel[row, k])
+        panel[row + 1 :, k + 1 :] -= panel[row + 1 :, k, None] * panel[row, k + 1 :]
+
+
 def _eliminate(work: Any, sign: Any) -> None:
-    """Make the square at its left the factors L and U. The columns beyond it are right-hand sides."""
-    with panels(work) as (start, stop):
-        with loop(start, stop) as k:
-            below = np.argmax(abs(work[k:, k]))
-            pivot_row = work[k + below].copy()
-            work[k + below] = work[k]
-            work[k] = pivot_row
-            sign[...] = np.where(below == 0, sign, -sign)
-            work[k + 1 :, k] /= np.where(work[k, k] == 0, 1, work[k, k])
-            end = None if is_one_panel(work.shape[0]) else stop
-            work[k + 1 :, k + 1 : end] -= work[k + 1 :, k, None] * work[k, k + 1 : end]
-        if end is not None:
-            with loop(start, stop) as k:
-                work[k, stop:] -= work[k, start:k] @ work[start:k, stop:]
-            work[stop:, stop:] -= work[stop:, start:stop] @ work[start:stop, stop:]
+    """Leave the factor U in the square at its left. The columns beyond it are right-hand sides."""
+    size = work.shape[0]
+    for start, stop in panels(size):
+        if stop is size:
+            _eliminate_columns(work[:, start:], start, sign)
+            continue
+        # In these copies the panel's columns are contiguous, and the last product reads nothing that it writes.
+        panel, rows = scratch(work, (PANEL, size)).T, scratch(work, (PANEL, work.shape[1]))[:, stop:]
+        panel[start:] = work[start:, start:stop]
+        _eliminate_columns(panel, start, sign, work[:, stop:])
+        rows[...] = work[start:stop, stop:]
+        with loop(1, PANEL) as k:
+            rows[k] -= panel[start + k, :k] @ rows[:k]
+        work[start:stop, start:stop], work[start:stop, stop:] = panel[start:stop], rows
+        work[stop:, stop:] -= panel[stop:] @ rows
 
 
 def _factored(work: Any) -> tuple[Any, Any]:
     """Eliminate in each matrix. Gives the pivots, and the signs of the permutations."""
     signs = traced(np.ones, work.shape[:-2])
-    with loop_over(work.shape[:-2]) as at:
-        _eliminate(work[at], signs[(*at, ...)])
+    if not is_at_most(work.shape[-2], 0):
+        with loop_over(work.shape[:-2]) as at:
+            _eliminate(work[at], signs[(*at, ...)])
     return np.diagonal(work[..., : work.shape[-2]], 0, -2, -1), signs
 
 
 def _substitute(upper: Any, x: Any) -> None:
-    """Solve in place, from the last row up: with both turned round, that is from the first row down."""
-    lower, x = upper[::-1, ::-1], x[::-1]
-    with panels(lower) as (start, stop):
-        x[start:stop] -= lower[start:stop, :start] @ x[:start]
-        with loop(start, stop) as k:
-            x[k] = (x[k] - lower[k, start:k] @ x[start:k]) / lower[k, k]
+    """Solve in place, from the last row up."""
+    for start, stop in panels(upper.shape[0], backwards=True):
+        x[start:stop] -= upper[start:stop, stop:] @ x[stop:]
+        with loop(0, stop - start) as done:
+            k = stop - 1 - done
+            x[k] = (x[k] - upper[k, k + 1 : stop] @ x[k + 1 : stop]) / upper[k, k]
 
 
 @implements_for_all(np.linalg.solve)
@@ -70,9 +93,10 @@ def solve(a: Any, b: Any) -> Any:
     work = working_copy(np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (square, columns)], -1))
     pivots, _ = _factored(work)
     check((pivots != 0).all().expression, LinAlgError, "Singular matrix")
+    solution = work[..., size if sides.ndim == 1 else slice(size, None)].copy()
     with loop_over(batch) as at:
-        _substitute(work[at][:, :size], work[at][:, size:])
-    return work[..., size if sides.ndim == 1 else slice(size, None)].astype(dtype)
+        _substitute(work[at][:, :size], solution[at])
+    return solution.astype(dtype, copy=False)
 
 
 @implements_for_all(np.linalg.inv)
@@ -98,7 +122,7 @@ def slogdet(a: Any) -> Any:
 
 def _factor_upper(work: Any) -> None:
     """Row by row, in the upper triangle."""
-    with panels(work) as (start, stop):
+    for start, stop in panels(work.shape[0]):
         work[start:stop, start:] -= adjoint(work[:start, start:stop]) @ work[:start, start:]
         with loop(start, stop) as k:
             row = work[k, k:] - work[start:k, k].conj() @ work[start:k, k:]

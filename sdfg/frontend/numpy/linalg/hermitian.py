@@ -1,4 +1,4 @@
-"""The eigenvalues of Hermitian matrices: reflections make three diagonals, and the implicit QL method makes one."""
+"""The eigenvalues of Hermitian matrices: reflections make three diagonals, and rotations make one."""
 
 from typing import Any
 
@@ -6,68 +6,47 @@ import numpy as np
 from numpy.linalg._linalg import EighResult
 
 from sdfg.frontend.dispatch import at_user_line, implements_for_all
-from sdfg.frontend.integer import integer
+from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.matrices import (
-    EPSILON,
     adjoint,
-    identities,
+    is_at_most,
     magnitudes,
     matrices,
     real_dtype,
     result_dtype,
-    rotate,
+    scratch,
     working_copy,
 )
-from sdfg.frontend.numpy.linalg.reflections import accumulate, reflector
-from sdfg.frontend.numpy.loops import break_if, loop, loop_over
-from sdfg.ir.expr import clamp
-
-MOST_STEPS = 50  # for one eigenvalue. Convergence is cubic, and takes about two
+from sdfg.frontend.numpy.linalg.reflections import multiply, reflector
+from sdfg.frontend.numpy.linalg.rotations import diagonalize, symmetric_sweep
+from sdfg.frontend.numpy.loops import loop, loop_over, only_if
 
 
-def _tridiagonalize(work: Any, beside: Any, vectors: Any) -> None:
-    """`beside` gets the elements next to the diagonal, which come out real."""
-    normals, scales = np.zeros_like(work[1:, 1:]), np.zeros_like(np.diagonal(work)[1:])
-    with loop(0, scales.shape[0]) as k:
-        normal, rest = normals[k, k:], work[k + 1 :, k + 1 :]
-        scales[k], beside[k] = reflector(work[k, k + 1 :].conj(), normal)
-        product = scales[k] * (rest @ normal)
-        other = product - scales[k] / 2 * np.vecdot(product, normal) * normal
-        rest -= normal[:, None] * other.conj() + other[:, None] * normal.conj()
-    if vectors is not None:
-        accumulate(vectors[1:, 1:], normals, scales)
+def _tridiagonalize(work: Any, values: Any, beside: Any) -> tuple[Any, Any]:
+    """The elements beside the diagonal come out real. Gives the normals and the scales of the reflections."""
+    size, whole = values.shape[0], Deferred.of(work)
+    normals, scales = np.zeros_like(work), np.zeros_like(work, shape=size)
+    with loop(0, size) as k:
+        matrix, below = whole.at_step(k), k + 1
+        row = matrix.row(k, k)
+        values[k] = row[0].real
+        with only_if(below < size):
+            normal = normals[k, below:]
+            scales[k], beside[below] = reflector(row[1:].conj(), normal)
+            product = scales[k] * matrix.times(normal, below, below)
+            other = product - scales[k] / 2 * np.vecdot(product, normal) * normal
+            matrix.minus(normal, other.conj(), below, below).minus(other, normal.conj(), below, below)
+    return normals[:-1, 1:], scales[:-1]
 
 
-def _chase(values: Any, beside: Any, vectors: Any, first: Any, last: Any) -> None:
-    """One step on the block from `first` to `last`: Wilkinson's shift makes a bulge, and rotations move it out."""
-    slope = (values[first + 1] - values[first]) / (2 * beside[first])
-    start = values[last] - values[first] + beside[first] / (slope + np.copysign(np.hypot(slope, 1), slope))
-    pending, sine, cosine, moved = (np.full_like(start, value) for value in (start, 1, 1, 0))
-    with loop(0, last - first) as done:
-        i = last - 1 - done
-        bulge, kept = sine * beside[i], cosine * beside[i]
-        beside[i + 1] = length = np.sqrt(bulge * bulge + pending * pending)
-        sine[...], cosine[...] = np.where(length > 0, bulge / length, 0), np.where(length > 0, pending / length, 1)
-        lower = values[i + 1] - moved
-        mixed = (values[i] - lower) * sine + 2 * cosine * kept
-        moved[...], pending[...] = sine * mixed, cosine * mixed - kept
-        values[i + 1] = lower + moved
-        if vectors is not None:
-            rotate(vectors, i, i + 1, cosine, sine)
-    values[first] -= moved
-    beside[first], beside[last] = pending, 0
-
-
-def _diagonalize(work: Any, values: Any, vectors: Any) -> None:
-    """The largest element is 1. Each eigenvector lies in a row, where it is contiguous."""
+def _solve(work: Any, values: Any, vectors: Any) -> None:
+    """Each eigenvector lies in a row, where it is contiguous."""
     beside = np.zeros_like(values)
-    _tridiagonalize(work, beside, vectors)
-    values[...] = np.diagonal(work).real
-    with loop(0, values.shape[0]) as first, loop(0, MOST_STEPS):
-        coupled = np.argmax(abs(beside[first:]) <= EPSILON / 2)
-        break_if(coupled == 0)
-        last = values.builder.bind(clamp((first + coupled).expression, 0, values.view.shape[0] - 1))  # for proofs
-        _chase(values, beside, vectors, first, integer(values.builder, last))
+    reflections = _tridiagonalize(work, values, beside)
+    rotated = diagonalize(symmetric_sweep, values, beside, sets=int(vectors is not None))
+    if vectors is not None:
+        vectors[...] = rotated[0]
+        multiply(vectors[:, 1:], *reflections)
 
 
 def _decomposed(a: Any, triangle: str, with_vectors: bool) -> Any:
@@ -77,10 +56,13 @@ def _decomposed(a: Any, triangle: str, with_vectors: bool) -> Any:
     given, dtype = working_copy(stack if triangle.upper() == "L" else adjoint(stack)), result_dtype(stack)
     below = np.tril(given, -1)
     whole = below + adjoint(below) + np.triu(np.tril(given.real))
-    scale, vectors = magnitudes(whole), identities(whole, *whole.shape[-2:])
+    scale, vectors = magnitudes(whole), scratch(whole, whole.shape)
     work, values = (whole / scale).copy(), np.zeros_like(whole.real, shape=whole.shape[:-1])
-    with loop_over(work.shape[:-2]) as at:
-        _diagonalize(work[at], values[at], vectors[at] if with_vectors else None)
+    if is_at_most(work.shape[-1], 1):
+        values[...], vectors[...] = work.real.sum(-1), 1
+    else:
+        with loop_over(work.shape[:-2]) as at:
+            _solve(work[at], values[at], vectors[at] if with_vectors else None)
     order = np.argsort(values)
     values = (np.take_along_axis(values, order, -1) * scale[..., 0]).astype(real_dtype(dtype))
     if not with_vectors:

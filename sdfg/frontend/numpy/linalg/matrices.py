@@ -1,23 +1,25 @@
 """What the routines share. As NumPy's do, they take stacks of matrices, and work in double precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from sdfg.frontend.dispatch import at_user_line, traced
+from sdfg.frontend.complex import Complex
+from sdfg.frontend.dispatch import active_builder, at_user_line, traced
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import demand, demand_equal, holds, least, to_size
+from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, least, to_size, to_sizes
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
-from sdfg.ir.index import ceildiv
+from sdfg.frontend.numpy.selection import unwritten
+from sdfg.ir.expr import clamp
 from sdfg.ir.types import FLOAT64, DType, kind
 
 EPSILON = float(np.finfo(np.float64).eps)
 SMALLEST = float(np.finfo(np.float64).smallest_normal)
 PANEL = 32  # columns that are factored before a matrix product updates the rest
+SMALL = 64  # rows
 
 
 def result_dtype(*arrays: Any) -> DType:
@@ -52,7 +54,7 @@ def identities(like: Any, rows: Any, columns: Any) -> Any:
 
 def magnitudes(stack: Any) -> Any:
     """Divided by its largest element, a matrix has squares that stay in range."""
-    return abs(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
+    return rough_sizes(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
 
 
 def adjoint(a: Any) -> Any:
@@ -63,27 +65,59 @@ def squared_norm(x: Any) -> Any:
     return np.vecdot(x, x).real
 
 
-def rotate(rows: Any, i: Any, j: Any, cosine: Any, sine: Any) -> None:
-    """Two rows in place, element by element, so that neither needs a copy."""
-    with loop(0, rows.shape[1]) as at:
-        a, b = rows[i, at], rows[j, at]
-        rows[i, at], rows[j, at] = cosine * a - sine * b, sine.conj() * a + cosine * b
+def rough_sizes(x: Any) -> Any:
+    """Within a factor of 2 of the absolute values, which for complex numbers take far longer."""
+    return abs(x.real) + abs(x.imag) if x.is_complex else abs(x)
 
 
-def shorter_side(a: Any) -> Any:
-    return integer(a.builder, least(*a.view.shape[-2:]))
+def scratch(like: Any, shape: tuple[Any, ...], dtype: Any = None) -> Any:
+    """An array of which nothing is read before it is written."""
+    if like.is_complex and dtype is None:
+        return Complex(scratch(like.real, shape), scratch(like.real, shape))
+    return unwritten(like.builder, to_sizes(shape), np.dtype(dtype or like.dtype))
 
 
-def is_one_panel(size: Any) -> bool:
-    return holds(2 * PANEL - to_size(size)) is True
+def panels(size: Any, backwards: bool = False) -> Iterator[tuple[Any, Any]]:
+    """The start and the stop of each panel: first in a loop over the whole ones, and then of the `rest`.
+
+    A `for` over them traces its body twice at most. A fixed width makes the loop's indices easy to prove.
+    """
+    start = rest(size)
+    if backwards:
+        yield start, size
+    if not is_small(size):
+        with loop(0, start // PANEL) as done:
+            first = start - PANEL * (done + 1) if backwards else PANEL * done
+            yield first, first + PANEL
+    if not backwards:
+        yield start, size
 
 
-@contextmanager
-def panels(matrix: Any) -> Iterator[tuple[Any, Any]]:
-    """A loop over the start and the stop of each panel of rows."""
-    size = matrix.view.shape[0]
-    if is_one_panel(size):
-        yield 0, matrix.shape[0]
-        return
-    with loop(0, ceildiv(size, PANEL)) as panel:
-        yield panel * PANEL, integer(matrix.builder, least(to_size(panel + 1) * PANEL, size))
+def is_at_most(size: Any, bound: int) -> bool:
+    """The body of a loop is traced even if it never runs, so the least sizes must be asked for."""
+    return holds(bound - to_size(size)) is True
+
+
+def is_small(size: Any) -> bool:
+    return is_at_most(size, SMALL)
+
+
+def rest(size: Any) -> Any:
+    """Where the last panel starts, which is too small to gain from a matrix product."""
+    if is_small(size):
+        return 0
+    excess = size - SMALL + PANEL - 1
+    return (excess if holds(to_size(excess)) else greater(excess, 0)) // PANEL * PANEL
+
+
+def lesser(left: Any, right: Any) -> Any:
+    return integer(active_builder.get(), least(to_size(left), to_size(right)))
+
+
+def greater(left: Any, right: Any) -> Any:
+    return integer(active_builder.get(), greatest(to_size(left), to_size(right)))
+
+
+def as_index(place: Any, size: Any) -> Any:
+    """An integer from data that is known to lie below a size, so that what it indexes needs no check."""
+    return integer(place.builder, place.builder.bind(clamp(place.expression, 0, to_size(size) - 1)))

@@ -1,7 +1,4 @@
-"""Singular values and least squares, by Jacobi's rotations.
-
-Pairs of rows are rotated until all are orthogonal. Their lengths are then the singular values.
-"""
+"""Singular values and least squares: reflections make two diagonals, and rotations make one."""
 
 from typing import Any
 
@@ -11,67 +8,87 @@ from numpy.linalg._linalg import SVDResult
 
 from sdfg.frontend.dispatch import implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds
+from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.matrices import (
     EPSILON,
-    SMALLEST,
     adjoint,
     identities,
+    is_at_most,
     magnitudes,
     matrices,
     real_dtype,
     result_dtype,
-    rotate,
     squared_norm,
     working_copy,
 )
-from sdfg.frontend.numpy.linalg.reflections import qr
-from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if
+from sdfg.frontend.numpy.linalg.reflections import multiply, reflector
+from sdfg.frontend.numpy.linalg.rotations import diagonalize, singular_sweep
+from sdfg.frontend.numpy.loops import loop, loop_over, only_if
 from sdfg.frontend.numpy.primitives import any_array
 
-MOST_SWEEPS = 60  # convergence is quadratic, and takes about ten
+
+def _clear_row(matrix: Deferred, k: Any, start: Any, normals: Any, scales: Any) -> tuple[Deferred, Any]:
+    """Reflect the rows from `k` on, so that the first ends at `start`. Gives the element that it has there."""
+    normal = normals[k, start:]
+    scales[k], image = reflector(matrix.row(k, start), normal)
+    shares = scales[k].conj() * matrix.times(normal.conj(), k + 1, start)
+    return matrix.minus(shares, normal, k + 1, start), image
 
 
-def _orthogonalize(rows: Any, width: Any) -> None:
-    """Only the first `width` columns count. The others are rotated along."""
-    count, tolerance = rows.shape[0], EPSILON * (width + 1.0) ** 0.5
-    with loop(0, MOST_SWEEPS):
-        rotations = traced(np.zeros, 1, int)
-        with loop(0, count) as i, loop(i + 1, count) as j:
-            first, second = squared_norm(rows[i, :width]), squared_norm(rows[j, :width])
-            overlap = np.vecdot(rows[j, :width], rows[i, :width])
-            with only_if(abs(overlap) > tolerance * np.sqrt(first * second) + SMALLEST**0.5):
-                cotangent = (second - first) / (2 * abs(overlap))  # of twice the angle
-                tangent = np.copysign(1 / (abs(cotangent) + np.hypot(1, cotangent)), cotangent)
-                cosine = 1 / np.sqrt(1 + tangent * tangent)
-                sine = cosine * tangent * overlap / abs(overlap)
-                rotate(rows, i, j, cosine, sine)
-                rotations += 1
-        break_if(rotations[0] == 0)
+def _bidiagonalize(columns: Any, values: Any, beside: Any) -> tuple[Any, Any]:
+    """Both diagonals come out real. Gives the normals and the scales of the left reflections, and of the right ones."""
+    size, whole = values.shape[0], Deferred.of(columns)
+    left, right = ((np.zeros_like(each), np.zeros_like(each, shape=size)) for each in (columns, columns[:, :size]))
+    with loop(0, size) as k:
+        matrix, values[k] = _clear_row(whole.at_step(k), k, k, *left)
+        if not is_at_most(size, 1):
+            with only_if(k + 1 < size):
+                _, beside[k + 1] = _clear_row(matrix.transposed(), k, k + 1, *right)
+    return left, (right[0][:-1, 1:], right[1][:-1])
 
 
-def _rotated(stack: Any, with_rotation: bool) -> tuple[Any, Any, Any]:
-    """`rotation @ stack`, whose rows are orthogonal, their lengths, and the rotation. The longest row comes first."""
-    count, width = stack.shape[-2:]
-    scale = magnitudes(stack)
+def _solve(columns: Any, values: Any, *vectors: Any) -> None:
+    """The left and the right `vectors`, if any, are identities at first, and lie in rows."""
+    size, beside = values.shape[0], np.zeros_like(values)
+    reflections = _bidiagonalize(columns, values, beside)
+    rotated = diagonalize(singular_sweep, values, beside, len(vectors))
+    order = np.argsort(-abs(values))
+    if vectors:
+        left, right = vectors
+        left[:size, :size], right[...] = rotated[0][order], (rotated[1] * np.copysign(1, values)[:, None])[order]
+        multiply(left, *reflections[0])
+        multiply(right[:, 1:], *reflections[1])
+    values[...] = abs(values)[order]
+
+
+def _is_wide(stack: Any) -> bool:
+    return holds(stack.view.shape[-2] - stack.view.shape[-1]) is False
+
+
+def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) -> list[Any]:
+    """In double precision: the values alone, or with the vectors on either side of them."""
+    if _is_wide(stack):
+        factors = _decomposed(stack.mT, with_vectors, is_full)
+        return [each.mT if each.ndim == stack.ndim else each for each in reversed(factors)]
+    *batch, height, size = stack.shape
+    demand(stack.view.shape[-2] - stack.view.shape[-1], "a matrix of symbolic sizes must not be wider than it is high")
+    columns = working_copy(stack.mT)
+    scale = magnitudes(columns)
     check(~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix holds NaN")
-    work = np.concatenate([stack / scale, identities(stack, count, count * with_rotation)], -1).copy()
-    with loop_over(work.shape[:-2]) as at:
-        _orthogonalize(work[at], width)
-    lengths = np.sqrt(squared_norm(work[..., :width])) * scale[..., 0]
-    order = np.argsort(-lengths)
-    work = np.take_along_axis(work, order[..., None], -2)
-    return work[..., :width] * scale, np.take_along_axis(lengths, order, -1), work[..., width:]
-
-
-def _is_tall(stack: Any) -> bool:
-    return holds(stack.view.shape[-1] - stack.view.shape[-2]) is False
+    columns, values = (columns / scale).copy(), np.zeros_like(scale, shape=(*batch, size))
+    shapes = ((height if is_full else size, height), (size, size)) if with_vectors else ()
+    vectors = [identities(columns, *shape) for shape in shapes]
+    if not is_at_most(size, 0):
+        with loop_over(tuple(batch)) as at:
+            _solve(columns[at], values[at], *(each[at] for each in vectors))
+    values = values * scale[..., 0]
+    return [vectors[0].mT, values, vectors[1]] if with_vectors else [values]
 
 
 @implements_for_all(np.linalg.svdvals)
 def singular_values(x: Any, /) -> Any:
     stack = matrices(x)
-    _, values, _ = _rotated(working_copy(stack.mT if _is_tall(stack) else stack), with_rotation=False)
-    return values.astype(real_dtype(result_dtype(stack)))
+    return _decomposed(stack, with_vectors=False)[0].astype(real_dtype(result_dtype(stack)))
 
 
 @implements_for_all(np.linalg.svd)
@@ -79,26 +96,15 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     stack = matrices(a)
     if not compute_uv:
         return singular_values(stack)
-    if _is_tall(stack):
-        left, values, right = svd(stack.mT, full_matrices)
-        return SVDResult(right.mT.copy(), values, left.mT.copy())
-    rows, values, rotation = _rotated(working_copy(stack), with_rotation=True)
-    # Dividing the rows by their lengths would give no direction to those that vanish.
-    basis, upper = qr(rows.mT, "complete" if full_matrices else "reduced")
-    left = adjoint(rotation) * np.where(np.diagonal(upper, 0, -2, -1).real < 0, -1, 1)[..., None, :]
-    dtype = result_dtype(stack)
-    return SVDResult(left.astype(dtype, order="C"), values.astype(real_dtype(dtype)), basis.mT.astype(dtype, order="C"))
+    (left, values, right), dtype = _decomposed(stack, is_full=full_matrices), result_dtype(stack)
+    return SVDResult(left.astype(dtype, order="C"), values.astype(real_dtype(dtype)), right.astype(dtype, order="C"))
 
 
 def _inverse_factors(stack: Any, tolerance: Any) -> tuple[Any, Any, Any, Any]:
     """Two factors of the pseudo-inverse, the singular values, and which of them count."""
-    if _is_tall(stack):
-        left, right, values, kept = _inverse_factors(stack.mT, tolerance)
-        return right.mT, left.mT, values, kept
-    rows, values, rotation = _rotated(working_copy(stack), with_rotation=True)
+    left, values, right = _decomposed(stack)
     kept = values > any_array(tolerance)[..., None] * values.max(-1, keepdims=True, initial=0)
-    inverses = np.where(kept, 1 / values, 0)[..., None]
-    return adjoint(rows * inverses), rotation * inverses, values, kept
+    return adjoint(right * np.where(kept, 1 / values, 0)[..., None]), adjoint(left), values, kept
 
 
 def _usual_tolerance(stack: Any) -> Any:
@@ -121,7 +127,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     left, right, values, kept = _inverse_factors(matrix, tolerance)
     solution, rank, dtype = left @ (right @ sides), kept.sum(dtype=np.int32), result_dtype(matrix, sides)
     misses = np.atleast_1d(squared_norm((sides - matrix @ solution).T)).astype(real_dtype(dtype))
-    residuals = misses[: (rank == matrix.shape[1]) * misses.size if _is_tall(matrix) else 0]
+    residuals = misses[: (rank == matrix.shape[1]) * misses.size if _is_wide(matrix.T) else 0]
     return solution.astype(dtype), residuals, rank, values.astype(real_dtype(dtype))
 
 
