@@ -1,13 +1,26 @@
-"""Which part of a container statements are sure to overwrite."""
+"""Which part of a container statements are sure to overwrite, and whether they read any other."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from sdfg.ir.access import Access, absolute, accesses, locate, loop_view, memory_order, pinned, span, varying
+from sdfg.ir.access import (
+    Access,
+    Coordinates,
+    absolute,
+    accesses,
+    locate,
+    loop_view,
+    memory_order,
+    pinned,
+    span,
+    varying,
+)
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, product, symbols_of
+from sdfg.ir.index import Index, product, symbol, symbols_of
 from sdfg.ir.interning import remembered
-from sdfg.ir.nodes import IfElse, Let, Statement
+from sdfg.ir.nodes import Body, For, IfElse, Let, Statement
+from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import View
 
 Box = tuple[tuple[Index, Index], ...]  # start and stop on each axis of the container
@@ -39,6 +52,39 @@ def written(statement: Statement, container: Container, facts: Facts) -> list[Bo
     found = accesses((statement,), facts, (container.name,))
     boxes = (_box(use, container, facts) for use in found if use.writes and use.certain and not use.memlet.combine)
     return [box for box in boxes if box is not None]
+
+
+def reads_unwritten(body: Body, container: Container, done: Iterable[Box], facts: Facts) -> bool:
+    """May statements read an element that lies in none of these boxes, and that they have not written before?"""
+    boxes = list(done)
+    for statement in (each for each in body if container.name in each.touches):
+        if whole(container) in boxes:
+            break
+        fetches = (memlet for memlet in statement.fetches if memlet.container == container.name)
+        if not all(_is_inside(locate(memlet, container.view, facts), boxes, facts) for memlet in fetches):
+            return True
+        for inner, within in facts.scopes(statement) if container.name in statement.reads else ():
+            known = list(boxes)
+            if isinstance(statement, For):
+                join(known, written(_so_far(statement), container, within))
+            if reads_unwritten(inner, container, known, within):
+                return True
+        join(boxes, written(statement, container, facts))
+    return False
+
+
+def _so_far(loop: For) -> For:
+    """The iterations before the one at hand."""
+    name = f"{loop.name}\0earlier"
+    return replace(loop, name=name, stop=symbol(loop.name), body=Substitute({loop.name: symbol(name)}).body(loop.body))
+
+
+def _is_inside(index: Coordinates | None, boxes: list[Box], facts: Facts) -> bool:
+    def holds(box: Box) -> bool:
+        sides = zip(index or (), box, strict=True)
+        return all(at is not None and facts.below(at - start, stop - start) for at, (start, stop) in sides)
+
+    return index is not None and any(map(holds, boxes))
 
 
 def _box(store: Access, container: Container, outside: Facts) -> Box | None:

@@ -120,17 +120,12 @@ class Expr(Interned):
 
     @lazy
     def cycles(self) -> int:
-        """See `cost.arithmetic`."""
+        """Rough cycles for one vector, less its plain reads."""
+        return sum(map(_own_cycles, self.nodes()))
 
-        def own(node: Expr) -> int:
-            match node:
-                case Apply(dtype, "floordiv" | "mod", (_, Constant(_, bits))) if dtype.kind in "iu":
-                    return SIMPLE if bits.bit_count() == 1 else DIVISION  # a shift, or a multiplication
-                case Apply(_, function):
-                    return FUNCTIONS[function].cost if function in FUNCTIONS else SIMPLE
-            return LOOKUP_COST if node.children else 0
-
-        return sum(map(own, self.nodes()))
+    def cycles_beside(self, other: Expr) -> int:
+        """Of the parts that the other does not compute anyway."""
+        return sum(map(_own_cycles, set(self.nodes()).difference(other.nodes())))
 
     def transform(self, change: Callable[[Expr], Expr]) -> Expr:
         """Rebuild from the leaves up, calling `change` on each node once its children are changed."""
@@ -262,6 +257,15 @@ class Apply(Expr):
 
     def with_children(self, children: tuple[Expr, ...]) -> Expr:
         return Apply(self.dtype, self.function, children)
+
+
+def _own_cycles(node: Expr) -> int:
+    match node:
+        case Apply(dtype, "floordiv" | "mod", (_, Constant(_, bits))) if dtype.kind in "iu":
+            return SIMPLE if bits.bit_count() == 1 else DIVISION  # a shift, or a multiplication
+        case Apply(_, function):
+            return FUNCTIONS[function].cost if function in FUNCTIONS else SIMPLE
+    return LOOKUP_COST if node.children else 0
 
 
 def constant(value: Any, dtype: DType) -> Constant:

@@ -18,6 +18,7 @@ describe, so they cannot go stale.
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -40,7 +41,8 @@ ERRORS: dict[str, type[Exception]] = {
     )
 }  # fmt: skip
 
-_container, _writes, _private, _symbols = map(attrgetter, ("container", "writes", "private", "symbols"))
+_container, _combine = map(attrgetter, ("container", "combine"))
+_reads, _writes, _private, _symbols = map(attrgetter, ("reads", "writes", "private", "symbols"))
 
 
 class Source(NamedTuple):
@@ -96,16 +98,15 @@ class Statement:
         """Its own memlets that write."""
         return ()
 
+    @property
+    def fetches(self) -> tuple[Memlet, ...]:
+        """Its own memlets that need the old contents: those that read, and those that combine."""
+        return (*self.loads, *filter(_combine, self.stores))
+
     @lazy
     def reads(self) -> frozenset[str]:
-        """The containers whose contents it needs, at any depth. Combining needs the old contents."""
-        found = {memlet.container for memlet in self.loads}
-        for memlet in self.stores:
-            if memlet.combine:
-                found.add(memlet.container)
-        for child in self.children:
-            found |= child.reads
-        return frozenset(found)
+        """The containers whose contents it needs, at any depth."""
+        return frozenset(map(_container, self.fetches)).union(*map(_reads, self.children))
 
     @lazy
     def writes(self) -> frozenset[str]:
@@ -137,6 +138,12 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
         statement = waiting.pop()
         yield statement
         waiting += statement.children[::-1]
+
+
+def read_counts(body: Iterable[Statement]) -> Counter[str]:
+    """How many memlets at any depth read each container, or combine into it."""
+    memlets = (memlet for statement in walk(body) for memlet in statement.fetches)
+    return Counter(map(_container, memlets))
 
 
 @dataclass(frozen=True)

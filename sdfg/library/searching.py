@@ -59,7 +59,7 @@ class Search(Primitive):
     name = "Search"
     inputs = ("T", "X")
     implementations = (
-        Implementation(expand=_in_blocks, supports=lambda search, target, *_: target == "cpu"),
+        Implementation(expand=_in_blocks, supports=lambda search, target, *_: target == "cpu" and search.count != 1),
         Implementation(expand=_one_by_one),
     )
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from sdfg.ir.access import exits
 from sdfg.ir.cost import iterations
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, as_index, index_value, read
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, as_index, index_value, read
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, maximum, stride_of, substitute, symbol, symbols_of
@@ -78,14 +78,10 @@ class _Inductions(LoopPass):
 
 
 def _with_plain_test(loop: While) -> While:
-    """`while a and b` as two tests, where the front end has put `b` under a branch on `a`."""
+    """With what runs under its opening test after that instead, unless that would lose facts about indices."""
     match loop.body:
-        case (
-            IfElse(first, second, (Tasklet(flag, Constant(bits=0)),)) as branch,
-            IfElse(Read(memlet=tested), (), (Break(),)),
-            *_,
-        ) if flag == tested and flag.container in loop.locals and not margins(first, True):
-            return replace(loop, body=(replace(branch, body=(), otherwise=(Break(),)), *second, *loop.body[1:]))
+        case (IfElse(going, inner, (Break(),)) as test, *rest) if not margins(going, True):
+            return replace(loop, body=(replace(test, body=()), *inner, *rest))
     return loop
 
 

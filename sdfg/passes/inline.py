@@ -7,7 +7,6 @@ A costly expression moves only if it is then evaluated no more often than before
 Producers that nothing reads any more are left for `dead_code`.
 """
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from sdfg.ir.access import injective, locate, loop_view
@@ -19,7 +18,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
 from sdfg.ir.lazy import lazy
-from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, walk
+from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, read_counts, walk
 from sdfg.ir.refine import refine
 from sdfg.ir.rewrite import Names, Rewriter, Substitute
 from sdfg.ir.threads import Grid
@@ -118,8 +117,7 @@ class _Available:
 class _Inliner:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.reads = Counter(memlet.container for statement in walk(graph.body) for memlet in statement.loads)
-        self.reads.update(m.container for statement in walk(graph.body) for m in statement.stores if m.combine)
+        self.reads = read_counts(graph.body)
         self.volatile = {name for grid in walk(graph.body) if isinstance(grid, Grid) for name in grid.volatile}
         maps = (statement for statement in walk(graph.body) if isinstance(statement, Map) and statement.has_loops)
         self.products = {name for nest in maps if as_contraction(nest) for name in nest.writes - nest.private}

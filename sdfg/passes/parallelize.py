@@ -7,6 +7,8 @@ are steered by hand are the exception: they stay as they are, and their schedule
 """
 
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 
 from sdfg.ir.access import accesses, exits
 from sdfg.ir.contraction import contractions, volume
@@ -69,16 +71,29 @@ def _with_combines(statement: Statement) -> Body:
 
 
 def _as_extreme(statement: Statement) -> Body:
-    """`m = x if x > m else m`, which is Python's `max(m, x)`, is a maximum that passes over NaN."""
+    """`m = x if x > m else m`, which is Python's `max(m, x)`, is a maximum that passes over NaN.
+
+    So it is with further conditions, which pass over more.
+    """
     match statement:
-        case Tasklet(output, Apply(dtype, "select", (Apply(_, test, (left, right)), new, old))) if (
-            test in _EXTREMES and not output.combine and not output.view.shape and old is read(output)
+        case Tasklet(output, Apply(dtype, "select", (condition, new, old))) if (
+            not output.combine and not output.view.shape and old is read(output)
         ):
-            function = {(new, old): _EXTREMES[test][0], (old, new): _EXTREMES[test][1]}.get((left, right))
-            if function is not None:
-                new = select(new.eq(new), new, identity(function, dtype)) if kind(dtype) == "f" else new
-                return (replace(statement, value=apply(function, old, new)),)
+            tests = _conjuncts(condition)
+            for test in (test for test in tests if isinstance(test, Apply) and test.function in _EXTREMES):
+                function = dict(zip(((new, old), (old, new)), _EXTREMES[test.function], strict=True)).get(test.operands)
+                others = [other for other in tests if other is not test] + [new.eq(new)] * (kind(dtype) == "f")
+                if function is not None:
+                    new = select(reduce(and_, others), new, identity(function, dtype)) if others else new
+                    return (replace(statement, value=apply(function, old, new)),)
     return (statement,)
+
+
+def _conjuncts(condition: Expr) -> list[Expr]:
+    match condition:
+        case Apply(_, "and", (left, right)):
+            return _conjuncts(left) + _conjuncts(right)
+    return [condition]
 
 
 def _as_combine(statement: Statement) -> Body:

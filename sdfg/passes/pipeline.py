@@ -19,6 +19,7 @@ from sdfg.passes.bounds import check_bounds
 from sdfg.passes.coalesce import coalesce_scalars
 from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
+from sdfg.passes.delays import recompute_delays
 from sdfg.passes.expand import expand
 from sdfg.passes.fences import place_fences
 from sdfg.passes.in_place import update_in_place
@@ -31,10 +32,12 @@ from sdfg.passes.merge import merge_maps
 from sdfg.passes.overflow import check_overflow
 from sdfg.passes.parallelize import parallelize
 from sdfg.passes.pieces import inline_pieces
+from sdfg.passes.privatize import privatize_scratch
 from sdfg.passes.promote import promote_elements
 from sdfg.passes.redundancy import forward_results, merge_duplicates
 from sdfg.passes.scope import without_unused
 from sdfg.passes.selects import make_selects
+from sdfg.passes.shortcuts import follow_shortcuts
 from sdfg.passes.shrink import shrink_transients
 from sdfg.passes.simplify import simplify
 from sdfg.passes.speculate import speculate
@@ -80,12 +83,24 @@ def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
     return graph if chosen.body == graph.body else inline(remove_dead_code(chosen, facts), facts)
 
 
+_EASING = (
+    make_selects,
+    follow_shortcuts,
+    coalesce_scalars,
+    follow_inductions,
+    recompute_delays,
+    make_selects,
+    speculate,
+    privatize_scratch,
+)
+
+
 def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
     """Each step may lay values bare for the next, once what it leaves is tidied. Selects nest, so they come twice."""
     if not any(isinstance(statement, For | While | IfElse) for statement in walk(graph.body)):
         return graph
     graph = simplify(graph, facts)
-    for step in (make_selects, coalesce_scalars, follow_inductions, make_selects, speculate):
+    for step in _EASING:
         if (eased := step(graph, facts)).body != graph.body:
             graph = remove_dead_code(simplify(inline(simplify(eased, facts), facts), facts), facts)
     return graph

@@ -18,10 +18,11 @@ from sdfg.ir.expr import Memlet, apply, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import stride_of
-from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet
+from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Scalar, kind
 from sdfg.passes.scope import Declarations, LoopPass
+from sdfg.passes.selects import with_selects
 
 
 def promote_elements(graph: Graph, facts: Facts) -> Graph:
@@ -52,9 +53,11 @@ def _around(loop: For, body: Body, scalars: Iterable[Memlet], declarations: Decl
 
 
 def _promoted(loop: For, declarations: Declarations, facts: Facts) -> Statement:
-    stores = (statement.output for statement in loop.body if isinstance(statement, Tasklet))
-    fixed = (replace(m, combine=None) for m in stores if loop.name not in m.symbols and not m.indirections)
-    elements = [memlet for memlet in dict.fromkeys(fixed) if _stands_apart(memlet, loop, declarations, facts)]
+    # An element that only a branch touches may not exist.
+    sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
+    stores = (replace(memlet, combine=None) for statement in walk(loop.body) for memlet in statement.stores)
+    fixed = (m for m in dict.fromkeys(stores) if m in sure and loop.name not in m.symbols and not m.indirections)
+    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts)]
     if not elements:
         return loop
     scalars = {memlet: declarations.add("element", Scalar(memlet.dtype)).at() for memlet in elements}
@@ -63,21 +66,24 @@ def _promoted(loop: For, declarations: Declarations, facts: Facts) -> Statement:
         scalar = scalars.get(replace(memlet, combine=None))
         return replace(scalar, combine=memlet.combine) if scalar else memlet
 
+    moved = MapMemlets((element.container for element in elements), redirect).statement(loop)
     body = (
         *(Tasklet(scalar, read(element), source=loop.source) for element, scalar in scalars.items()),
-        MapMemlets((element.container for element in elements), redirect).statement(loop),
+        *with_selects((moved,), declarations.containers, moved.reads),
         *(Tasklet(element, read(scalar), source=loop.source) for element, scalar in scalars.items()),
     )
     return _around(loop, body, scalars.values(), declarations, facts)
 
 
 def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts: Facts) -> bool:
-    """Alone in its array it is left to `parallelize`, which can also reorder the loops around it."""
+    """Alone in its array it is left to `parallelize`, which can also reorder the loops around it, but not branches."""
     name = element.container
     uses = list(accesses((loop,), facts, (name,)))
     own = [replace(use.memlet, combine=None) == element for use in uses]
-    if all(own) or name in loop.private:
+    if name in loop.private or not declarations[name].view.shape:
         return False
+    if all(own):
+        return any(use.writes and not use.certain and not use.memlet.combine for use in uses)
     first = own.index(True)
     return any(
         all(own[n] or never_meet(uses[first], places[first], use, places[n], facts) for n, use in enumerate(uses))

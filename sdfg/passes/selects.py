@@ -6,13 +6,14 @@
 The value can then be inlined or seen as a reduction, and lanes need no mask for it.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
 
 from sdfg.ir.cost import arithmetic
 from sdfg.ir.expr import Apply, Expr, Memlet, constant, read, select
 from sdfg.ir.facts import Facts, margins
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, Check, IfElse, Statement, Tasklet
 from sdfg.ir.rewrite import with_bodies
 from sdfg.ir.types import View, kind
@@ -22,22 +23,23 @@ CHEAP = 6  # arithmetic that is worth doing for nothing
 
 def make_selects(graph: Graph, facts: Facts) -> Graph:
     read_somewhere = frozenset().union(*(statement.reads for statement in graph.body))
+    return replace(graph, body=with_selects(graph.body, graph.containers, read_somewhere))
 
-    def visit(body: Body) -> Body:
-        return tuple(new for old in body for new in convert(old))
+
+def with_selects(body: Body, containers: Mapping[str, Container], defined: frozenset[str]) -> Body:
+    """A scalar that is not `defined` may have no value yet, so no select may read it."""
 
     def convert(statement: Statement) -> Body:
         if statement.has_effects or not statement.children:
             return (statement,)
-        statement = with_bodies(statement, visit)
+        statement = with_bodies(statement, lambda inner: with_selects(inner, containers, defined))
         if isinstance(statement, IfElse):
             checks, branch = _without_checks(statement)
-            # A scalar that nothing reads may have no value yet, which the select would read.
-            if (branch.writes <= read_somewhere or len(branch.children) > 1) and (chosen := _as_select(branch, graph)):
+            if (branch.writes <= defined or len(branch.children) > 1) and (chosen := _as_select(branch, containers)):
                 return (*checks, chosen)
         return (statement,)
 
-    return replace(graph, body=visit(graph.body))
+    return tuple(new for old in body for new in convert(old))
 
 
 def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:
@@ -57,20 +59,20 @@ def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:
     return tuple(checks), replace(branch, body=branch.body[len(first) :], otherwise=branch.otherwise[len(second) :])
 
 
-def _as_select(branch: IfElse, graph: Graph) -> Tasklet | None:
+def _as_select(branch: IfElse, containers: Mapping[str, Container]) -> Tasklet | None:
     tasklets = [statement for statement in branch.children if isinstance(statement, Tasklet)]
     if not tasklets or len(tasklets) < len(branch.children) or max(len(branch.body), len(branch.otherwise)) > 1:
         return None
     output = tasklets[0].output
-    target = graph.containers[output.container]
+    target = containers[output.container]
     is_scalar = target.role != "argument" and not target.view.shape and output == target.at()
     if not is_scalar and (len(tasklets) < 2 or output.indirections or output.combine):
         return None
     # An array that is read under a condition on indices may be in range only there.
     is_guard = bool(margins(branch.condition, True) + margins(branch.condition, False))
     for tasklet in tasklets:
-        arrays = (memlet for memlet in (*tasklet.loads, output) if memlet.view != View())
-        if tasklet.output != output or arithmetic(tasklet.value) > CHEAP:
+        arrays = (m for m in (*tasklet.loads, output) if m.view != View() and m not in branch.loads)
+        if tasklet.output != output or tasklet.value.cycles_beside(branch.condition) > CHEAP:
             return None
         if any(is_guard or memlet.indirections for memlet in arrays):
             return None

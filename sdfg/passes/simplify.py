@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdfg.ir import index as algebra
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, as_index, constant, index_value
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, as_index, constant, index_value, select
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
@@ -127,6 +127,8 @@ def fold(node: Apply, facts: Facts) -> Expr:
             return value * (1 / float(divisor.value))
         case "select", (condition, then, Constant(dtype, 0)) if dtype == BOOL:
             return condition & then
+        case "select", (outer, Apply(_, "select", (inner, then, rest)), otherwise) if rest is otherwise:
+            return select(outer & inner, then, otherwise)
         case "not", (Apply(_, "not", (operand,)),):
             return operand
         case "abs", (IndexValue(index=signed),) if fits(signed, facts):

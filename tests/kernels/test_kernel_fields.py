@@ -209,6 +209,16 @@ def test_print(target, capfd):
     assert capfd.readouterr().out == 'größe "%s"\\ 1 1.5 [1 1]\n'
 
 
+def test_equal_launches_each_print(capfd):
+    @sdfg.kernel(outputs=lambda x: sdfg.Array(x.dtype, x.shape), zeroed=False)
+    def speak(t, x, out):
+        t.print("here")
+        out[t.column] = x[t.column]
+
+    sdfg.jit(lambda x: speak(x) + speak(x))(np.ones(1))
+    assert capfd.readouterr().out == "here\n" * 2
+
+
 def _writes_its_input(t, x, out):
     x[t.column] = 0
 

@@ -40,7 +40,7 @@ def test_memlets_show_linear_indices_and_tasklets_keep_the_line():
     expanded = sdfg.expand(graph)
     assert not of_class(expanded, sdfg.LibraryNode)
     assert {memlet.linear_index for memlet in of_class(expanded, sdfg.Memlet)} == {i * n + j}
-    assert of_class(expanded, sdfg.Tasklet)[0].source == of_class(graph, sdfg.LibraryNode)[0].source
+    assert str(of_class(expanded, sdfg.Tasklet)[0].source) == str(of_class(graph, sdfg.LibraryNode)[0].source)
 
 
 def test_loop_names_avoid_symbols_containers_and_enclosing_loops():

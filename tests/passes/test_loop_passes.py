@@ -139,3 +139,75 @@ def test_equal_bounds_are_one_symbol_only_while_their_array_is_unchanged():
 
     for ends in ([3, 1], [-1, -9], [40, -40]):
         agrees(twice, np.array(ends), floats(10))
+
+
+def differences(x, last):
+    y = np.empty_like(x)
+    for i in range(len(x)):
+        y[i] = x[i] - last
+        last = x[i]
+    return y, last
+
+
+def area(x, last):
+    twice, j = last, len(x) - 1
+    for i in range(len(x) - 1, -1, -1):
+        twice += x[i] * x[j]
+        j = i
+    return twice, j
+
+
+def peaks(x, last):
+    y = np.zeros_like(x)
+    for i in range(len(x)):
+        if i > 0 and i + 1 < len(x) and x[i - 1] < x[i] > x[i + 1]:
+            y[i] = x[i - 1] + x[i + 1]
+        if i == 0 or x[i - 1] > last:
+            y[i] += 1
+    return y
+
+
+def with_scratch(x, last):
+    y, scratch = np.empty_like(x), np.empty(12)
+    for i in range(len(x)):
+        scratch[0] = x[i]
+        for k in range(1, 12):
+            scratch[k] = scratch[k - 1] * last + 1
+        y[i] = scratch.sum()
+    return y
+
+
+@pytest.mark.parametrize("function", [differences, area, peaks, with_scratch])
+def test_idioms_that_only_seem_to_need_their_order(function):
+    assert not any(isinstance(each, For) for each in optimized(function, floats(50), 0.5).body)
+    compiled = sdfg.jit(function)
+    for length in (50, 1, 0):
+        agrees(compiled, floats(length), np.float64(0.5))
+
+
+def with_stale_scratch(x):
+    y, scratch = np.empty_like(x), np.zeros(12)
+    for i in range(len(x)):
+        for k in range(11):
+            scratch[k] = scratch[k + 1] + x[i]
+        scratch[11] = x[i]
+        y[i] = scratch[0]
+    return y
+
+
+def test_scratch_that_passes_values_on_is_shared():
+    agrees(sdfg.jit(with_stale_scratch), floats(30))
+
+
+def rising(x):
+    best = np.ones(len(x), np.int64)
+    for i in range(len(x)):
+        for j in range(i):
+            if x[j] < x[i] and best[j] + 1 > best[i]:
+                best[i] = best[j] + 1
+    return best
+
+
+def test_a_conditional_update_of_an_element_is_a_reduction():
+    assert len(sequential(optimized(rising, floats(70)))) == 1
+    agrees(sdfg.jit(rising), floats(70))

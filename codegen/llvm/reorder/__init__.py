@@ -11,8 +11,10 @@ from sdfg.codegen.llvm.reorder.halos import HaloFuser
 from sdfg.codegen.llvm.reorder.narrow_sums import narrow_sums
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
 from sdfg.codegen.llvm.reorder.probes import probe_searches
+from sdfg.codegen.llvm.reorder.registers import keep_in_registers
 from sdfg.codegen.llvm.reorder.rotation import rotate_buffers
 from sdfg.codegen.llvm.reorder.searches import shorten_searches
+from sdfg.codegen.llvm.reorder.short_loops import write_out_short_loops
 from sdfg.codegen.llvm.reorder.stretches import cut_into_stretches
 from sdfg.codegen.llvm.reorder.time_tiles import TimeTiler
 from sdfg.codegen.llvm.reorder.triangles import block_triangles
@@ -59,4 +61,6 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         remarking(tile_time_loops, "its stencils are fused, across several steps"),
         remarking(rotate_buffers, "its steps swap arrays, or copy only their borders"),
         carry_elements,
+        write_out_short_loops,
+        keep_in_registers,
     )

@@ -7,7 +7,6 @@ After a swap the source holds stale values, so all of it must be dead, or be ove
 restored. The loop works on copies of the arrays that it does not own. They are written back even if it raises.
 """
 
-from collections import Counter
 from dataclasses import replace
 
 from sdfg.codegen.llvm.reorder.borders import assignment, border, covered, is_most, next_overwrite
@@ -20,7 +19,7 @@ from sdfg.ir.expr import Memlet, Read, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import product, symbols_of
-from sdfg.ir.nodes import Axis, Body, For, Loop, Map, Statement, Tasklet, While, walk
+from sdfg.ir.nodes import Axis, Body, For, Loop, Map, Statement, Tasklet, While, read_counts, walk
 from sdfg.ir.rewrite import MapMemlets, splice
 from sdfg.ir.threads import fence
 from sdfg.ir.types import Array, View
@@ -48,7 +47,7 @@ class _Rotation:
     def __init__(self, declarations: Declarations, loop: For | While, facts: Facts) -> None:
         self.declarations, self.loop, self.facts = declarations, loop, facts
         self.bound = {name for statement in walk((loop,)) for name in statement.bound}
-        self.reads = _reads(declarations.graph.body)
+        self.reads = read_counts(declarations.graph.body)
         self.unseen: set[str] = set()  # the transients that only the loop at hand reads
         self.swapped: set[str] = set()
         self.prepared: list[Statement] = []  # runs before the loop
@@ -79,7 +78,7 @@ class _Rotation:
     def statement(self, statement: Statement, facts: Facts) -> Statement:
         if isinstance(statement, Map) or not statement.has_loops:
             return statement
-        own = _reads((statement,))
+        own = read_counts((statement,))
         statement = facts.descend(statement, lambda body, within: tuple(self.statement(each, within) for each in body))
         self.unseen = {name for name in own if own[name] == self.reads[name] and self.declarations.is_transient(name)}
         if not isinstance(statement, For | While):
@@ -187,15 +186,6 @@ class _Rotation:
         index = [axis.at for axis in axes]
         tasklet = Tasklet(target.at(*index), read(source.at(*index)), source=self.loop.source)
         return Map(axes, (tasklet,), source=self.loop.source)
-
-
-def _reads(body: Body) -> Counter[str]:
-    """How many statements read each container."""
-    return Counter(
-        memlet.container
-        for statement in walk(body)
-        for memlet in (*statement.loads, *(store for store in statement.stores if store.combine))
-    )
 
 
 def _copies(statement: Statement) -> Body:

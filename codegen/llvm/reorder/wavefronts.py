@@ -25,7 +25,7 @@ from sdfg.ir.nodes import Axis, For, IfElse, Map, Statement
 from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import kind
 
-LAGS = (1, 2)  # elements by which a row may follow the one above
+LAGS = (1, 2, 3)  # elements by which a row may follow the one above
 LEAST_SIDE = 32
 LIGHT = 32  # arithmetic in a row
 SHARED_TILES = 12  # in a row; fewer give the threads too little to share
@@ -50,7 +50,8 @@ class _Skewer(OutsideMaps):
 
     def waits(self, row: For) -> bool:
         """Does it spend its time waiting for the element before? Integers arrive at once."""
-        return _is_light(row) and any(kind(self.declarations[name].dtype) == "f" for name in row.writes - row.private)
+        dtypes = (self.declarations[name].dtype for name in row.writes - row.private)
+        return arithmetic_of(row.body) <= LIGHT and any(kind(dtype) == "f" for dtype in dtypes)
 
     def allows(self, rows: For, row: For, lag: int, facts: Facts) -> bool:
         """Does nothing depend on an element of a row above that would run in the same step or later?"""
