@@ -9,6 +9,7 @@ changes               its assignments to those values' attributes and items
 inputs, history       arrays and numbers as arguments, and which sizes are symbols
 control/              loops and branches, and the lists that they change
 numbers, integers     the math module; complex_numbers has cmath
+overflow/             the checks on Python's integers, which have 64 bits at run time
 tracer, builder       one run of the function
 results, structures   what it returned; raising has what it raised
 paths, wrapper        the guards, and the generated function that checks them

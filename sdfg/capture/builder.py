@@ -50,8 +50,9 @@ class TracingBuilder(Builder):
         self._shared: dict[DType, set[str]] = defaultdict(set)
         self.errors: list[type[Exception]] = []  # those of the checks so far
         self.latest: Statement | None = None
-        self.checks_products, self.provenance = True, Provenance()
+        self.has_python_numbers, self.provenance = True, Provenance()
         self.variables: dict[str, str] = {}  # the user's names for transients
+        self.integers: set[str] = set()  # the symbols that are integer arguments, and so may be of any size
         self._ranges: dict[str, Range] = {}  # of all the symbols so far, in scope or not
 
     @property
@@ -74,11 +75,11 @@ class TracingBuilder(Builder):
         """Record statements that are no part of this graph. Their transients leave it too, for the dict."""
         here, known, made = self.place, len(self._containers), dict[str, Container]()
         self.place = (Level(None, [], self.facts), Level(None, [], self.facts))  # two, so requirements are checks
-        self.checks_products = False  # a kernel's integers wrap around, as a device's do
+        self.has_python_numbers = False  # a kernel's integers wrap around, as a device's do
         try:
             yield made
         finally:
-            self.place, self.checks_products = here, True
+            self.place, self.has_python_numbers = here, True
             made.update(
                 (name, each) for name, each in list(self._containers.items())[known:] if each.role == "transient"
             )

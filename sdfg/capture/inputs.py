@@ -96,6 +96,7 @@ class Inputs:
             name = name_of(self._symbol(path.name or "integer", abs(value)))
             if name is not None:
                 self.tracer.outside.guard(path, "sign", value < 0)
+                self.builder.integers.add(name)
                 self.feeds.append(Feed(name, path, negated=value < 0))
                 return SymbolicInt(self.builder, -symbol(name) if value < 0 else symbol(name))
         else:

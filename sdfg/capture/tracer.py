@@ -24,6 +24,7 @@ from sdfg.capture.control.stored import Layout
 from sdfg.capture.history import History
 from sdfg.capture.inputs import Inputs
 from sdfg.capture.outside import Outside
+from sdfg.capture.overflow.checks import with_overflow_checks
 from sdfg.capture.paths import Feed, Guard, Path
 from sdfg.capture.results import Recipe, Results
 from sdfg.errors import UnsupportedError
@@ -132,7 +133,7 @@ class Tracer:
         mended = self.without_hazards(graph)
         if Aliases(graph, self.bindings, overlapping=graph.arguments).hazards:
             mended = replace(mended, disjoint=True)
-        graph = self.builder.tidied(mended)
+        graph = self.builder.tidied(with_overflow_checks(mended, self.builder))
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe, self.flow.raised.own)

@@ -42,11 +42,12 @@ class Draft:
     """With `sizes`, questions that cannot be proved are answered for one call, and the answers become requirements."""
 
     provenance: Provenance | None = None  # only a trace sees every statement as it is added
-    checks_products = False  # of Python's integers, which would not overflow in Python
+    has_python_numbers = False  # which raise where NumPy's would wrap around
 
     def __init__(self, name: str = "graph", sizes: Sizes | None = None) -> None:
         self.name, self.sizes = name, sizes
         self.names = Names()
+        self.on_integers: dict[str, Expr] = {}  # by their containers, the results of operations on Python's integers
         self._containers: dict[str, Container] = {}
         self._constants: dict[int, Container] = {}  # by the identity of their snapshots
         self._scalars: set[str] = set()  # the user's scalar transients, which may become local
@@ -58,6 +59,12 @@ class Draft:
     @property
     def containers(self) -> Mapping[str, Container]:
         return MappingProxyType(self._containers)
+
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        guards = self.sizes.guards if self.sizes else ()
+        traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
+        return (*self._requirements, *traced)
 
     @property
     def facts(self) -> Facts:
@@ -205,12 +212,9 @@ class Draft:
     def _freeze(self) -> Graph:
         if len(self._levels) > 1:
             raise user_error("a loop or branch is still open. Call finish after its `with` has ended")
-        guards = self.sizes.guards if self.sizes else ()
-        traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
         body = localize(freeze(self._body), frozenset(self._scalars))
-        return house_transients(
-            Graph(self.name, tuple(self._containers.values()), body, (*self._requirements, *traced), self._disjoint)
-        )
+        declarations = tuple(self._containers.values())
+        return house_transients(Graph(self.name, declarations, body, self.requirements, self._disjoint))
 
 
 def _margin(condition: Any) -> Index:

@@ -47,9 +47,9 @@ def freeze(items: Iterable[Item]) -> Body:
     for item in items:
         match item:
             case OpenBlock():
-                frozen += _in_blocks(item.freeze(), item.source)
+                frozen += in_blocks(item.freeze(), item.source)
             case Scope(header=Block(source=source)):
-                frozen += _in_blocks(freeze(item.body), source)
+                frozen += in_blocks(freeze(item.body), source)
             case Scope():
                 frozen.append(item.freeze())
             case _:
@@ -57,7 +57,7 @@ def freeze(items: Iterable[Item]) -> Body:
     return tuple(frozen)
 
 
-def _in_blocks(statements: Body, source: Source | None) -> Iterator[Statement]:
+def in_blocks(statements: Body, source: Source | None) -> Iterator[Statement]:
     """What a block has become: edits may have put other statements between its nodes."""
     flat = (inner for outer in statements for inner in (outer.body if isinstance(outer, Block) else (outer,)))
     for are_nodes, run in itertools.groupby(flat, lambda statement: isinstance(statement, Tasklet | LibraryNode)):

@@ -56,7 +56,6 @@ class Tensor(Symbolic):
         self.weak = weak
         self.scalar = scalar or weak
         self.writeable = writeable and not self.scalar and container.role != "constant"
-        self.overflow_checks: tuple[list[Any], ...] = ()  # the bodies that check the products that it comes from
         self.recipe: Callable[[], Any] | None = None  # gives a scalar's number, by specialising on its sources
 
     @property

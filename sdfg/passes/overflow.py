@@ -46,7 +46,7 @@ def _checked(graph: Graph, owned: Collection[str], body: Body, facts: Facts) -> 
 
 def _checks(indices: Iterable[Index], facts: Facts, source: Source | None) -> list[Statement]:
     return [
-        Check(_in_floats(index) < LIMIT, "OverflowError", f"the index {index} is too large for 64 bits", source=source)
+        Check(magnitude(index) < LIMIT, "OverflowError", f"the index {index} is too large for 64 bits", source=source)
         for index in dict.fromkeys(indices)
         if not fits(index, facts)
     ]
@@ -82,7 +82,7 @@ def _operands(index: Index) -> Iterator[Index]:
             yield from _parts(operand)
 
 
-def _in_floats(index: Index) -> Expr:
+def magnitude(index: Index) -> Expr:
     """The sum of the magnitudes of its terms."""
     terms = (
         reduce(mul, (abs(cast(index_value(atom.poly), FLOAT64)) for atom in monomial), constant(abs(scale), FLOAT64))

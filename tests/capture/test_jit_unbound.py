@@ -137,3 +137,14 @@ def test_a_condition_on_data_may_begin_with_a_walrus():
     jitted = sdfg.jit(prefix)
     for values in ([1.0, 4, 9, 2], [2.0, 1, 3, 4], [7.0, 1, 1, 1]):
         assert jitted(np.array(values)) == prefix(np.array(values))
+
+
+def test_a_loop_without_iterations_leaves_its_variables_unbound():
+    @sdfg.jit
+    def last(x):
+        for each in x:
+            doubled = 2 * each
+        return doubled
+
+    with pytest.raises(UnboundLocalError, match="local variable 'doubled'"):
+        last(np.ones(0))

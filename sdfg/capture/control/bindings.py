@@ -4,7 +4,7 @@
         y = 1            if c:
     return y      ->         y = 1
                              has_y = True
-                         return hooks.flow.bound(y, has_y, "y")
+                         return (hooks.flow.demand_bound(has_y, "y"), y)[1]
 
 The flag is a variable like any other, so paths merge it, and it costs nothing where tracing knows its value.
 """
@@ -83,7 +83,8 @@ class _Flags(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id not in self.names or not isinstance(node.ctx, ast.Load):
             return node
-        return hook("flow.bound", node, ast.Name(_flag(node.id), ast.Load()), ast.Constant(node.id), at=node)
+        check = hook("flow.demand_bound", ast.Name(_flag(node.id), ast.Load()), ast.Constant(node.id), at=node)
+        return _item([check, node], 1, node)
 
     def visit_Assign(self, node: ast.Assign) -> list[Any]:
         return [self.generic_visit(node), *_set(self._among(*node.targets), True, node)]

@@ -177,13 +177,14 @@ class Flow(Conditions):
         self._failure = error
         return ENDED
 
-    def bound(self, value: Any, is_bound: Any, name: str) -> Any:
-        """The value of a variable that some path may have left unassigned."""
+    def demand_bound(self, is_bound: Any, name: str) -> None:
+        """Before the read of a variable that some path may have left unassigned."""
         condition = self.truth(is_bound)
+        message = f"cannot access local variable {name!r} where it is not associated with a value"
         if isinstance(condition, Expr):
-            message = f"cannot access local variable {name!r} where it is not associated with a value"
             self.builder.emit(Check(condition, UnboundLocalError.__name__, message))
-        return value
+        elif not condition:
+            raise UnboundLocalError(message)
 
     def _label(self, kinds: tuple[str, ...], dead: Sequence[str], site: object) -> Label:
         return Label(kinds, self.ids(dead), self.builder.place, len(self.builder.place[-1].items), site)
@@ -229,9 +230,8 @@ class Flow(Conditions):
         builder.place = label.place
         if not label.edges:
             return ENDED
-        merge = Merge(self.tracer, [edge.state for edge in label.edges], self.frame.reusable, label.site).run(
-            label.dead
-        )
+        states = [edge.state for edge in label.edges]
+        merge = Merge(self.tracer, states, self.frame.reusable, label.site).run(label.dead)
         for path, edge in enumerate(label.edges):
             with builder.at(edge.place):
                 merge.assign(path)

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from sdfg import library
 from sdfg.capture.control.aliases import Aliases, Binding
+from sdfg.frontend.scopes import in_blocks
 from sdfg.ir.expr import Memlet, constant, read
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Block, IfElse, LibraryNode, Loop, Statement, Tasklet, walk
@@ -64,8 +65,8 @@ class _Mirrors:
                 yield Tasklet(self.identities[name].at(), read(self.count.at()))
 
     def _statement(self, statement: Statement) -> Iterator[Statement]:
-        if isinstance(statement, Block):  # which cannot hold the branches that it has been given
-            yield from (Block((each,), source=each.source) if not each.children else each for each in statement.body)
+        if isinstance(statement, Block):
+            yield from in_blocks(statement.body, statement.source)
         elif isinstance(statement, Loop) and (made := tuple(self._made(statement.locals))):
             yield with_bodies(statement, lambda body: (Block(made), *body))
         else:

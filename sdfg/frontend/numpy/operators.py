@@ -128,8 +128,7 @@ def _on_numbers(function: Operator, values: list[Any]) -> Any:
         elif any(isinstance(value, int) and not -(2**63) <= value < 2**63 for value in values):
             raise unsupported("arithmetic with a Python integer of over 64 bits", "Use np.uint64, which wraps around")
     result = with_recipe(weakened(traced(UFUNCS[function], *inputs)), function, values)
-    if result.builder.checks_products:
-        check_as_python(function, inputs, result)
+    check_as_python(function, inputs, result)
     return result
 
 

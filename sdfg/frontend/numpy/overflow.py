@@ -1,65 +1,43 @@
 """Raises where one of Python's own numbers would get a value that 64 bits cannot hold.
 
-Products, powers and shifts of integers are checked. Sums are not: they take long to overflow, and a check would keep
-a loop from being a reduction. Hashes overflow on purpose and then keep the low bits, which are right all the same, so a
-mask withdraws the checks of what it is applied to.
+Operations on integers are only noted here. `capture.overflow` finds those that need a check.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.primitives import convert
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.expr import Expr, apply
-from sdfg.ir.nodes import Block
+from sdfg.ir.expr import Expr, apply, cast, index_value
 from sdfg.ir.types import FLOAT64, INT64
 
-LARGEST = 2**63 - 1
-GROWING = (operator.mul, operator.pow, operator.lshift)
-# The low bits of their results depend only on those of their operands.
-MODULAR = (*GROWING, operator.add, operator.sub, operator.neg, operator.and_, operator.or_, operator.xor)
+ON_INTEGERS: dict[Callable[..., Any], str] = {
+    **{getattr(operator, name): name for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "neg", "xor")},
+    operator.and_: "and",
+    operator.or_: "or",
+    operator.invert: "not",
+    operator.lshift: "shift_left",
+    operator.rshift: "shift_right",
+    abs: "abs",
+}
 
 
 def check_as_python(function: Callable[..., Any], operands: list[Any], result: Tensor) -> None:
+    if not result.builder.has_python_numbers:
+        return
     if result.dtype == FLOAT64 and function is operator.pow:
         _check_power(result.expression, *operands)
-    if result.dtype != INT64:
-        return
-    earlier = tuple({id(body): body for each in operands for body in getattr(each, "overflow_checks", ())}.values())
-    if _keeps_low_bits(function, operands):
-        for body in earlier:
-            body.clear()
-    elif function in MODULAR:
-        result.overflow_checks = earlier
-    if function in GROWING:
-        with result.builder.scope(Block(())) as scope:
-            check(_fits(function, *operands), OverflowError, "this Python integer needs over 64 bits. Use a float")
-        result.overflow_checks += (scope.body,)
+    if result.dtype == INT64 and function in ON_INTEGERS:
+        result.builder.on_integers[result.container.name] = apply(ON_INTEGERS[function], *map(_integer, operands))
 
 
-def _keeps_low_bits(function: Callable[..., Any], operands: list[Any]) -> bool:
-    """A mask that is not a plain number is trusted."""
-    if function is operator.mod:
-        return isinstance(operands[1], int) and operands[1] > 0 and operands[1].bit_count() == 1
-    return function is operator.and_ and not any(isinstance(each, int) and each < 0 for each in operands)
-
-
-def _fits(function: Callable[..., Any], left: Any, right: Any) -> Expr:
-    if function is operator.lshift and isinstance(right, int):
-        function, right = operator.mul, 1 << right
-    if function is operator.mul and (isinstance(left, int) or isinstance(right, int)):
-        factor, other = (left, right) if isinstance(left, int) else (right, left)
-        limit, value = LARGEST // max(abs(factor), 1), convert(other, INT64).expression
-        return (value <= limit) & (value >= -limit)
-    first, second = convert(left, FLOAT64), convert(right, FLOAT64)
-    in_floats: Tensor = (
-        first * 2.0**second
-        if function is operator.lshift
-        else function(first, right if isinstance(right, int) else second)
-    )
-    return ~(abs(in_floats.expression) >= 2.0**63)
+def _integer(value: Tensor | SymbolicInt | int) -> Expr:
+    if isinstance(value, Tensor):
+        return cast(value.expression, INT64)
+    return index_value(value.index if isinstance(value, SymbolicInt) else int(value))
 
 
 def _check_power(result: Expr, base: Any, exponent: Any) -> None:
