@@ -6,7 +6,7 @@ or give poison, and a lane's result does not depend on the width or on the other
 
 from collections.abc import Sequence
 
-from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
+from sdfg.codegen.llvm.writer import UNLIKELY, Value, Writer, llvm_type, type_suffix
 from sdfg.codegen.math.definitions import lower
 from sdfg.codegen.math.primitives import Variable, convert, rarely, signed, unsigned
 from sdfg.codegen.math.vectors import ONE_BY_ONE, for_vectors
@@ -39,7 +39,6 @@ _INSTRUCTIONS = {
     **{name: (name, name, name, "") for name in ("and", "or", "xor")},
     **{name: ("", "", "", f"@{name}") for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
-_UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 def emit_apply(writer: Writer, function: str, dtype: DType, operands: Sequence[Value]) -> Value:
@@ -111,7 +110,7 @@ class _Printer:
         usual, mask = self._wide(fast), self._wide(condition)
         rare, after = writer.label("rare"), writer.label("after")
         before = writer.block
-        writer.line(f"br i1 {writer.any(mask, fast.dtype)}, label %{rare}, label %{after}, {_UNLIKELY}")
+        writer.line(f"br i1 {writer.any(mask, fast.dtype)}, label %{rare}, label %{after}, {UNLIKELY}")
         writer.start(rare)
         unusual = _Printer(writer, self.lanes, dict(self.known))._wide(slow)
         mixed = writer.assign(f"select {mask}, {unusual}, {usual}")
@@ -170,15 +169,10 @@ def _primitive(writer: Writer, function: str, dtype: DType, operands: Sequence[V
         case _:
             instruction = _INSTRUCTIONS[function][_KINDS.index(kind(x.dtype))]
             if instruction.startswith("@"):
-                name = f"llvm.{instruction[1:]}.{_suffix(x)}"
+                name = f"llvm.{instruction[1:]}.{type_suffix(x.dtype, x.lanes)}"
                 return Value(writer.call(result, name, [str(operand) for operand in operands]), dtype, x.lanes)
             text = f"{instruction} {x.type} {', '.join(operand.text for operand in operands)}"
     return writer.value(text, dtype, x.lanes)
-
-
-def _suffix(x: Value) -> str:
-    element = f"{'f' if kind(x.dtype) == 'f' else 'i'}{8 * x.dtype.itemsize}"
-    return element if x.lanes == 1 else f"v{x.lanes}{element}"
 
 
 def _conversion(writer: Writer, x: Value, dtype: DType) -> str:

@@ -12,6 +12,7 @@ from sdfg.ir.expr import Constant
 from sdfg.ir.interning import remembered
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, DType
 
+UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 _NOT_BY_SIZE = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double"}
 
 
@@ -20,6 +21,12 @@ def llvm_type(dtype: DType, lanes: int = 1) -> str:
     """The type in registers. The 16-bit floats are held as i16."""
     element = _NOT_BY_SIZE.get(dtype, f"i{8 * dtype.itemsize}")
     return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def type_suffix(dtype: DType, lanes: int) -> str:
+    """The type as the names of intrinsics spell it."""
+    element = f"{'f' if dtype in (FLOAT32, FLOAT64) else 'i'}{8 * dtype.itemsize}"
+    return element if lanes == 1 else f"v{lanes}{element}"
 
 
 class Value(NamedTuple):
@@ -144,9 +151,8 @@ class Writer:
         return self.call("i1", f"llvm.vector.reduce.or.v{mask.lanes}i1", [str(mask)])
 
     def define(self, header: str) -> str:
-        """The whole function. `header` is such as `void @name(ptr %data)`, with or without `define` before it."""
-        opening = f"define {header.removeprefix('define ')} {{"
-        return "\n".join((opening, "entry:", *self._allocas, *self.lines, "}", ""))
+        """The whole function. `header` is such as `void @name(ptr %data)`."""
+        return "\n".join((f"define {header} {{", "entry:", *self._allocas, *self.lines, "}", ""))
 
     def _as_vector(self, value: Value) -> str:
         if value.lanes > 1:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.cpu import Cpu
-from sdfg.codegen.llvm.writer import Value, Writer
+from sdfg.codegen.llvm.writer import UNLIKELY, Value, Writer
 from sdfg.codegen.lowered import FIRST_ERROR
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
@@ -18,8 +18,9 @@ from sdfg.ir.index import Atom, Index, Poly, constant_term, factor_out, from_ter
 from sdfg.ir.nodes import For
 from sdfg.ir.types import BOOL, INT64, DType
 
-UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 LONG_SUM = 6  # terms
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -70,6 +71,7 @@ class Function:
         self.context = ("", 0)  # the array through which it passes words to tasks, and its length
         self.can_fail = self.streams = False
         self._indices: ChainMap[Index, Value] = ChainMap()
+        self._known: ChainMap[Hashable, Any] = ChainMap()
 
     def holder(self, purpose: str) -> str:
         if purpose not in self.holders:
@@ -87,10 +89,22 @@ class Function:
     @contextlib.contextmanager
     def region(self, facts: Facts | None = None) -> Iterator[None]:
         """Code that does not dominate what follows it."""
-        outer = self._indices, self.facts, self.vector
-        self._indices, self.facts = self._indices.new_child(), facts or self.facts
+        outer = self._indices, self._known, self.facts, self.vector
+        self._indices, self._known = self._indices.new_child(), self._known.new_child()
+        self.facts = facts or self.facts
         yield
-        self._indices, self.facts, self.vector = outer
+        self._indices, self._known, self.facts, self.vector = outer
+
+    def forget(self) -> None:
+        """For code that may be reached from anywhere."""
+        self._known = ChainMap()
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` gives, whose code need not be written again where an earlier run of it dominates."""
+        if key not in self._known:
+            self._known[key] = compute()
+        known: T = self._known[key]
+        return known
 
     @property
     def width(self) -> int:
@@ -200,7 +214,8 @@ class Function:
         lanes = max(left.lanes, right.lanes)
         left, right = self.writer.splat(left, lanes), self.writer.splat(right, lanes)
         dtype = BOOL if instruction.startswith("icmp") else left.dtype
-        return self.writer.value(f"{instruction} {left}, {right.text}", dtype, lanes)
+        text = f"{instruction} {left}, {right.text}"
+        return self.once(text, lambda: self.writer.value(text, dtype, lanes))
 
     @contextlib.contextmanager
     def loop(self, start: Value, stop: Value, step: int) -> Iterator[tuple[Value, str]]:

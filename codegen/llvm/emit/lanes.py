@@ -23,18 +23,17 @@ def _invariants(loop: Lanes) -> Iterator[tuple[Tasklet, list[Expr]]]:
             nodes = [node for value in tasklet.expressions for node in value.nodes()]
             moving: set[Expr] = set()
             for node in nodes:
-                leaf = isinstance(node, IndexValue | Read) and loop.name in node.symbols
-                if (
-                    leaf
-                    or (isinstance(node, Read) and node.memlet.container in loop.writes)
-                    or not moving.isdisjoint(node.children)
-                ):
+                if _moves(node, loop) or not moving.isdisjoint(node.children):
                     moving.add(node)
             parts = (*tasklet.expressions, *(child for node in nodes if node in moving for child in node.children))
-            yield (
-                tasklet,
-                [part for part in dict.fromkeys(parts) if part not in moving and not isinstance(part, Constant)],
-            )
+            fixed = (part for part in dict.fromkeys(parts) if part not in moving)
+            yield tasklet, [part for part in fixed if not isinstance(part, Constant)]
+
+
+def _moves(node: Expr, loop: Lanes) -> bool:
+    """By itself, whatever its operands do."""
+    is_written = isinstance(node, Read) and node.memlet.container in loop.writes
+    return is_written or (isinstance(node, IndexValue | Read) and loop.name in node.symbols)
 
 
 class LaneLoop:
@@ -84,7 +83,7 @@ class LaneLoop:
             end = function.operate(
                 "add", start, function.operate("and", function.operate("sub", stop, start), integer(-width))
             )
-            self._stage(start, end, width, streams=width == loop.widths[0])
+            self._stage(start, end, width, streamed=loop.streamed if width == loop.widths[0] else None)
             start, left = end, left % width if isinstance(left, int) else None if unit % width else 0
         if last > 1 and left != 0:
             self._stage(start, function.index(loop.stop + last * comes_back), last, masked=True)
@@ -95,9 +94,9 @@ class LaneLoop:
                 total = emit_apply(writer, memlet.combine or "", memlet.dtype, (self._scalar(memlet), total))
             memory.store(function, memlet, memory.address(function, memlet, (), None), total)
 
-    def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streams: bool = False) -> None:
+    def _stage(self, start: Value, stop: Value, width: int, masked: bool = False, streamed: str | None = None) -> None:
         function, writer, tasklets = self.function, self.writer, self.tasklets
-        tasklets.scanned, tasklets.streamed = self.scanned, self.loop.streamed if streams else None
+        tasklets.scanned, tasklets.streamed = self.scanned, streamed
         for memlet, value in self.partials.items():
             tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
@@ -134,12 +133,10 @@ class LaneLoop:
         """Where a whole vector fits. One that lies past the end does what aligning has skipped at the start."""
         function, loop = self.function, self.loop
         inside = emit_apply(self.writer, "min", INT64, (counter, function.index(loop.stop - width)))
+        if not loop.aligned:
+            return inside
         is_past = function.operate("icmp sge", counter, function.index(loop.stop))
-        return (
-            emit_apply(self.writer, "select", INT64, (is_past, function.index(loop.start), inside))
-            if loop.aligned
-            else inside
-        )
+        return emit_apply(self.writer, "select", INT64, (is_past, function.index(loop.start), inside))
 
     def _first_aligned(self, memlet: Memlet, start: Value, size: int) -> Value:
         """The first iteration in which an access lies at a multiple of so many bytes."""

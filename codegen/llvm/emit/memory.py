@@ -1,11 +1,13 @@
 """Loads and stores: scalar, contiguous, masked, strided and gathered."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sdfg.codegen.llvm.emit.function import UNLIKELY, Function, integer, steps
+from sdfg.codegen.llvm.arithmetic import emit_apply
+from sdfg.codegen.llvm.emit.function import Function, integer, steps
 from sdfg.codegen.llvm.schedule.tuning import CACHE_LINE
-from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.codegen.llvm.writer import UNLIKELY, Value, llvm_type, type_suffix
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
 from sdfg.ir.index import Index, maximum
@@ -16,11 +18,13 @@ BYTE = DTYPES["uint8"]
 
 
 class Address(NamedTuple):
-    """A pointer to the first lane's element and the stride to the next, or a vector of pointers."""
+    """A pointer, and either the stride from each lane's element to the next, or the distance to each."""
 
     pointer: str
     lanes: int
     stride: Index | None
+    offsets: Value | None = None
+    bits: int = 64  # that hold each of those, without a sign if they are fewer than 64
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -73,20 +77,39 @@ def address(function: Function, memlet: Memlet, indirect: Sequence[Value], sourc
         indirect and any(map(function.differs, memlet.view.strides))
     )
     scattered = stride is None or (place.lanes > 1 and stride != 0) or moving
-    offset = function.lane_index(memlet.linear) if scattered else function.index(memlet.linear)
+    terms = [function.lane_index(memlet.linear) if scattered else function.index(memlet.linear)]
 
     axes = [axis for axis, at in enumerate(memlet.index or ()) if isinstance(at, Expr)]
     for axis, value in zip(axes, indirect, strict=True):
-        value = _checked(function, memlet, axis, value, source)
-        offset = function.operate(
-            "add", offset, function.operate("mul", value, function.lane_index(memlet.view.strides[axis]))
-        )
+        key = (value, (memlet.index or ())[axis], memlet.view.shape[axis], _mask(function))
+        value = function.once(key, functools.partial(_checked, function, memlet, axis, value, source))
+        terms.append(_times(function, value, function.lane_index(memlet.view.strides[axis])))
 
     if place.lanes > 1:
-        offset = offset if offset.text == "0" else function.operate("mul", offset, integer(width))
-        offset, stride = function.operate("add", offset, steps(width, INT64)) if scattered else offset, 1
-    pointer = _advance(function, place.pointer, memlet.dtype, offset)
-    return Address(pointer, width, None if offset.lanes > 1 else stride)
+        terms, stride = [_times(function, term, integer(width)) for term in terms], 1
+        terms += [steps(width, INT64)] if scattered else []
+    # What the lanes share goes into the pointer, so that reads of neighbours have the same offsets.
+    shared, offsets = (_sum(function, [term for term in terms if (term.lanes > 1) == own]) for own in (False, True))
+    pointer = _advance(function, place.pointer, memlet.dtype, shared)
+    if offsets.lanes == 1:
+        return Address(pointer, width, stride)
+    return Address(pointer, width, None, offsets, _offset_bits(memlet, axes) if stride == 0 else 64)
+
+
+def _offset_bits(memlet: Memlet, axes: list[int]) -> int:
+    """Only bytes that look something up in a table gain by staying narrow. Other indices take longer to pack."""
+    match memlet.indirections, memlet.view.strides[axes[0]] if axes else None:
+        case (Apply(_, "cast", (byte,)),), int(stride) if byte.dtype == BYTE and 0 < stride <= 256:
+            return 8 if stride == 1 else 16
+    return 64
+
+
+def _times(function: Function, value: Value, factor: Value) -> Value:
+    return value if value == integer(0) or factor == integer(1) else function.operate("mul", value, factor)
+
+
+def _sum(function: Function, terms: list[Value]) -> Value:
+    return functools.reduce(functools.partial(function.operate, "add"), terms) if terms else integer(0)
 
 
 def _advance(function: Function, pointer: str, dtype: DType, offset: Value) -> str:
@@ -99,10 +122,6 @@ def _mask(function: Function) -> Value | None:
     return function.vector.mask if function.vector else None
 
 
-def _suffix(dtype: DType, lanes: int) -> str:
-    return f"v{lanes}{'f' if llvm_type(dtype) in ('float', 'double') else 'i'}{8 * dtype.itemsize}"
-
-
 def plain_load(function: Function, pointer: str, dtype: DType, lanes: int) -> Value:
     return function.writer.value(f"load {llvm_type(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}", dtype, lanes)
 
@@ -112,15 +131,33 @@ def _reversed(function: Function, value: Value) -> Value:
 
 
 def _pointers(function: Function, at: Address, dtype: DType) -> str:
-    if at.stride is None:
-        return f"<{at.lanes} x ptr> {at.pointer}"
-    offsets = function.operate("mul", steps(at.lanes, INT64), function.index(at.stride))
-    return f"<{at.lanes} x ptr> {_advance(function, at.pointer, dtype, offsets)}"
+    offsets = at.offsets or function.operate("mul", steps(at.lanes, INT64), function.index(at.stride or 0))
+    return (
+        f"<{at.lanes} x ptr> {function.writer.assign(f'getelementptr {llvm_type(dtype)}, ptr {at.pointer}, {offsets}')}"
+    )
 
 
 def lane_pointers(function: Function, at: Address, dtype: DType) -> list[str]:
-    assert at.stride is not None
-    return [_advance(function, at.pointer, dtype, function.index(at.stride * lane)) for lane in range(at.lanes)]
+    if (vector := at.offsets) is None:
+        offsets = [function.index((at.stride or 0) * lane) for lane in range(at.lanes)]
+    else:
+        offsets = function.once((vector, at.bits), lambda: _taken_apart(function, vector, at.bits))
+    return [_advance(function, at.pointer, dtype, offset) for offset in offsets]
+
+
+def _taken_apart(function: Function, offsets: Value, bits: int) -> list[Value]:
+    """A word leaves a vector in each cycle, so each takes as many offsets along as fit."""
+    writer, count = function.writer, min(64 // bits, offsets.lanes)
+    if count == 1:
+        return [writer.shuffle(offsets, None, (lane,)) for lane in range(offsets.lanes)]
+    narrow, word, lanes = f"<{offsets.lanes} x i{bits}>", DTYPES[f"uint{bits * count}"], offsets.lanes // count
+    packed = writer.assign(f"trunc {offsets} to {narrow}")
+    words = writer.value(f"bitcast {narrow} {packed} to {llvm_type(word, lanes)}", word, lanes)
+    wide = (emit_apply(writer, "cast", INT64, (writer.shuffle(words, None, (lane,)),)) for lane in range(lanes))
+    shifted = (
+        function.operate("lshr", each, integer(bits * n)) for each in map(writer.opaque, wide) for n in range(count)
+    )
+    return [function.operate("and", each, integer(2**bits - 1)) for each in shifted]
 
 
 def _all_lanes(lanes: int) -> Value:
@@ -175,7 +212,7 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
         return plain_load(function, at.pointer, dtype, lanes)
     if at.stride == 1:
         arguments = [f"ptr {at.pointer}", align, str(mask), f"{vector} zeroinitializer"]
-        loaded = writer.call(vector, f"llvm.masked.load.{_suffix(dtype, lanes)}.p0", arguments)
+        loaded = writer.call(vector, f"llvm.masked.load.{type_suffix(dtype, lanes)}.p0", arguments)
         # InstCombine would join the load with a select on the same mask, and move it there, past any store between.
         return writer.value(f"freeze {vector} {loaded}", dtype, lanes)
     if isinstance(at.stride, int) and 0 < at.stride <= min(SHORT_STRIDE, lanes) and mask is None:
@@ -184,7 +221,7 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
         starts = (_advance(function, at.pointer, dtype, integer(n)) for n in (*range(0, last, lanes), last - back))
         whole = writer.joined([plain_load(function, start, dtype, lanes) for start in starts])
         return writer.shuffle(whole, None, (n + back * (n >= last) for n in range(0, at.stride * lanes, at.stride)))
-    if at.stride is not None and mask is None and not writer.cpu.gather:
+    if mask is None and not writer.cpu.gather:
         value = Value("poison", dtype, lanes)
         for lane, pointer in enumerate(lane_pointers(function, at, dtype)):
             value = writer.value(
@@ -193,7 +230,9 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
         return value
     pointers, mask = _scattered(function, at, dtype, mask)
     arguments = [pointers, align, str(mask), f"{vector} zeroinitializer"]
-    return Value(writer.call(vector, f"llvm.masked.gather.{_suffix(dtype, lanes)}.v{lanes}p0", arguments), dtype, lanes)
+    return Value(
+        writer.call(vector, f"llvm.masked.gather.{type_suffix(dtype, lanes)}.v{lanes}p0", arguments), dtype, lanes
+    )
 
 
 def store(function: Function, memlet: Memlet, at: Address, value: Value, streaming: bool = False) -> None:
@@ -208,7 +247,7 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
         at = Address(_advance(function, at.pointer, dtype, integer(1 - at.lanes)), at.lanes, 1)
         value, mask = _reversed(function, value), mask and _reversed(function, mask)
 
-    align, suffix = f"i32 {dtype.itemsize}", _suffix(dtype, at.lanes)
+    align, suffix = f"i32 {dtype.itemsize}", type_suffix(dtype, at.lanes)
     if streaming:
         writer.line(
             f"store {value}, ptr {at.pointer}, align {min(at.lanes * dtype.itemsize, 64)}, !nontemporal !{{i32 1}}"

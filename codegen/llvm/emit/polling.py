@@ -4,7 +4,8 @@ A function has one allowance of fuel. Each iteration of a loop that may be long 
 function polls and fills up. So many short runs of an inner loop count as much as one long run.
 """
 
-from sdfg.codegen.llvm.emit.function import UNLIKELY, Function
+from sdfg.codegen.llvm.emit.function import Function
+from sdfg.codegen.llvm.writer import UNLIKELY
 from sdfg.codegen.loops import Lanes, Threads
 from sdfg.codegen.lowered import INTERRUPTED
 from sdfg.ir.cost import likely, work

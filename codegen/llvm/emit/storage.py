@@ -144,6 +144,7 @@ class Storage:
         """Open the function's last block, which releases whatever a failure has left."""
         writer = self.function.writer
         self.function.jump("exit")
+        self.function.forget()
         for holder in self.function.holders.values():
             writer.call("void", "sdfg_release", [f"ptr {writer.assign(f'load ptr, ptr {holder}')}"])
         if self.slot_count:

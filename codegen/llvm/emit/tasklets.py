@@ -10,7 +10,7 @@ from sdfg.codegen.llvm.emit.function import Function
 from sdfg.codegen.llvm.emit.narrow import in_32_bits
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.loops import PAIR_PRODUCTS, ReadAhead
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity, neutral
+from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, identity, neutral, read
 from sdfg.ir.index import constant_term
 from sdfg.ir.nodes import Source, Tasklet
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64
@@ -25,7 +25,7 @@ class Tasklets:
         self.streamed: str | None = None
         self.invariants: dict[Expr, Value] = {}  # computed before the lanes' loop
         self._running: dict[str, Value] = {}
-        self._loaded: dict[Memlet, Value] = {}
+        self._shared: dict[Expr, Value] = {}  # what the tasklets of a run cannot change
         self._waiting: set[Memlet] = set()
         self._stored: dict[Memlet, Value] = {}
 
@@ -34,10 +34,10 @@ class Tasklets:
         written = frozenset().union(*(tasklet.writes for tasklet in tasklets))
         loads = dict.fromkeys(m for tasklet in tasklets for m in tasklet.loads if m.container not in written)
         for block in find_blocks(self.function, loads):
-            self._loaded |= load_block(self.function, block)
+            self._shared |= {read(memlet): value for memlet, value in load_block(self.function, block).items()}
         # Stores may wait until the end if nothing here reads them, and no two of them can meet.
-        read = frozenset().union(*(tasklet.reads for tasklet in tasklets))
-        outputs = [tasklet.output for tasklet in tasklets if tasklet.output.container not in read]
+        reads = frozenset().union(*(tasklet.reads for tasklet in tasklets))
+        outputs = [tasklet.output for tasklet in tasklets if tasklet.output.container not in reads]
         rows = Counter(name for name, _ in {(m.container, m.linear - constant_term(m.linear)) for m in outputs})
         direct = {name for name, count in rows.items() if count == 1} - {m.container for m in outputs if m.indirections}
         blocks = list(find_blocks(self.function, (memlet for memlet in outputs if memlet.container in direct)))
@@ -49,12 +49,12 @@ class Tasklets:
                 self._tasklet(tasklet, written)
         for block in blocks:
             store_block(self.function, block, [self._stored[memlets[-1]] for memlets in block])
-        self._loaded, self._running, self._stored = {}, {}, {}
+        self._shared, self._running, self._stored = {}, {}, {}
 
     def evaluate(
         self, roots: Sequence[Expr], source: Source | None, written: frozenset[str] | None = None
     ) -> list[Value]:
-        values = dict(self.invariants)
+        values, changing = self.invariants | self._shared, set[Expr]()
         for node in _needed(roots, values):
             operands = [values[child] for child in _operands(node)]
             match node:
@@ -68,12 +68,15 @@ class Tasklets:
                     values[node] = emit_apply(self.writer, function, dtype, operands)
                 case Read(memlet=memlet):
                     values[node] = self._read(memlet, operands, source)
-                    if written is not None and memlet.container not in written and not operands:
-                        self._loaded[memlet] = values[node]
+            is_written = isinstance(node, Read) and node.memlet.container in (written or ())
+            if written is None or is_written or not changing.isdisjoint(_operands(node)):
+                changing.add(node)
+            else:
+                self._shared[node] = values[node]
         return [values[root] for root in roots]
 
     def _read(self, memlet: Memlet, indirect: Sequence[Value], source: Source | None) -> Value:
-        known = self._running.get(memlet.container) or self._loaded.get(memlet)
+        known = self._running.get(memlet.container)
         return known or memory.load(self.function, memlet, memory.address(self.function, memlet, indirect, source))
 
     def _tasklet(self, tasklet: Tasklet, written: frozenset[str]) -> None:

@@ -1,6 +1,6 @@
 """Where in memory the wide vectors of a loop begin, and which of its stores pass the caches by."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
@@ -60,10 +60,12 @@ def _starts_a_line(context: Context, store: Memlet, loop: Lanes, facts: Facts) -
 
 def _along_a_column(loop: Lanes, facts: Facts) -> Lanes | None:
     """A stencil reads the same column of several rows, and those loads are quicker if none straddles two lines."""
-    width = loop.widths[-1]
-    loads = [memlet for memlet in dict.fromkeys(memlets(loop.body)) if _is_contiguous(memlet, loop)]
-    columns = Counter((memlet.container, constant_term(memlet.linear) % width) for memlet in loads)
-    best = max(loads, key=lambda memlet: columns[memlet.container, constant_term(memlet.linear) % width], default=None)
-    if not loop.overlaps or len(loop.widths) == 1 or max(columns.values(), default=0) < tuning.ALIGNED_LOADS:
+    if not loop.overlaps or len(loop.widths) == 1:
         return None
-    return replace(loop, aligned=best) if likely(loop.stop, tuning.ALIGNED_VECTORS * width, facts) else None
+    width, columns = loop.widths[-1], defaultdict(list)
+    for memlet in dict.fromkeys(memlets(loop.body)):
+        if _is_contiguous(memlet, loop):
+            columns[memlet.container, constant_term(memlet.linear) % width].append(memlet)
+    column = max(columns.values(), key=len, default=[])
+    is_worthwhile = len(column) >= tuning.ALIGNED_LOADS and likely(loop.stop, tuning.ALIGNED_VECTORS * width, facts)
+    return replace(loop, aligned=column[0]) if is_worthwhile else None

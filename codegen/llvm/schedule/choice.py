@@ -14,7 +14,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, While, walk
-from sdfg.ir.types import BOOL, INT64, kind
+from sdfg.ir.types import BOOL, INT32, INT64, kind
 from sdfg.passes.scope import Declarations
 
 
@@ -27,6 +27,7 @@ class _Lanes(NamedTuple):
     name: str
     width: int
     private: frozenset[str]  # see `per_lane`
+    is_masked: bool  # no vector is whole
 
 
 def _usual(body: Body, depth: int = 0) -> Iterator[tuple[int, Statement]]:
@@ -51,7 +52,10 @@ def native_lanes(body: Body, cpu: Cpu) -> int:
     statements = [(depth, statement) for depth, statement in _usual(body) if statement.expressions]
     deepest = max((depth for depth, _ in statements), default=0)
     hot = [statement for depth, statement in statements if depth == deepest]
-    dtypes = {node.dtype for statement in hot for value in statement.expressions for node in _from_memory(value)}
+    nodes = {node for statement in hot for value in statement.expressions for node in _from_memory(value)}
+    # Addresses go to the lanes one by one, and need not make their values narrow.
+    places = {part for node in nodes if isinstance(node, Read) for at in node.children for part in at.nodes()}
+    dtypes = {INT32 if node in places and node.dtype == INT64 else node.dtype for node in nodes}
     dtypes.update(memlet.dtype for statement in hot for memlet in statement.stores)
     return min(tuning.lanes_of(dtype, cpu.vector_bytes) for dtype in dtypes or (BOOL,))
 
@@ -97,7 +101,10 @@ class Chooser:
                 count = counts[axis]
                 width = min(native, 1 << (count - 1).bit_length()) if isinstance(axis.extent, int) else native
                 others = {other.name: n for other, n in counts.items() if other != axis and n > SHORT}
-                lanes, along = _Lanes(axis.name, width, own), () if nest.has_loops else nest.bound
+                lanes, along = (
+                    _Lanes(axis.name, width, own, count < width and isinstance(axis.extent, int)),
+                    () if nest.has_loops else nest.bound,
+                )
                 vector = self.in_lanes(nest.body, lanes, within, others, along) / math.prod(others.values())
                 ragged = count % width if isinstance(axis.extent, int) else count <= SHORT
                 row = math.ceil(count / width) * vector + across + (tuning.MASKED_TAIL if ragged else 0)
@@ -132,7 +139,7 @@ class Chooser:
                 return lanes.width * repeats * (bool(memlet.indirections) or not memlet.symbols.isdisjoint(varying))
             if stride in (-1, 0, 1):
                 return 0
-            if memlet.indirections or not symbols_of(memlet.linear).isdisjoint(lanes.private):
+            if memlet.indirections or lanes.is_masked or not symbols_of(memlet.linear).isdisjoint(lanes.private):
                 return lanes.width * repeats
             count = lanes.width * math.prod(n for name, n in loops.items() if name in symbols_of(memlet.linear))
             has_neighbours = any(stride_of(memlet.linear, name) == 1 for name in along) or any(

@@ -11,9 +11,8 @@ class Context:
     def __init__(self, declarations: Declarations, cpu: Cpu) -> None:
         self.declarations, self.cpu = declarations, cpu
         self.packer = Packer(declarations)
-        self.in_memory = (
-            declarations.graph.containers.keys() - declarations.graph.private
-        )  # all others stay in the caches
+        # All other containers stay in the caches.
+        self.in_memory = declarations.graph.containers.keys() - declarations.graph.private
 
     def has_even_loops(self, nest: Map, lane: str) -> bool:
         return nest.has_loops and runs_in_step(nest, lane, self.declarations.containers)

@@ -25,11 +25,10 @@ def in_lanes(context: Context, row: Map, facts: Facts, widest: int | None = None
     row = stage_gathers(context, row, facts)
     body = _inner_loops(context, row, row.body, facts.within(row))
     stages = widths(context, row, facts, widest)
-    loop = Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, source=row.source)
-    loop = replace(loop, overlaps=_may_overlap(row, stages[-1], facts))
-    return (
-        with_alignment(context, loop, facts) if stages[0] > 1 and not any(each.children for each in row.body) else loop
-    )
+    overlaps = _may_overlap(row, stages[-1], facts)
+    loop = Lanes(name, 0, extent, 1, body, locals=row.locals, widths=stages, overlaps=overlaps, source=row.source)
+    is_straight = stages[0] > 1 and not any(each.children for each in row.body)
+    return with_alignment(context, loop, facts) if is_straight else loop
 
 
 def as_scan(context: Context, loop: For, facts: Facts) -> Lanes | None:

@@ -39,6 +39,7 @@ class Scheduler(Context):
         return tuple(new for old in body for new in self.statement(old, facts, threads))
 
     def statement(self, statement: Statement, facts: Facts, threads: bool) -> Body:
+        """Each special schedule gives None where it does not fit, or else stages that are scheduled in turn."""
         match statement:
             case Grid():
                 return schedule_grid(statement, self.declarations, facts, threads, self.body)
@@ -46,12 +47,10 @@ class Scheduler(Context):
                 outer, self.in_memory = self.in_memory, self.in_memory - statement.writes
                 scheduled, self.in_memory = self.inside(statement, facts, threads), outer
                 return scheduled
+            case Map() if statement.steered:
+                return steer(self, statement, facts, threads)
             case Map():
-                return (
-                    steer(self, statement, facts, threads)
-                    if statement.steered
-                    else self.nest(statement, facts, threads)
-                )
+                return self.nest(statement, facts, threads)
             case LibraryNode():
                 return self.body(sort_loops(statement, self.declarations, facts, threads), facts, threads)
             case Threads():
@@ -82,27 +81,28 @@ class Scheduler(Context):
         if joined := in_long_rows(self, nest, facts):
             return self.body(joined, facts, threads)
         threads = threads and likely(work((nest,), facts), 2 * tuning.GRAIN, facts)
-        may_split = threads and not is_split
         if any(isinstance(statement, LibraryNode) for statement in walk(nest.body)):  # lanes cannot sort
-            return on_threads(self, nest, None, facts) if threads else self.on_one_thread(nest, None, facts)
-
+            return self.loops(nest, None, facts, threads)
         if scatter := by_rows(self, nest, facts, threads):
             return self.body(scatter, facts)
-
         if products := product_loops(self, nest, facts, threads):
             return products
-        has_products = not as_contraction(nest) and any(contractions(nest))
-        if has_products:
-            lane = None
-        else:
-            lane = Chooser(self.declarations, self.cpu).choose(nest, facts).axis
-            if lane and (staged := stage_transposes(self, nest, lane, facts)):
-                return self.body(staged, facts, threads)
-            nest = with_points_inside(nest, lane) if lane else jam(nest, self.declarations, facts) or nest
-        if may_split and (stages := with_inner_loops(self, nest, lane, facts)):
+
+        holds_products = not as_contraction(nest) and any(contractions(nest))  # they take the lanes themselves
+        lane = None if holds_products else Chooser(self.declarations, self.cpu).choose(nest, facts).axis
+        if lane and (staged := stage_transposes(self, nest, lane, facts)):
+            return self.body(staged, facts, threads)
+        if lane:
+            nest = with_points_inside(nest, lane)
+        elif not holds_products:
+            nest = jam(nest, self.declarations, facts) or nest
+        if threads and not is_split and (stages := with_inner_loops(self, nest, lane, facts)):
             return stages
-        if lane is None and not has_products:
+        if not lane and not holds_products:
             nest = stagger(self, nest, facts) or nest
+        return self.loops(nest, lane, facts, threads)
+
+    def loops(self, nest: Map, lane: Axis | None, facts: Facts, threads: bool) -> Body:
         return on_threads(self, nest, lane, facts) if threads else self.on_one_thread(nest, lane, facts)
 
     def on_one_thread(self, nest: Map, lane: Axis | None, facts: Facts) -> Body:

@@ -31,19 +31,19 @@ def stagger(context: Context, nest: Map, facts: Facts) -> Map | None:
     """A map over blocks of rows, if the map has rows that are long and many enough."""
     *outer, rows = nest.axes
     declarations = context.declarations
-    if not (found := _passes(context, nest, facts)):
+    if not (passes := _passes(context, nest, facts)):
         return None
-    *earlier, finish = found
-    assert isinstance(finish, Map)
-    host = _host(context, earlier, finish, nest)
-    if host is None or not _is_worthwhile(context, nest, finish, facts):
+    *earlier, finish = passes
+    if not isinstance(finish, Map) or not _is_worthwhile(nest, finish, facts):
+        return None
+    carried = [declarations[name] for name in nest.locals if name in finish.reads]
+    kept = [container for container in carried if container.view.shape]
+    if (host := _host(earlier, finish, nest, {container.name for container in kept})) is None:
         return None
 
     per_core = rows.extent * product(axis.extent for axis in outer) // (tuning.STAGGERED_BLOCKS * context.cpu.cores)
     size = maximum(minimum(per_core, tuning.STAGGERED_ROWS[1]), tuning.STAGGERED_ROWS[0])
     blocks, start, length = tiles(declarations.names.fresh("block"), rows.extent, size)
-    carried = [declarations[name] for name in nest.locals if name in finish.reads]
-    kept = [container for container in carried if container.view.shape]
     before = {old.name: declarations.add("before", old.type) for old in carried if not old.view.shape}
     finish = Rename({name: new.name for name, new in before.items()}).statement(finish)
 
@@ -69,8 +69,7 @@ def stagger(context: Context, nest: Map, facts: Facts) -> Map | None:
 
 def _passes(context: Context, nest: Map, facts: Facts) -> list[Statement] | None:
     """The statements of a row, if each is a tasklet or a plain loop of them, with one name for all their axes."""
-    ends_in_a_loop = bool(nest.body) and isinstance(nest.body[-1], Map)
-    if not ends_in_a_loop or may_raise(nest) or not can_distribute(nest, context.declarations):
+    if may_raise(nest) or not can_distribute(nest, context.declarations):
         return None
     name = context.declarations.names.fresh("j")
     found: list[Statement] = []
@@ -87,14 +86,13 @@ def _passes(context: Context, nest: Map, facts: Facts) -> list[Statement] | None
     return found
 
 
-def _host(context: Context, earlier: list[Statement], finish: Map, nest: Map) -> int | None:
+def _host(earlier: list[Statement], finish: Map, nest: Map, arrays: set[str]) -> int | None:
     """The position of the busiest loop that can take the last one in: its arrays are not yet overwritten there."""
     outputs = finish.writes - finish.private
     if not outputs.isdisjoint(nest.private | nest.reads) or any(outputs & other.writes for other in earlier):
         return None
     if not (finish.reads & nest.writes) <= nest.private:
         return None
-    arrays = {name for name in nest.locals if name in finish.reads and context.declarations[name].view.shape}
     candidates = []
     for position, statement in enumerate(earlier):
         if isinstance(statement, Map) and statement.axes == finish.axes and _in_step(statement, finish, arrays):
@@ -111,7 +109,7 @@ def _in_step(loop: Map, finish: Statement, arrays: set[str]) -> bool:
     return moving and len(places) == len(arrays & loop.writes)
 
 
-def _is_worthwhile(context: Context, nest: Map, finish: Map, facts: Facts) -> bool:
+def _is_worthwhile(nest: Map, finish: Map, facts: Facts) -> bool:
     ((name, length),) = finish.axes
     along = all(stride_of(memlet.linear, name) in (0, 1) for memlet in memlets((finish,)))
     rows = nest.axes[-1].extent

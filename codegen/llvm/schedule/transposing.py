@@ -31,9 +31,8 @@ def with_points_inside(nest: Map, lane: Axis) -> Map:
     """Where each lane has a small vector or matrix of neighbouring elements, it goes through all of them itself."""
     split = nest.axes.index(lane) + 1
     count = volume(nest.axes[split:])
-    most = (
-        tuning.POINT_ELEMENTS if len(nest.axes) - split < 2 else tuning.PRIVATE_ELEMENTS
-    )  # one long axis is transposed
+    is_one_axis = len(nest.axes) - split < 2  # a long one is better transposed
+    most = tuning.POINT_ELEMENTS if is_one_axis else tuning.PRIVATE_ELEMENTS
     if not isinstance(count, int) or not 1 < count <= most:
         return nest
     return Map(nest.axes[:split], (replace(nest, axes=nest.axes[split:]),), source=nest.source)

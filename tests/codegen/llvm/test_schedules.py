@@ -24,6 +24,17 @@ def test_the_first_extreme_is_found_in_any_chunk(dtype, dynamic):
                 np.testing.assert_array_equal(found, expected)
 
 
+@either_sizes
+@pytest.mark.parametrize("shape", [(256,), (256, 3), (16,), (256, 300)])
+def test_bytes_look_up_a_table(shape, dynamic):
+    look_up = sdfg.jit(lambda table, at: (table[at], table[::-1][at][..., 0]), dynamic=dynamic)
+    table, at = sample(shape), (sample((7, 301), np.int64) % shape[0]).astype(np.uint8)
+    for found, expected in zip(look_up(table, at), (table[at], table[::-1][at][..., 0]), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    with pytest.raises(IndexError):
+        look_up(table[:-1], at)
+
+
 def test_a_nan_comes_before_an_earlier_infinity():
     x = np.full((3, 5000), -np.inf)
     x[0, [10, 4000]] = np.inf, np.nan
