@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from sdfg.arrays import as_array
+from sdfg.arrays import as_array, is_tensor
 from sdfg.errors import UnsupportedError
 
 AnyArray: TypeAlias = NDArray[Any]
@@ -19,7 +19,7 @@ def is_plain(value: Any) -> bool:
     """Can it be bound as it is?"""
     if isinstance(value, np.ndarray):
         return value.flags.aligned and value.dtype.isnative
-    return not hasattr(value, "__dlpack__")
+    return not is_tensor(value)
 
 
 @contextlib.contextmanager

@@ -33,9 +33,14 @@ class _Exporter:
         return capsule
 
 
+def is_tensor(value: Any) -> bool:
+    """Is it some library's array? NumPy's scalars speak DLPack too in its newer versions, but are numbers."""
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
+
+
 def as_array(value: Any) -> Any:
     """A NumPy array on the memory of a DLPack tensor. Anything else is returned as it is."""
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+    if isinstance(value, np.ndarray) or not is_tensor(value):
         return value
     if getattr(value, "requires_grad", False):
         raise TypeError("got a tensor that requires gradients, which sdfg does not compute; pass tensor.detach()")

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdfg.arrays import as_array
+from sdfg.arrays import as_array, is_tensor
 from sdfg.capture.origins import Origin, origin, package_of
 from sdfg.capture.paths import Guard, Held, Path, Test
 from sdfg.capture.standins import MISSING, READ_ONLY, Bound, Slot, Subject, Transparent, refuse_change
@@ -49,7 +49,7 @@ def array_or_none(value: Any) -> Any:
     """The value as a plain array on the same memory. Subclasses such as masked arrays would lose their meaning."""
     if isinstance(value, np.ndarray):
         return np.asarray(value) if type(value) in (np.ndarray, np.memmap) else None
-    return as_array(value) if hasattr(type(value), "__dlpack__") else None
+    return as_array(value) if is_tensor(value) else None
 
 
 class Outside:
@@ -118,7 +118,7 @@ class Outside:
             return (
                 as_tensor(self.tracer.builder, np.asarray(value)) if is_held else self.tracer.inputs.array(value, path)
             )
-        if hasattr(cls, "__dlpack__"):
+        if is_tensor(value):
             return self._array(value, path)
         if cls in (list, tuple) or (isinstance(value, tuple) and hasattr(cls, "_fields")):
             return self._sequence(value, path)

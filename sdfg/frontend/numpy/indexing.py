@@ -19,6 +19,7 @@ from sdfg.frontend.numpy.primitives import (
     convert,
     deliver,
     demand_cast,
+    demand_fit,
     demand_shape,
     demand_writeable,
     dtype_of,
@@ -40,7 +41,7 @@ from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Memlet, index_value, read
 from sdfg.ir.index import Poly, product
 from sdfg.ir.nodes import Tasklet
-from sdfg.ir.types import BOOL, INT64, Shape, View, kind
+from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
 
 COMBINERS: dict[np.ufunc, Any] = {
     np.add: "add",
@@ -132,18 +133,28 @@ def setitem(a: Any, key: Any, value: Any, /) -> None:
     demand_writeable(target)
     given = operand(value)
     if (element := _element(target, items)) is not None:
-        source = stretched(convert(given, target.dtype), ())
+        source = stretched(convert(_fitting(given, target.dtype), target.dtype), ())
         target.builder.emit(Tasklet(element, source.expression))
         return
     # Outside loops a scatter is better, since a device can run it without waiting for the index.
     selected = select(target, items, as_view=bool(target.builder.facts.ranges) and gives_view(target, items))
     if not selected.indices:
+        given = _fitting(given, target.dtype)
         source = given if isinstance(given, Tensor) and not given.weak else convert(given, target.dtype)
         write(selected.tensor, _trimmed(source, selected.tensor.ndim))
     elif len(selected.indices) == 1 and selected.indices[0].dtype == BOOL:
         _write_through_mask(selected, convert(given, target.dtype))
     else:
         _scatter(*_arranged(selected), convert(given, target.dtype))
+
+
+def _fitting(value: Any, dtype: DType) -> Any:
+    """NumPy takes an integer scalar for a Python integer, where a basic index writes it to a signed dtype."""
+    if dtype.kind != "i" or dtype_of(value).kind not in "iu" or np.can_cast(dtype_of(value), dtype):
+        return value
+    if isinstance(value, Tensor) and value.scalar and not value.weak:
+        demand_fit(value, dtype)
+    return int(value) if isinstance(value, np.generic) else value
 
 
 def _write_through_mask(selected: Selected, value: Tensor) -> None:

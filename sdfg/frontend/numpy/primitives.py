@@ -150,14 +150,15 @@ def convert(value: Operand, dtype: DType) -> Tensor:
     if not isinstance(value, Symbolic):
         return from_expression(builder, expr.constant(value, dtype))
     if dtype.kind in "iu" and dtype != INT64 and is_weak(value) and dtype_of(value) == INT64:
-        _demand_fit(value, dtype)
+        demand_fit(value, dtype)
     if isinstance(value, SymbolicInt):
         return from_expression(builder, expr.cast(expr.index_value(value.index), dtype))
     return cast(value, dtype)
 
 
-def _demand_fit(value: Tensor | SymbolicInt, dtype: DType) -> None:
-    low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT64).max)
+def demand_fit(value: Tensor | SymbolicInt, dtype: DType) -> None:
+    wanted, own = np.iinfo(dtype), np.iinfo(dtype_of(value))
+    low, high = max(wanted.min, own.min), min(wanted.max, own.max)
     message = f"Python integer out of bounds for {dtype.name}"
     if isinstance(value, Tensor):
         check((value.expression >= low) & (value.expression <= high), OverflowError, message)
