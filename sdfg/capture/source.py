@@ -12,7 +12,18 @@ from sdfg.capture.trees import children
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
-_MEANINGFUL = frozenset((*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare))
+_NAMING = frozenset((*dis.hasname, *dis.haslocal, *dis.hasfree))
+_OPERATORS = (
+    "UNARY_",
+    "BINARY_",
+    "BUILD_",
+    "COMPARE_OP",
+    "IS_OP",
+    "CONTAINS_OP",
+    "CALL",
+    "STORE_SUBSCR",
+    "LOAD_SMALL_INT",
+)
 
 
 @functools.lru_cache(maxsize=8)
@@ -50,15 +61,21 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
+def _meaning(step: dis.Instruction, with_tests: bool) -> str:
+    """What an instruction says wherever its code stands. Bytes depend on more, such as which names were imported."""
+    if step.opcode in dis.hasconst:
+        return "" if isinstance(step.argval, CodeType | None) else repr(step.argval)
+    if step.opcode in _NAMING:
+        return f"name {step.argval}"
+    if "_IF_" in step.opname:
+        return step.opname.partition("_IF_")[2] * with_tests
+    return f"{step.opname} {step.argval}" if step.opname.startswith(_OPERATORS) else ""
+
+
 def _fingerprint(code: CodeType, skipped: set[int]) -> list[str]:
-    """The names, constants and operators in order, which do not depend on the code's surroundings as bytes do."""
-    return [
-        repr(step.argval)
-        for part in nested(code)
-        for step in dis.get_instructions(part)
-        if step.opcode in _MEANINGFUL or step.opname == "BINARY_OP"
-        if step.positions and step.positions.lineno not in skipped and not isinstance(step.argval, CodeType | None)
-    ]
+    steps = (step for part in nested(code) for step in dis.get_instructions(part))
+    kept = (step for step in steps if step.positions and step.positions.lineno not in skipped)
+    return [meaning for step in kept if (meaning := _meaning(step, with_tests=not skipped))]
 
 
 def agree(code: CodeType, compiled: CodeType, definition: Definition) -> bool:

@@ -392,3 +392,12 @@ def test_racing_threads_compile_once():
         thread.join()
     np.testing.assert_array_equal(results, [3 * x] * 8)
     assert function.compilations == 1
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    signs = lambda x: np.abs(x), lambda x: -np.abs(x), lambda x: np.abs(-x) + 1, lambda x: np.abs(x) + 1
+    parts = lambda d: d["T"], lambda d: d.T
+    choices = lambda x, c: x if c else -x, lambda x, c: x if not c else -x
+    x = np.arange(3.0)
+    for function, *arguments in [*((f, x) for f in signs), (parts[1], x), *((f, x, True) for f in choices)]:
+        agrees(sdfg.jit(function), *arguments)
