@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 WARP = 32  # threads that run in step, on a device with `ptx`
-UNOPTIMISED = "// Build with -cl-opt-disable.\n"  # the first line of a source that needs it
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sdfg.codegen.kernel_notes import report_kernels
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.opencl.emit.host import HostEmitter
 from sdfg.codegen.opencl.emit.writer import Module
-from sdfg.codegen.opencl.gpu import UNOPTIMISED, Gpu
+from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.narrowing import narrow_transients
 from sdfg.codegen.opencl.schedule.context import Context
@@ -21,10 +21,9 @@ from sdfg.codegen.specialize import specialize
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, symbol
-from sdfg.ir.nodes import Block, Body, For, Map, While, walk
+from sdfg.ir.nodes import Block, Body, Map, walk
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.steering import unsteered
-from sdfg.ir.uniformity import has_barriers
 from sdfg.passes.moments import merge_moments
 from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
 from sdfg.passes.promote import carry_elements
@@ -51,8 +50,6 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
     transients = (name for name in graph.containers if declarations.is_transient(name) and name not in graph.private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)
     source, host = emitter.source(), emitter.host()
-    if gpu.is_cpu and any(map(_recurs_across_barriers, parts)):
-        source = UNOPTIMISED + source
     debug("emit", started, f"{source}\n{host}")
     return Lowered(
         source=source,
@@ -70,12 +67,6 @@ def _moments_of_columns(graph: Graph, facts: Facts) -> Graph:
     declarations = Declarations(graph)
     is_whole = any(isinstance(each, Map) and reduced_scalars(each, declarations) for each in graph.body)
     return graph if is_whole else merge_moments(graph, facts)
-
-
-def _recurs_across_barriers(part: Body) -> bool:
-    """PoCL 3.0's optimiser gives wrong values for some kernels that hold a loop with barriers in it."""
-    inner = walk(statement for kernel in walk(part) if isinstance(kernel, Kernel) for statement in kernel.body)
-    return any(isinstance(loop, For | While) and has_barriers(loop.children) for loop in inner)
 
 
 def _starts(graph: Graph, sizes: Sizes) -> dict[str, Index]:

@@ -30,6 +30,6 @@ def test_a_case_of_each_operator_passes(sample, group):
 
 
 def test_a_recurrence_across_barriers_is_right_on_opencl():
-    """PoCL's optimiser gets this kernel wrong."""
+    """It converts to float16 after a barrier, which PoCL gets wrong in its plainest spelling."""
     (case,) = (case for case in onnx_node_tests.load_cases() if case.name.endswith("compact_value_heads_factor_3"))
     assert onnx_node_tests.outcome(case, "opencl") == ("passed", "")

@@ -9,7 +9,7 @@ from sdfg.codegen.math import definitions, logarithms
 from sdfg.codegen.math.primitives import Variable, convert, integer_dtype, primitive
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import Apply, Constant, Expr, apply, select
-from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_bfloat16, kind
+from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_bfloat16, kind
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
@@ -36,7 +36,8 @@ HELPERS = {
     "floor_modulo": "long floor_modulo(long a, long b) "
     "{ return b == 0 ? a : b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0)) * b; }",
     "from_half": "float from_half(ushort x) { return vload_half(0, (const half *)&x); }",
-    "to_half": "ushort to_half(float x) { ushort y; vstore_half_rte(x, 0, (half *)&y); return y; }",
+    # Without the zero, `y` would only be written through a cast pointer: see `emit.pocl`.
+    "to_half": "ushort to_half(float x) { ushort y = 0; vstore_half_rte(x, 0, (half *)&y); return y; }",
     "to_bfloat16": "ushort to_bfloat16(float x) "
     '{ ushort y; __asm__("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }',
     **{
@@ -44,11 +45,8 @@ HELPERS = {
         f'{{ __asm__("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }}'
         for name in ("min", "max")
     },
-    **{  # the permutation leaves each byte in its place, but the assembler does not look through it
-        f"{name}_unfused": f"int {name}_unfused(int a, int b) "
-        f'{{ a = {name}(a, b); __asm__("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(a)); return a; }}'
-        for name in ("min", "max")
-    },
+    # The permutation leaves each byte in its place, but the assembler does not look through it.
+    "opaque": 'int opaque(int a) { __asm__("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(a)); return a; }',
     **{
         name: f"uint {name}(uint x, uint lanes) "
         f'{{ __asm__ volatile("shfl.sync.{mode}.b32 %0, %0, %1, {clamp}, -1;" : "+r"(x) : "r"(lanes)); return x; }}'
@@ -92,6 +90,15 @@ def lower(function: str, dtype: DType, operands: tuple[Expr, ...], gpu: Gpu) -> 
     return definitions.unfold(Apply(dtype, function, operands), lambda node: _define(node, gpu))
 
 
+def may_lose_negation(node: Apply) -> bool:
+    """See `Gpu.loses_negations`. Either step may also arise from others, as a maximum does from a choice."""
+    if kind(node.dtype) != "i" or node.dtype.itemsize > 4:
+        return False
+    constants = [operand.value if isinstance(operand, Constant) else None for operand in node.operands]
+    negates = (node.function == "sub" and constants[0] == 0) or (node.function == "mul" and -1 in constants)
+    return negates or node.function in ("min", "max")
+
+
 def stand_in(operand: Expr, position: int) -> Expr:
     return operand if isinstance(operand, Constant) else Variable(operand.dtype, f"operand{position}")
 
@@ -102,8 +109,6 @@ def _define(node: Apply, gpu: Gpu) -> Expr | None:
         return Apply(node.dtype, "to_bfloat16", (x,))
     if x.dtype == BOOL and function == "not":
         return None
-    if function in ("min", "max") and kind(x.dtype) == "i" and x.dtype.itemsize <= 4 and gpu.loses_negations:
-        return convert(primitive(f"{function}_unfused", convert(x, INT32), convert(y, INT32)), x.dtype)
     if x.dtype in (FLOAT32, FLOAT64):
         if function in ("min", "max"):
             if x.dtype == FLOAT32 and gpu.tensor_cores:

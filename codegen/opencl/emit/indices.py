@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import as_index
 from sdfg.ir.index import Atom, Index, Poly, product, symbol, symbols_of, terms_of, total
 from sdfg.ir.nodes import For, Let
@@ -91,8 +92,8 @@ def polynomial(index: Index, factor: Callable[[Atom], str], first: str = "") -> 
 class Indices:
     """`name` gives a symbol's identifier, and `helper` notes a function that the text calls."""
 
-    def __init__(self, reaches: Reaches, name: Callable[[str], str], helper: Callable[[str], str]) -> None:
-        self.reaches, self.name, self.helper = reaches, name, helper
+    def __init__(self, reaches: Reaches, name: Callable[[str], str], helper: Callable[[str], str], gpu: Gpu) -> None:
+        self.reaches, self.name, self.helper, self.gpu = reaches, name, helper, gpu
 
     def text(self, index: Index) -> str:
         return polynomial(index, self._atom, "" if self.reaches.is_narrow(index) else "(long)")
@@ -108,7 +109,9 @@ class Indices:
         left, right = atom.operands
         first, second, type = self.operand(left), self.operand(right), self.reaches.type(left, right)
         if atom.function in ("min", "max"):
-            return f"{atom.function}(({type}){first}, ({type}){second})"
+            text = f"{atom.function}(({type}){first}, ({type}){second})"
+            may_negate = type == "int" and (self.reaches.of(left).signed or self.reaches.of(right).signed)
+            return f"{self.helper('opaque')}({text})" if may_negate and self.gpu.loses_negations else text
         is_quotient = atom.function == "floordiv"
         if isinstance(right, int) and right.bit_count() == 1:
             return f"({first} >> {right.bit_length() - 1})" if is_quotient else f"({first} & {right - 1})"

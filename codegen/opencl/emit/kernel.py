@@ -1,8 +1,9 @@
 """One kernel as an OpenCL C function."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from sdfg.codegen.opencl.emit import tensor_cores
+from sdfg.codegen.opencl.emit import pocl, tensor_cores
 from sdfg.codegen.opencl.emit.arithmetic import stored_type
 from sdfg.codegen.opencl.emit.effects import emit_atomic, emit_print
 from sdfg.codegen.opencl.emit.indices import Reaches
@@ -50,7 +51,10 @@ class KernelEmitter:
         for axis, call in ((kernel.groups, "get_group_id"), (kernel.threads, "get_local_id")):
             reaches.count(axis.name, axis.extent)
             self.define(axis.name, f"{call}(0)")
-        self.iteration(kernel)
+        is_sealed = module.gpu.is_cpu and not self.memory.may_return
+        if is_sealed:
+            self.writer.line(pocl.OPENING)
+        self.iteration(replace(kernel, body=pocl.sealed(kernel.body)) if is_sealed else kernel)
 
         # After a failure no argument may change, and no loop may wait for data that was never computed.
         matters = any(module.containers[name].role == "argument" for name in kernel.writes)

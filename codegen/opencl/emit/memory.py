@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sdfg.codegen.opencl.emit import pocl
 from sdfg.codegen.opencl.emit.arithmetic import stored_type, value_type
 from sdfg.codegen.opencl.emit.writer import Writer
 from sdfg.codegen.opencl.loops import Move
@@ -24,6 +25,11 @@ class Memory:
         self.can_fail = False
 
     def declare(self, name: str, space: str, volatile: bool = False) -> None:
+        """A thread's own variables always get a value, even if every use is under the condition of an assignment.
+
+        NVIDIA's assembler takes a register that is set on one path only as set on all. It then reuses what some threads
+        loaded from read-only memory for a later load by other threads.
+        """
         container, identifier = self.module.containers[name], self.writer.name(name)
         self.module.use(container.dtype)
         self.places[name] = identifier, space
@@ -33,7 +39,7 @@ class Memory:
         if space == "local":
             self.writer.line(f"{qualifier}local {stored_type(container.dtype)} {identifier}[{max(size, 1)}] ALIGNED;")
         elif container.view.shape:
-            self.writer.line(f"{qualifier}{stored_type(container.dtype)} {identifier}[{max(size, 1)}];")
+            self.writer.line(f"{qualifier}{stored_type(container.dtype)} {identifier}[{pocl.padded(size)}] = {{0}};")
         else:
             self.places[name] = identifier, "value"
             self.writer.line(f"{qualifier}{value_type(container.dtype)} {identifier} = 0;")

@@ -53,7 +53,7 @@ class Module:
 
 class Writer:
     def __init__(self, module: Module, reaches: Reaches, symbol: Callable[[str], str]) -> None:
-        self.module, self.indices = module, Indices(reaches, symbol, module.helper)
+        self.module, self.indices = module, Indices(reaches, symbol, module.helper, module.gpu)
         self.lines: list[str] = []
         self._depth, self._names = 1, 0
 
@@ -130,6 +130,8 @@ class Writer:
             if node.function == "iterate":
                 return self._iterate(node, visit)
             text = arithmetic.format_primitive(node, list(map(visit, node.operands)), self.module.helper)
+            if self.module.gpu.loses_negations and arithmetic.may_lose_negation(node):
+                return f"({value_type(node.dtype)}){self.module.helper('opaque')}({text})"
             # Inside a conditional expression, only some threads would reach a shuffle.
             return self.hold(text, "uint") if node.function.startswith("shuffle") else text
 

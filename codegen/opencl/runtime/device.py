@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from sdfg.codegen.locks import COMPILING
-from sdfg.codegen.opencl.gpu import UNOPTIMISED, Gpu
+from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.errors import Error, UnsupportedError
 
 _ADVICE = "Install 'sdfg[opencl]' and your GPU's OpenCL driver, or 'pyopencl[pocl]' to run on the CPU"
@@ -92,7 +92,6 @@ class Device:
     def build(self, source: str) -> dict[str, Any]:
         """The kernels of a program by their names. Drivers keep what they build on disk."""
         options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.exact_division]
-        options += ["-cl-opt-disable"] * source.startswith(UNOPTIMISED)
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):  # NVIDIA's log is never empty
             program = cl.Program(self.context, source).build(options)
         return {kernel.function_name: kernel for kernel in program.all_kernels()}

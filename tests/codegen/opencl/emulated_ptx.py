@@ -4,7 +4,6 @@ import dataclasses
 import re
 
 from sdfg.codegen.opencl.emit import arithmetic, tensor_cores
-from sdfg.codegen.opencl.gpu import UNOPTIMISED
 from sdfg.codegen.opencl.loops import AsyncMove, LoadFragments, TileMultiply
 from sdfg.codegen.opencl.runtime.device import current_device
 
@@ -50,7 +49,7 @@ HELPERS = {
     "shuffle_up": "",
     "to_bfloat16": "ushort to_bfloat16(float x) { return (as_uint(x) + 0x7FFF + (as_uint(x) >> 16 & 1)) >> 16; }",
     "max_keeping_nan": "float max_keeping_nan(float a, float b) { return a > b || a != a ? a : b; }",
-    **{f"{name}_unfused": f"#define {name}_unfused(a, b) {name}((int)(a), (int)(b))" for name in ("min", "max")},
+    "opaque": "#define opaque(a) (int)(a)",
 }
 
 
@@ -78,9 +77,10 @@ def emulate(monkeypatch):
 
     def build(source, original=device.build):
         source = re.sub(r"(?m)^void kernel.*\{$", r"\g<0> local ulong board[6 * 256];", source)
-        return original(UNOPTIMISED + PRELUDE + source)
+        return original(PRELUDE + source)
 
     monkeypatch.setattr(device, "gpu", dataclasses.replace(device.gpu, ptx=90, local_bytes=48 << 10))
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")  # `emit.pocl` knows nothing of these barriers
     monkeypatch.setattr(device, "build", build)
     monkeypatch.setattr(tensor_cores, "instruction", _instruction)
     monkeypatch.setattr(arithmetic, "HELPERS", arithmetic.HELPERS | HELPERS)

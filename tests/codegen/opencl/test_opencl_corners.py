@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from emulated_ptx import emulate
+from fuzzing.devices import on_opencl
 from sample_graphs import tasklet
 
 import sdfg
@@ -47,4 +48,48 @@ def test_the_largest_magnitudes_of_integers(dtype, monkeypatch):
     compiled = sdfg.jit(largest, target="opencl")
     np.testing.assert_equal(compiled(x, y), largest(x, y))
     if current_device().gpu.loses_negations:
-        assert ("max_unfused" in compiled.source(x, y)) == (x.itemsize <= 4)
+        assert ("opaque" in compiled.source(x, y)) == (x.itemsize <= 4)
+
+
+def test_nested_choices_of_negated_integers():
+    def choices(a, b, c):
+        inner = np.where(a > -b, a, -b)
+        return np.where(inner > c, inner, c), np.minimum(np.minimum(a, -b), c)
+
+    arguments = rng.integers(-99, 99, (3, 500), np.int32)
+    np.testing.assert_equal(sdfg.jit(choices, target="opencl")(*arguments), choices(*arguments))
+
+
+def test_more_threads_read_a_constant_array_in_each_turn():
+    """NVIDIA's assembler let the second thread use what only the first had loaded."""
+
+    def substitute(a, weights, distances):
+        for i in range(1, a.shape[2] - 1):
+            for j in range(i):
+                a[i + 1, 0, i] -= weights[j] * a[j, -1, i - 1]
+            distances[:] = np.minimum(distances, abs(distances[:, i, None] + distances[i]))
+
+    given = [rng.integers(1, 99, shape, np.int32) for shape in ((4, 31, 4), 4, (4, 4))]
+    copies = [array.copy() for array in given]
+    with on_opencl(small=True):
+        sdfg.jit(substitute)(*copies)
+    substitute(*given)
+    np.testing.assert_equal(copies, given)
+
+
+def test_a_branch_of_some_threads_ends_a_branch_with_a_barrier():
+    """PoCL made all threads go the way of the first."""
+
+    @sdfg.kernel(local_threads=(16,), target="opencl")
+    def exchange(t, x, out):
+        tile = t.local_array(x.dtype, (16,))
+        tile[t.local_column] = x[t.column]
+        if t.group_column > 0:
+            t.barrier()
+            if t.local_column > 4:
+                out[t.column] = tile[15 - t.local_column]
+
+    x = np.arange(1, 49, dtype=np.int32)
+    expected = x.reshape(3, 16)[:, ::-1].copy()
+    expected[0], expected[:, :5] = 0, 0
+    np.testing.assert_array_equal(exchange(x), expected.ravel())
