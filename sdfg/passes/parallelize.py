@@ -157,6 +157,12 @@ def _split(nest: Map, ordered: frozenset[str]) -> tuple[Map, Map] | None:
     return (first, second) if second.body else None
 
 
+def _sides_of_products(nest: Map, facts: Facts) -> set[Axis]:
+    """The axes that a register tile needs, so that no other loop may come between them and their sums."""
+    products = (each for each in contractions(nest) if likely(volume(each.depth), SHORT + 1, facts))
+    return {axis for each in products for axis in each.rows + each.columns}
+
+
 class _Parallelizer:
     def __init__(self, declarations: Declarations) -> None:
         self.declarations = declarations
@@ -205,8 +211,7 @@ class _Parallelizer:
 
     def free_axis_first(self, nest: Map, found: dict[str, Carried], facts: Facts) -> Map | None:
         """A sweep over independent lines becomes one map of sweeps, which threads and lanes share once for all."""
-        products = (each for each in contractions(nest) if likely(volume(each.depth), SHORT + 1, facts))
-        sides = {axis for each in products for axis in each.rows + each.columns}  # which a register tile needs
+        sides = _sides_of_products(nest, facts)
         for axis in (axis for axis in nest.axes if not any(found[axis.name]) and axis not in sides):
             turned = replace(nest, axes=(axis, *(other for other in nest.axes if other != axis)))
             if not any(carried(turned, facts, self.declarations.containers)[axis.name]):
@@ -216,6 +221,8 @@ class _Parallelizer:
     def reduction(self, nest: Map, reducing: tuple[Axis, ...], targets: frozenset[str], facts: Facts) -> Body | None:
         """Move the reducing axes inward and let them combine into scalars, if each target stays put under them."""
         kept = tuple(axis for axis in nest.axes if axis not in reducing)
+        if _sides_of_products(replace(nest, axes=kept), facts.within(reducing)):
+            return None
         within = facts.within(kept)
         inner = replace(nest, axes=reducing)
         moving = {name for statement in walk((inner,)) for name in statement.bound}

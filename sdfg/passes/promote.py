@@ -9,6 +9,7 @@
     for j in 1:N: a[j] = f(a[j - 1])              =>      s = a[0]; for j in 1:N: t = f(s); a[j] = t; s = t
 """
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -27,6 +28,11 @@ from sdfg.passes.selects import with_selects
 
 def promote_elements(graph: Graph, facts: Facts) -> Graph:
     return _Innermost(graph, _promoted).run(facts)
+
+
+def promote_all_elements(graph: Graph, facts: Facts) -> Graph:
+    """Also those that were left to `parallelize`, in the loops that it has kept in order."""
+    return _Innermost(graph, functools.partial(_promoted, is_last=True)).run(facts)
 
 
 def carry_elements(graph: Graph, facts: Facts) -> Graph:
@@ -52,12 +58,12 @@ def _around(loop: For, body: Body, scalars: Iterable[Memlet], declarations: Decl
     return once if facts.nonnegative(count - 1) else IfElse(condition, (once,), source=loop.source)
 
 
-def _promoted(loop: For, declarations: Declarations, facts: Facts) -> Statement:
+def _promoted(loop: For, declarations: Declarations, facts: Facts, is_last: bool = False) -> Statement:
     # An element that only a branch touches may not exist.
     sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
     stores = (replace(memlet, combine=None) for statement in walk(loop.body) for memlet in statement.stores)
     fixed = (m for m in dict.fromkeys(stores) if m in sure and loop.name not in m.symbols and not m.indirections)
-    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts)]
+    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, is_last)]
     if not elements:
         return loop
     scalars = {memlet: declarations.add("element", Scalar(memlet.dtype)).at() for memlet in elements}
@@ -75,7 +81,7 @@ def _promoted(loop: For, declarations: Declarations, facts: Facts) -> Statement:
     return _around(loop, body, scalars.values(), declarations, facts)
 
 
-def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts: Facts) -> bool:
+def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts: Facts, is_last: bool) -> bool:
     """Alone in its array it is left to `parallelize`, which can also reorder the loops around it, but not branches."""
     name = element.container
     uses = list(accesses((loop,), facts, (name,)))
@@ -83,7 +89,7 @@ def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts:
     if name in loop.private or not declarations[name].view.shape:
         return False
     if all(own):
-        return any(use.writes and not use.certain and not use.memlet.combine for use in uses)
+        return is_last or any(use.writes and not use.certain and not use.memlet.combine for use in uses)
     first = own.index(True)
     return any(
         all(own[n] or never_meet(uses[first], places[first], use, places[n], facts) for n, use in enumerate(uses))

@@ -23,7 +23,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.passes.moments import merge_moments
 from sdfg.passes.pipeline import Pass
-from sdfg.passes.promote import carry_elements
+from sdfg.passes.promote import carry_elements, promote_all_elements
 
 
 def regrouping(cpu: Cpu) -> tuple[Pass, ...]:
@@ -60,6 +60,7 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         remarking(probe_searches, "but vectors skip the blocks in which a search finds nothing"),
         remarking(tile_time_loops, "its stencils are fused, across several steps"),
         remarking(rotate_buffers, "its steps swap arrays, or copy only their borders"),
+        promote_all_elements,
         carry_elements,
         write_out_short_loops,
         keep_in_registers,
