@@ -184,6 +184,17 @@ class Facts:
         bound = self.lowest(-index, names)
         return None if bound is None else -bound
 
+    def magnitude(self, index: Index) -> Index:
+        """A crude bound on the absolute value, which always exists. It keeps the symbols that have no limits."""
+
+        def of_atom(atom: Atom) -> Index:
+            ends = atom.operands or self.ranges.get(atom.name, Range(None, None))
+            parts = [self.magnitude(end) for end in ends if end is not None]
+            return algebra.maximum(*(parts if len(parts) == 2 else (atom.poly, -atom.poly)))
+
+        terms = algebra.terms_of(index)
+        return algebra.total(abs(scale) * algebra.product(map(of_atom, monomial)) for monomial, scale in terms)
+
     def simplify(self, index: Index) -> Index:
         """Resolve the divisions, remainders, minima and maxima that the facts decide."""
         if isinstance(index, int) or not any(atom.function for atom in index.atoms):

@@ -191,6 +191,16 @@ class MapMemlets(Rewriter):
         return statement if self.containers.isdisjoint(statement.touches) else super().statement(statement)
 
 
+class ReplaceParts(Rewriter):
+    """Puts other values for some subexpressions, none of which is part of another."""
+
+    def __init__(self, values: Mapping[Expr, Expr]) -> None:
+        self.values = values
+
+    def node(self, node: Expr) -> Expr:
+        return self.values.get(node, node)
+
+
 class Names:
     """Hands out names that are not taken, for containers and symbols alike."""
 

@@ -7,12 +7,11 @@ but a call's, or one that comes from data.
 """
 
 from dataclasses import replace
-from functools import reduce
 
 from sdfg.ir.access import accesses, exits
 from sdfg.ir.facts import Facts, Range
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Atom, Index, maximum, product, terms_of, total
+from sdfg.ir.index import Index
 from sdfg.ir.nodes import Body, For, Let, Loop, Statement
 from sdfg.ir.rewrite import MapMemlets
 from sdfg.ir.types import Array, View
@@ -69,17 +68,5 @@ def _spread(view: View, old: View, new: View) -> View | None:
 
 def _largest(size: Index, facts: Facts) -> Index:
     bound = facts.highest(size, (name for name, ends in facts.ranges.items() if None not in ends))
-    bound = _magnitude(size, facts) if bound is None else bound
+    bound = facts.magnitude(size) if bound is None else bound
     return max(bound, 0) if isinstance(bound, int) else bound
-
-
-def _magnitude(index: Index, facts: Facts) -> Index:
-    """A crude bound on the absolute value, which always exists."""
-
-    def of_atom(atom: Atom) -> Index:
-        parts = atom.operands or [end for end in facts.ranges.get(atom.name, ()) if end is not None]
-        if not parts:
-            return maximum(atom.poly, -atom.poly)
-        return reduce(maximum, (_magnitude(part, facts) for part in parts))
-
-    return total(abs(scale) * product(map(of_atom, monomial)) for monomial, scale in terms_of(index))

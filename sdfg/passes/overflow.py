@@ -53,7 +53,9 @@ def _checks(indices: Iterable[Index], facts: Facts, source: Source | None) -> li
 
 
 def fits(index: Index, facts: Facts) -> bool:
-    return facts.nonnegative(LIMIT - index) and facts.nonnegative(LIMIT + index)
+    if facts.nonnegative(LIMIT - index) and facts.nonnegative(LIMIT + index):
+        return True
+    return isinstance(bound := facts.magnitude(index), int) and bound <= LIMIT  # a product of unknown signs
 
 
 def _relied_on(statement: Statement) -> Iterator[Index]:

@@ -51,12 +51,14 @@ def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:
 
     first, second = (tuple(takewhile(can_move, side)) for side in (branch.body, branch.otherwise))
     checks = (
-        replace(check, condition=skipped | check.condition)
-        for side, skipped in ((first, ~branch.condition), (second, branch.condition))
+        check if check in other else replace(check, condition=skipped | check.condition)
+        for side, other, skipped in ((first, second, ~branch.condition), (second, first, branch.condition))
         for check in side
         if isinstance(check, Check)
     )
-    return tuple(checks), replace(branch, body=branch.body[len(first) :], otherwise=branch.otherwise[len(second) :])
+    return tuple(dict.fromkeys(checks)), replace(
+        branch, body=branch.body[len(first) :], otherwise=branch.otherwise[len(second) :]
+    )
 
 
 def _as_select(branch: IfElse, containers: Mapping[str, Container]) -> Tasklet | None:

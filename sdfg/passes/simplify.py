@@ -129,6 +129,9 @@ def fold(node: Apply, facts: Facts) -> Expr:
             return condition & then
         case "select", (outer, Apply(_, "select", (inner, then, rest)), otherwise) if rest is otherwise:
             return select(outer & inner, then, otherwise)
+        case "lt" | "ge", (value, Constant(_, 0)) if kind(value.dtype) == "i" and _is_nonnegative(value, facts):
+            if not any(memlet.indirections for memlet in value.memlets):
+                return constant(node.function == "ge", BOOL)
         case "not", (Apply(_, "not", (operand,)),):
             return operand
         case "abs", (IndexValue(index=signed),) if fits(signed, facts):
@@ -158,6 +161,25 @@ _ON_INDICES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, **
 _EXACT = frozenset(FUNCTIONS).intersection(
     ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "min", "max", "floordiv", "mod", "and", "or", "xor", "not")
 ) | {name for name, row in FUNCTIONS.items() if row.predicate}
+
+
+def _is_nonnegative(value: Expr, facts: Facts) -> bool:
+    """Of an integer, from how it is made."""
+    known: set[Expr] = set()
+    for node in value.nodes():
+        match node:
+            case Apply(_, "and" | "max", operands):
+                holds = not known.isdisjoint(operands)
+            case Apply(_, "or" | "xor" | "min" | "floordiv", operands) | Apply(_, "select", (_, *operands)):
+                holds = known.issuperset(operands)
+            case Apply(_, "mod", (_, operand)) | Apply(_, "shift_right", (operand, _)):
+                holds = operand in known
+            case Apply(dtype, "cast", (operand,)):
+                holds = operand.dtype.kind in "bu" and operand.dtype.itemsize < dtype.itemsize
+            case _:
+                holds = (index := as_index(node)) is not None and facts.nonnegative(index)
+        known.update([node] * holds)
+    return value in known
 
 
 def _has_exact_inverse(divisor: Constant) -> bool:

@@ -7,22 +7,26 @@
 No loop is doubled within another that is. `simplify` then finds that the first form needs neither checks nor wrapping.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from operator import and_
 
+from sdfg.ir.cost import trips
 from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, index_value
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, Poly, functions_in, symbol
-from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
+from sdfg.ir.index import Index, Poly, functions_in, symbol, symbols_of
+from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import INT64
+from sdfg.passes.inline import INDEX_ONLY
 from sdfg.passes.overflow import fits
-from sdfg.passes.scope import LoopPass
+from sdfg.passes.scope import KnownScalars, LoopPass
 from sdfg.passes.simplify import as_index_arithmetic
 
-MODEST = 2**40  # integers from data up to this size are far from overflow in the conditions
+MODEST = 2**30  # integers from data up to this size are far from overflow in the conditions, even multiplied
+FEW_STEPS = 4  # check their indices as quickly as the test before them would
 MOST_STATEMENTS = 40  # of a loop that is doubled
 
 
@@ -32,17 +36,20 @@ def speculate(graph: Graph, facts: Facts) -> Graph:
 
 class _Speculator(LoopPass):
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
-        is_candidate = not statement.has_loops or self.offsets(statement, facts)
+        count = trips(statement)
+        is_short = isinstance(count, int) and count <= FEW_STEPS
+        is_candidate = not is_short and (not statement.has_loops or self.offsets(statement, facts))
         doubled = self.doubled(statement, facts) if isinstance(statement, For) and is_candidate else None
         return (doubled or self.inside(statement, facts),)
 
     def doubled(self, loop: For, facts: Facts) -> Statement | None:
-        names = {memlet: self.declarations.names.fresh("k") for memlet in self.offsets(loop, facts)}
-        from_data = [*names.values(), *(name for name, ends in facts.ranges.items() if None in ends)]
+        spelt = self.with_indices_spelt_out(loop)
+        names = {memlet: self.declarations.names.fresh("k") for memlet in self.offsets(spelt, facts)}
+        from_data = [*names.values(), *(name for name in _from_data(facts) if name in loop.symbols)]
         if not from_data or sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
             return None
         modest = facts.with_ranges({name: Range(-MODEST, MODEST) for name in from_data})
-        usual = _AsIndices(names, modest.within(loop)).statement(loop)
+        usual = _AsIndices(names, modest.within(loop)).statement(spelt)
         ends = (modest.within(loop).lowest(margin, loop.bound) for margin in _wanted(usual))
         needed = [end for end in dict.fromkeys(ends) if isinstance(end, Poly) and fits(end, modest)]
         inner = {name for statement in walk((loop,)) for name in statement.bound}
@@ -50,22 +57,35 @@ class _Speculator(LoopPass):
         if not needed:
             return None
         limits = [MODEST + sign * symbol(name) for name in from_data for sign in (1, -1)]
-        condition = reduce(and_, (index_value(margin) >= 0 for margin in (*limits, *needed)))
+        condition = reduce(and_, (index_value(margin) >= 0 for margin in Facts((*limits, *needed)).known))
         copy = self.declarations.with_own_locals(usual)
         result: Statement = IfElse(condition, (copy,), (loop,), source=loop.source)
         for memlet, name in names.items():
             result = Let(name, Read(INT64, memlet), (result,), source=loop.source)
         return result
 
+    def with_indices_spelt_out(self, loop: For) -> Statement:
+        """Its cheap local integers give way to their values, as far as those need nothing else that it writes."""
+        writers = Counter(name for statement in loop.body for name in statement.writes)
+        known = KnownScalars(values := dict[str, Expr]())
+        for statement in loop.body:
+            match statement:
+                case Tasklet(output, value) if output.container in loop.locals and writers[output.container] == 1:
+                    is_cheap = value.dtype == INT64 and not output.view.shape and value.cycles <= INDEX_ONLY
+                    if is_cheap and not output.combine and statement.reads & loop.writes <= values.keys():
+                        values[output.container] = known.expression(value)
+        return known.statement(loop)
+
     def offsets(self, loop: Statement, facts: Facts) -> list[Memlet]:
         """The integers that stay the same throughout and can be read before it, in indices that are worth proving."""
-        inner = list(walk((loop,)))
+        inner, is_innermost = list(walk((loop,))), not loop.has_loops
         indices = (
             at
             for statement in inner[1:]
             for memlet in statement.loads + statement.stores
             for at in memlet.indirections
-            if not at.symbols.isdisjoint(loop.bound) or (memlet.container in loop.writes and not loop.has_loops)
+            if not at.symbols.isdisjoint(loop.bound)
+            or (is_innermost and (memlet.container in loop.writes or statement in loop.children))
         )
         bound = {name for statement in inner for name in statement.bound}
         return [
@@ -78,6 +98,15 @@ class _Speculator(LoopPass):
             and memlet.view == self.declarations[memlet.container].view
             and all(map(facts.below, memlet.direct_index, memlet.view.shape))
         ]
+
+
+def _from_data(facts: Facts) -> list[str]:
+    """The symbols whose ranges are not known before the program runs."""
+    names: list[str] = []
+    for name, ends in facts.ranges.items():
+        if any(end is None or not symbols_of(end).isdisjoint(names) for end in ends):
+            names.append(name)
+    return names
 
 
 class _AsIndices(Rewriter):

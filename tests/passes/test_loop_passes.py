@@ -211,3 +211,31 @@ def rising(x):
 def test_a_conditional_update_of_an_element_is_a_reduction():
     assert len(sequential(optimized(rising, floats(70)))) == 1
     agrees(sdfg.jit(rising), floats(70))
+
+
+def weighted(x, w):
+    y = np.zeros(len(x))
+    for i in range(len(x)):
+        for j in range(len(w) - 1):
+            y[i] = y[i] / 2 + np.log(x[i]) * w[j] + np.sqrt(w[1])
+    return y
+
+
+def test_costly_parts_leave_a_loop_only_if_it_runs():
+    compiled = sdfg.jit(weighted, dynamic=True)
+    for length in (30, 2, 1, 0):
+        agrees(compiled, floats(20), floats(length))
+
+
+def butterflies(x):
+    for stage in range(4):
+        step = 1 << stage
+        for first in range(0, len(x), 2 * step):
+            for j in range(first, first + step):
+                x[j], x[j + step] = x[j] + x[j + step], x[j] - x[j + step]
+
+
+def test_indices_that_multiply_integers_from_data():
+    agrees(sdfg.jit(butterflies), floats(32))
+    with pytest.raises(IndexError):
+        sdfg.jit(butterflies)(floats(24))

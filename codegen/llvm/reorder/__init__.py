@@ -7,6 +7,7 @@ import functools
 
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
+from sdfg.codegen.llvm.reorder.costly import hoist_costly_parts
 from sdfg.codegen.llvm.reorder.halos import HaloFuser
 from sdfg.codegen.llvm.reorder.narrow_sums import narrow_sums
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
@@ -63,5 +64,6 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         promote_all_elements,
         carry_elements,
         write_out_short_loops,
+        hoist_costly_parts,
         keep_in_registers,
     )

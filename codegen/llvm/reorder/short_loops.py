@@ -9,7 +9,7 @@ from sdfg.codegen.restructure import unroll
 from sdfg.ir.cost import trips
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, For, Map, Statement, While
+from sdfg.ir.nodes import Body, For, Loop, Map, Statement
 from sdfg.passes.parallelize import as_map
 from sdfg.passes.scope import LoopPass
 from sdfg.passes.simplify import simplified
@@ -29,9 +29,9 @@ class _Writer(LoopPass):
         self.around: list[Statement] = []
 
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
-        self.around.append(statement)
+        self.around += [statement] * isinstance(statement, Loop)
         inner = self.inside(statement, facts)
-        self.around.pop()
+        self.around = [each for each in self.around if each is not statement]
         if not self.is_short(inner) or (nest := as_map(inner)) is None:
             return (inner,)
         self.homeless += nest.locals
@@ -39,9 +39,11 @@ class _Writer(LoopPass):
 
     def is_short(self, loop: Statement) -> bool:
         """A map inside another is left to the schedule, which may give the lanes to either."""
-        if loop.has_loops or not any(isinstance(each, For | While) for each in self.around):
-            return False
-        is_mapped = any(isinstance(each, Map) and each.axes for each in self.around)
-        most = {For: MOST_STEPS, Map: 0 if is_mapped else MOST_POINTS}.get(type(loop), 0)
         count = trips(loop)
-        return isinstance(count, int) and 1 < count <= most and count * loop.bulk <= MOST_BULK
+        if loop.has_loops or not self.around or not isinstance(count, int) or count * loop.bulk > MOST_BULK:
+            return False
+        if type(loop) is Map and not any(isinstance(each, Map) and each.axes for each in self.around):
+            # Lanes gain less where they have to be summed or masked.
+            is_plain = not any(each.children or each.stores[0].combine for each in loop.body if each.writes)
+            return 1 < count <= (MOST_POINTS if is_plain else MOST_STEPS)
+        return type(loop) is For and 1 < count <= MOST_STEPS

@@ -58,9 +58,12 @@ def _fits(value: Apply, result: Expr) -> Expr:
             limit = LARGEST_PRODUCT // max(abs(int(factor.value)), 1)
         case ("shift_left", (other, Constant() as count)):
             limit = LARGEST >> int(count.value)
+        case ("shift_left", (Constant() as number, count)) if number.value > 0:
+            return count < 64 - number.bits.bit_length()
+        case ("shift_left", (number, count)):
+            return apply("shift_right", result, count).eq(number) | (count < 0)
         case (function, operands):
-            left, right = (cast(operand, FLOAT64) for operand in operands)
-            real = left * apply("exp2", right) if function == "shift_left" else apply(function, left, right)
+            real = apply(function, *(cast(operand, FLOAT64) for operand in operands))
             return ~(abs(real) > float(LARGEST_PRODUCT))
     return (other <= limit) & (other >= -limit)
 
