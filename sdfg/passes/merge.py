@@ -74,8 +74,8 @@ class Merger:
         pairs = paired_axes(first, second, links_of(first, second, self.containers), facts, self.containers)
         if not pairs:
             return UNPAIRED
-        walks = (_walks(first, set(pairs.values()), shared, facts), _walks(second, set(pairs), shared, facts))
-        if walks in (({"rows"}, {"columns"}), ({"columns"}, {"rows"})):
+        one, other = _walks(first, facts), _walks(second, facts)
+        if one and other and one.keys().isdisjoint(other) and set(one.values()).isdisjoint(other.values()):
             return "one reduces along rows and the other down columns, which need different lanes"
         both = merged(first, second, pairs, self.names)
         for nest in (first, second):
@@ -126,15 +126,14 @@ def _footprints(nest: Map, containers: frozenset[str], facts: Facts) -> list[Ind
     return list(dict.fromkeys(footprint(use, facts) for use in accesses((nest,), facts, containers)))
 
 
-def _walks(nest: Map, paired: set[str], shared: frozenset[str], facts: Facts) -> set[str]:
-    """What the long loops inside it run along, in the operands that are its own, if it has one axis."""
+def _walks(nest: Map, facts: Facts) -> dict[str, bool]:
+    """The matrices that a map with one axis reads in long loops, and whether those go down their columns."""
     if not nest.has_loops or len(nest.axes) > 1:
-        return set()
-    outside = facts.within(nest)
-    uses = accesses((nest,), facts, nest.reads - nest.private - shared)
-    long = (use.memlet.linear for use in uses if likely(footprint(use, outside), SHORT + 1, facts))
-    strides = {stride_of(linear, name) for linear in long for name in paired} - {0}
-    return {"columns" if stride == 1 else "rows" for stride in strides}
+        return {}
+    uses = accesses((nest,), facts, nest.reads - nest.private)
+    long = (use.memlet for use in uses if likely(footprint(use, facts.within(nest)), SHORT + 1, facts))
+    strides = ((memlet.container, stride_of(memlet.linear, nest.axes[0].name)) for memlet in long)
+    return {name: stride == 1 for name, stride in strides if stride != 0}
 
 
 def _spans_columns(nest: Map, containers: frozenset[str], paired: set[str], facts: Facts) -> bool:

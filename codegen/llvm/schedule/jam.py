@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.restructure import memlets
-from sdfg.ir.cost import arithmetic_of
+from sdfg.ir.cost import arithmetic_of, likely
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, ceildiv, symbols_of
+from sdfg.ir.index import Index, ceildiv, minimum, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.scope import Declarations, Rename
@@ -33,13 +33,14 @@ def jam(nest: Map, declarations: Declarations, facts: Facts) -> Map | None:
         or arithmetic_of(loops) > LIGHT
         or any(declarations[name].view.shape for name in nest.private)
         or not (nest.reads & nest.writes) <= nest.private  # the last rows may be done twice
-        or not facts.nonnegative(rows.extent - 4 * tuning.JAMMED_ROWS)
+        or not likely(rows.extent, 4 * tuning.JAMMED_ROWS, facts)
     ):
         return None
     count = min(tuning.JAMMED_ROWS, max(MOST_SUMS // max(len(loop.writes) for loop in loops), 1))
     share = ceildiv(rows.extent, count)
-    starts = [*(number * share for number in range(count - 1)), rows.extent - share]
-    places = [{rows.name: start + rows.at} for start in starts]
+    last = rows.extent - share  # a length that follows a loop may be short at times
+    starts = [*(facts.simplify(minimum(number * share, last)) for number in range(1, count - 1)), last]
+    places = [{rows.name: start + rows.at} for start in dict.fromkeys((0, *starts))]
     return side_by_side(replace(nest, axes=(*outer, Axis(rows.name, share))), places, declarations)
 
 

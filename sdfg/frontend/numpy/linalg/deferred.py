@@ -43,8 +43,8 @@ class Deferred:
 
     def times(self, vector: Any, top: Any, start: Any) -> Any:
         """`self[top:, start:] @ vector`."""
-        waiting = (self.right[: self.count, start:] @ vector) @ self.left[: self.count, top:]
-        return self.work[top:, start:] @ vector - waiting
+        stale = self.work[top:, start:] @ vector
+        return stale - (self.right[: self.count, start:] @ vector) @ self.left[: self.count, top:]
 
     def minus(self, column: Any, row: Any, top: Any, start: Any) -> "Deferred":
         """With their outer product taken from `self[top:, start:]`. What lies before that is never read again."""

@@ -76,10 +76,10 @@ def _factored(work: Any) -> tuple[Any, Any]:
 def _substitute(upper: Any, x: Any) -> None:
     """Solve in place, from the last row up."""
     for start, stop in panels(upper.shape[0], backwards=True):
-        x[start:stop] -= upper[start:stop, stop:] @ x[stop:]
         with loop(0, stop - start) as done:
             k = stop - 1 - done
             x[k] = (x[k] - upper[k, k + 1 : stop] @ x[k + 1 : stop]) / upper[k, k]
+        x[:start] -= upper[:start, start:stop] @ x[start:stop]
 
 
 @implements_for_all(np.linalg.solve)
@@ -93,10 +93,10 @@ def solve(a: Any, b: Any) -> Any:
     work = working_copy(np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (square, columns)], -1))
     pivots, _ = _factored(work)
     check((pivots != 0).all().expression, LinAlgError, "Singular matrix")
-    solution = work[..., size if sides.ndim == 1 else slice(size, None)].copy()
+    solution = work[..., size].copy() if sides.ndim == 1 else work[..., size:]
     with loop_over(batch) as at:
         _substitute(work[at][:, :size], solution[at])
-    return solution.astype(dtype, copy=False)
+    return solution.astype(dtype)
 
 
 @implements_for_all(np.linalg.inv)

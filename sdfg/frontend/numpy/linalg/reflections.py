@@ -10,6 +10,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
     PANEL,
     SMALLEST,
     identities,
+    is_at_most,
     lesser,
     matrices,
     panels,
@@ -70,21 +71,31 @@ def multiply(columns: Any, normals: Any, scales: Any, is_identity: bool = False)
             _reflect_by_panel(columns[:, start:], start * is_identity, *panel)
 
 
+def triangulated(stack: Any, rank: Any) -> tuple[Any, Any, Any]:
+    """The stack after the reflections that clear so many columns below the diagonal, their normals and their scales.
+
+    What is cleared keeps its old values.
+    """
+    columns, (*batch, height, _) = working_copy(stack.mT), stack.shape
+    normals, scales = np.zeros_like(columns, shape=(*batch, rank, height)), np.zeros_like(columns, shape=(*batch, rank))
+    if not is_at_most(rank, 0):
+        with loop_over(tuple(batch)) as at:
+            _triangulate(columns[at], normals[at], scales[at])
+    return columns.mT, normals, scales
+
+
 @implements_for_all(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with the mode {mode!r}", "Use reduced, complete or r")
     stack = matrices(a)
-    columns, dtype, rank = working_copy(stack.mT), result_dtype(stack), lesser(*stack.shape[-2:])
-    *batch, height, _ = stack.shape
-    normals, scales = np.zeros_like(columns, shape=(*batch, rank, height)), np.zeros_like(columns, shape=(*batch, rank))
-    kept = height if mode == "complete" else rank
-    with loop_over(tuple(batch)) as at:
-        _triangulate(columns[at], normals[at], scales[at])
-    upper = np.triu(columns.mT[..., :kept, :]).astype(dtype, order="C")
+    (*batch, height, width), dtype = stack.shape, result_dtype(stack)
+    reflected, normals, scales = triangulated(stack, lesser(height, width))
+    kept = height if mode == "complete" else lesser(height, width)
+    upper = np.triu(reflected[..., :kept, :]).astype(dtype, order="C")
     if mode == "r":
         return upper
-    basis = identities(columns, kept, height)
+    basis = identities(reflected, kept, height)
     with loop_over(tuple(batch)) as at:
         multiply(basis[at], normals[at], scales[at], is_identity=True)
     return QRResult(basis.mT.astype(dtype, order="C"), upper)

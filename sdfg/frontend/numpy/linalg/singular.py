@@ -14,6 +14,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
     adjoint,
     identities,
     is_at_most,
+    is_small,
     magnitudes,
     matrices,
     real_dtype,
@@ -21,10 +22,12 @@ from sdfg.frontend.numpy.linalg.matrices import (
     squared_norm,
     working_copy,
 )
-from sdfg.frontend.numpy.linalg.reflections import multiply, reflector
+from sdfg.frontend.numpy.linalg.reflections import multiply, reflector, triangulated
 from sdfg.frontend.numpy.linalg.rotations import diagonalize, singular_sweep
 from sdfg.frontend.numpy.loops import loop, loop_over, only_if
 from sdfg.frontend.numpy.primitives import any_array
+
+SLENDER = 2  # rows for each column
 
 
 def _clear_row(matrix: Deferred, k: Any, start: Any, normals: Any, scales: Any) -> tuple[Deferred, Any]:
@@ -65,6 +68,12 @@ def _is_wide(stack: Any) -> bool:
     return holds(stack.view.shape[-2] - stack.view.shape[-1]) is False
 
 
+def _is_slender(stack: Any) -> bool:
+    """Then it pays to start from its factor R, which is square."""
+    height, width = stack.view.shape[-2:]
+    return not is_small(height) and holds(height - SLENDER * width) is True
+
+
 def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) -> list[Any]:
     """In double precision: the values alone, or with the vectors on either side of them."""
     if _is_wide(stack):
@@ -72,6 +81,8 @@ def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) ->
         return [each.mT if each.ndim == stack.ndim else each for each in reversed(factors)]
     *batch, height, size = stack.shape
     demand(stack.view.shape[-2] - stack.view.shape[-1], "a matrix of symbolic sizes must not be wider than it is high")
+    if not with_vectors and _is_slender(stack):
+        stack, height = np.triu(triangulated(stack, size)[0][..., :size, :]), size
     columns = working_copy(stack.mT)
     scale = magnitudes(columns)
     check(~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix holds NaN")
@@ -124,10 +135,14 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     demand(min(2 - matrix.ndim, 2 - sides.ndim, sides.ndim - 1), "expected a matrix, and one or a vector", LinAlgError)
     demand_equal(matrix.view.shape[0], sides.view.shape[0], "Incompatible dimensions", LinAlgError)
     tolerance = _usual_tolerance(matrix) if rcond is None else traced(np.where, rcond < 0, EPSILON / 2, rcond)
-    left, right, values, kept = _inverse_factors(matrix, tolerance)
-    solution, rank, dtype = left @ (right @ sides), kept.sum(dtype=np.int32), result_dtype(matrix, sides)
+    square, targets, size = matrix, sides, matrix.shape[1]
+    if _is_slender(matrix):
+        top = np.triu(triangulated(np.column_stack([matrix, sides]), size)[0][:size])
+        square, targets = top[:, :size], top[:, size if sides.ndim == 1 else slice(size, None)]
+    left, right, values, kept = _inverse_factors(square, tolerance)
+    solution, rank, dtype = left @ (right @ targets), kept.sum(dtype=np.int32), result_dtype(matrix, sides)
     misses = np.atleast_1d(squared_norm((sides - matrix @ solution).T)).astype(real_dtype(dtype))
-    residuals = misses[: (rank == matrix.shape[1]) * misses.size if _is_wide(matrix.T) else 0]
+    residuals = misses[: (rank == size) * misses.size if _is_wide(matrix.T) else 0]
     return solution.astype(dtype), residuals, rank, values.astype(real_dtype(dtype))
 
 
