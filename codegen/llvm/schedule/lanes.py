@@ -6,6 +6,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.alignment import with_alignment
 from sdfg.codegen.llvm.schedule.choice import lane_stride, native_lanes, per_lane
 from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.llvm.schedule.jam import jam_in_lanes
 from sdfg.codegen.llvm.schedule.staging import in_runs, stage_gathers
 from sdfg.codegen.loops import Lanes, scope
 from sdfg.codegen.reductions import pairwise
@@ -113,19 +114,19 @@ def is_one_chain(nest: Map) -> bool:
 
 def _inner_loops(context: Context, row: Map, body: Body, facts: Facts) -> Body:
     """Loops that each lane runs by itself: short ones are written out, and long sums go in blocks."""
-    result: list[Statement] = []
-    for statement in body:
-        if type(statement) is Map:
-            statement = arrange(statement, facts)
-            if flat := _written_out(statement, facts):
-                result += flat
-                continue
-            statement = pairwise(statement, context.declarations, facts)
-            if runs := in_runs(context, statement, row, facts):
-                result += runs
-                continue
-        result.append(facts.descend(statement, lambda inner, within: _inner_loops(context, row, inner, within)))
-    return tuple(result)
+
+    def inside(statement: Statement) -> Statement:
+        return facts.descend(statement, lambda inner, within: _inner_loops(context, row, inner, within))
+
+    def loops(nest: Map) -> Body:
+        if flat := _written_out(nest, facts):
+            return flat
+        nest = pairwise(nest, context.declarations, facts)
+        is_even = symbols_of(*nest.indices).isdisjoint(per_lane(row, row.axes[0].name).union(row.bound))
+        jammed = jam_in_lanes(nest, context.declarations, facts) if is_even else None
+        return in_runs(context, nest, row, facts) or tuple(map(inside, jammed or (nest,)))
+
+    return tuple(new for old in body for new in (loops(arrange(old, facts)) if type(old) is Map else (inside(old),)))
 
 
 def _written_out(nest: Map, facts: Facts) -> Body | None:

@@ -35,6 +35,18 @@ def test_bytes_look_up_a_table(shape, dynamic):
         look_up(table[:-1], at)
 
 
+@either_sizes
+@pytest.mark.parametrize(("centres", "depth"), [(8, 8), (11, 9), (150, 70)])
+def test_each_point_meets_several_centres_at_once(centres, depth, dynamic):
+    def compare(p, c):
+        distances = abs(p[:, None] - c).sum(axis=-1)
+        return distances.min(axis=1), distances.argmin(axis=1), (distances % 7).sum(axis=1)
+
+    p, c = sample((301, depth)), sample((centres, depth), seed=1)
+    for found, expected in zip(sdfg.jit(compare, dynamic=dynamic)(p, c), compare(p, c), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
 def test_a_nan_comes_before_an_earlier_infinity():
     x = np.full((3, 5000), -np.inf)
     x[0, [10, 4000]] = np.inf, np.nan
