@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 
 from sdfg.codegen.math import casts, elementary, exponentials, gamma, integers, logarithms, special, trigonometry
-from sdfg.codegen.math.primitives import Processor, bitcast, primitive, sign_bit, signed, unsigned
-from sdfg.ir.expr import Apply, Expr, apply, cast, identity, select
+from sdfg.codegen.math.primitives import Processor, bitcast, fence, primitive, sign_bit, signed, unsigned
+from sdfg.ir.expr import Apply, Expr, apply, cast, constant, identity, select
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.types import BOOL, FLOAT32, is_bfloat16, kind, working_dtype
 
@@ -130,6 +130,8 @@ def define(node: Apply, cpu: Processor) -> Expr | None:
         return _define_short_float(node)
     if function == "muladd" and not cpu.fma:
         return operands[0] * operands[1] + operands[2]
+    if function == "mul" and (two := constant(2, dtype)) in operands:  # LLVM would add, where adders are scarcer
+        return node.with_children(tuple(fence(two) if operand is two else operand for operand in operands))
     if function == "div":
         return elementary.by_short_divisor(operands[0], operands[1], cpu)
     if function in _FLOAT_BY_CPU:

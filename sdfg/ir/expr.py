@@ -261,7 +261,7 @@ class Apply(Expr):
 
 def _own_cycles(node: Expr) -> int:
     match node:
-        case Apply(dtype, "floordiv" | "mod", (_, Constant(_, bits))) if dtype.kind in "iu":
+        case Apply(dtype, "floordiv" | "mod" | "fmod", (_, Constant(_, bits))) if dtype.kind in "iu":
             return SIMPLE if bits.bit_count() == 1 else DIVISION  # a shift, or a multiplication
         case Apply(_, function):
             return FUNCTIONS[function].cost if function in FUNCTIONS else SIMPLE

@@ -121,6 +121,10 @@ def fold(node: Apply, facts: Facts) -> Expr:
                 return constant(FUNCTIONS[function].reference(*(np.asarray(c.value) for c in constants)), node.dtype)
         case "pow", (Constant() as base, Constant() as exponent) if kind(node.dtype) in "iu" and exponent.value >= 0:
             return constant(np.power(base.value, exponent.value, dtype=node.dtype), node.dtype)
+        case "eq" | "ne", (Apply(dtype, "mod", (value, Constant() as divisor)), Constant(bits=0) as zero) if (
+            kind(dtype) == "i"
+        ):
+            return node.with_children((apply("fmod", value, divisor), zero))  # which needs no mending of its sign
         case ("mul" | "div", (value, Constant() as one)) | ("mul", (Constant() as one, value)) if one.value == 1:
             return value
         case "div", (value, Constant() as divisor) if _has_exact_inverse(divisor):
