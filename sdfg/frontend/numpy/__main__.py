@@ -20,7 +20,7 @@ TOPICS = {
     "ordering": "Sorting",
     "sets": "Sorting",
     **dict.fromkeys(("elimination", "hermitian", "reflections", "singular"), "Linear algebra"),
-    "fourier": "Fourier transforms",
+    "transforms": "Fourier transforms",
     "polynomials": "Polynomials",
     "sampled": "Sampled functions",
     "products": "Products",

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
+from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Symbolic, active_builder
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import to_size
+from sdfg.frontend.numpy.extents import to_size, to_sizes
+from sdfg.frontend.numpy.selection import unwritten
 from sdfg.ir.expr import constant
 from sdfg.ir.index import symbol
-from sdfg.ir.nodes import Break, For, IfElse
-from sdfg.ir.types import BOOL
+from sdfg.ir.nodes import Axis, Break, For, IfElse, Map
+from sdfg.ir.types import BOOL, Shape
 
 
 @contextmanager
@@ -30,6 +34,15 @@ def loop_over(shape: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 
 
 @contextmanager
+def map_over(shape: Shape) -> Iterator[Shape]:
+    """Iterations that are independent. The indices are for memlets."""
+    builder = active_builder.get()
+    axes = tuple(Axis(builder.names.fresh("i"), size) for size in shape)
+    with builder.scope(Map(axes, ())):
+        yield tuple(axis.at for axis in axes)
+
+
+@contextmanager
 def only_if(condition: Any) -> Iterator[None]:
     truth = condition.expression if isinstance(condition, Symbolic) else constant(condition, BOOL)
     with active_builder.get().scope(IfElse(truth, ())):
@@ -38,3 +51,10 @@ def only_if(condition: Any) -> Iterator[None]:
 
 def break_if(condition: Any) -> None:
     active_builder.get().emit(IfElse(condition.expression, (Break(),)))
+
+
+def scratch(like: Any, shape: tuple[Any, ...], dtype: Any = None) -> Any:
+    """An array for loops to fill, of which nothing is read before it is written."""
+    if like.is_complex and dtype is None:
+        return Complex(scratch(like.real, shape), scratch(like.real, shape))
+    return unwritten(like.builder, to_sizes(shape), np.dtype(dtype or like.dtype))

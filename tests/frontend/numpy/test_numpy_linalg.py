@@ -37,6 +37,7 @@ ARRAYS = {
     np.fft.irfft(z), np.fft.irfft(z, 5)
     np.fft.fft2(stack), np.fft.irfft2(np.fft.rfft2(a), a.shape), np.fft.ifftshift(a), np.fft.fftfreq(5, v[0])
     np.fft.fft(signal), np.fft.fft(signal, 34), np.fft.fft(v[:1])
+    np.fft.fft(signal, 48), np.fft.ifft(v, 77), np.fft.irfft(z, 2, 0), np.fft.irfft(v, 1), np.fft.fft(signal[:0], 4)
     """),
 )
 def test_results_are_numpys(text):

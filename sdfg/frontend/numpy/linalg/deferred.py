@@ -6,8 +6,8 @@ That is a matrix product. In between, the matrix is only read, and what is read 
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sdfg.frontend.numpy.linalg.matrices import PANEL, is_small, scratch
-from sdfg.frontend.numpy.loops import only_if
+from sdfg.frontend.numpy.linalg.matrices import PANEL, is_small
+from sdfg.frontend.numpy.loops import only_if, scratch
 
 STEPS = PANEL // 2  # between two products. Each has two changes
 

@@ -22,10 +22,9 @@ from sdfg.frontend.numpy.linalg.matrices import (
     real_dtype,
     result_dtype,
     rough_sizes,
-    scratch,
     working_copy,
 )
-from sdfg.frontend.numpy.loops import loop, loop_over
+from sdfg.frontend.numpy.loops import loop, loop_over, scratch
 from sdfg.frontend.numpy.primitives import any_array
 
 

@@ -14,12 +14,11 @@ from sdfg.frontend.numpy.linalg.matrices import (
     matrices,
     real_dtype,
     result_dtype,
-    scratch,
     working_copy,
 )
 from sdfg.frontend.numpy.linalg.reflections import multiply, reflector
 from sdfg.frontend.numpy.linalg.rotations import diagonalize, symmetric_sweep
-from sdfg.frontend.numpy.loops import loop, loop_over, only_if
+from sdfg.frontend.numpy.loops import loop, loop_over, only_if, scratch
 
 
 def _tridiagonalize(work: Any, values: Any, beside: Any) -> tuple[Any, Any]:

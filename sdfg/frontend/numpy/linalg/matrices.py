@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import active_builder, at_user_line, traced
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, least, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, least, to_size
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
-from sdfg.frontend.numpy.selection import unwritten
 from sdfg.ir.expr import clamp
 from sdfg.ir.types import FLOAT64, DType, kind
 
@@ -68,13 +66,6 @@ def squared_norm(x: Any) -> Any:
 def rough_sizes(x: Any) -> Any:
     """Within a factor of 2 of the absolute values, which for complex numbers take far longer."""
     return abs(x.real) + abs(x.imag) if x.is_complex else abs(x)
-
-
-def scratch(like: Any, shape: tuple[Any, ...], dtype: Any = None) -> Any:
-    """An array of which nothing is read before it is written."""
-    if like.is_complex and dtype is None:
-        return Complex(scratch(like.real, shape), scratch(like.real, shape))
-    return unwritten(like.builder, to_sizes(shape), np.dtype(dtype or like.dtype))
 
 
 def panels(size: Any, backwards: bool = False) -> Iterator[tuple[Any, Any]]:

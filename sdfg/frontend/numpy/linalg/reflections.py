@@ -16,10 +16,9 @@ from sdfg.frontend.numpy.linalg.matrices import (
     panels,
     result_dtype,
     rough_sizes,
-    scratch,
     working_copy,
 )
-from sdfg.frontend.numpy.loops import loop, loop_over
+from sdfg.frontend.numpy.loops import loop, loop_over, scratch
 
 
 def reflector(column: Any, normal: Any) -> tuple[Any, Any]:

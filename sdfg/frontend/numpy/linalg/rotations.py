@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import traced
-from sdfg.frontend.numpy.linalg.matrices import EPSILON, SMALLEST, as_index, greater, is_at_most, scratch
-from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if
+from sdfg.frontend.numpy.linalg.matrices import EPSILON, SMALLEST, as_index, greater, is_at_most
+from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if, scratch
 
 NEGLIGIBLE = EPSILON / 2  # the matrix is scaled, so that its largest element is 1
 SWEEPS = 64  # whose rotations are applied together

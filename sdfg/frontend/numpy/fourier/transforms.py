@@ -1,9 +1,4 @@
-"""`np.fft`. Cooley and Tukey's steps are matrix products here, so they get those kernels.
-
-A length of `radix * rest` is a transform of `radix` points, which is a product with a small constant matrix, then a
-turn of each element, and then transforms of `rest` points. Each step moves its digit of the frequency behind the
-points that remain, which leaves the result in order. The steps depend on the length, so each length is compiled anew.
-"""
+"""The functions of `np.fft`: lengths, axes, norms, and real signals as complex ones of half the length."""
 
 import functools
 import math
@@ -13,74 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import NDArray
 
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.constant import constant
-from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, traced
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
 from sdfg.frontend.numpy.extents import demand, is_sequence
+from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
-from sdfg.ir.types import FLOAT32, FLOAT64, DType
+from sdfg.ir.types import FLOAT32, FLOAT64
 
-BEST_RADIX = 16
-LARGEST_RADIX = 128  # a length with a greater prime factor becomes a convolution
 SCALES = {"backward": 0, None: 0, "ortho": 0.5, "forward": 1}  # the power of 1/n in the forward transform
-
-
-def _roots(powers: NDArray[Any], length: int) -> NDArray[Any]:
-    """exp(-2 pi i powers / length). Whole quarter turns are taken out first, so that they are exact."""
-    quarters, rest = np.divmod(4 * powers + length // 2, length)
-    roots: NDArray[Any] = np.array([1, -1j, -1, 1j])[quarters % 4] * np.exp(
-        -0.5j * np.pi * (rest - length // 2) / length
-    )
-    return roots
-
-
-def _radices(length: int) -> list[int] | None:
-    if length == 1:
-        return []
-    even = length ** (1 / math.ceil(math.log2(length) / math.log2(BEST_RADIX)))  # a step's work grows with its radix
-    divisors = (each for each in range(2, LARGEST_RADIX + 1) if length % each == 0)
-    radix = min(divisors, key=lambda each: abs(math.log(each / even)), default=None)
-    others = None if radix is None else _radices(length // radix)
-    return None if radix is None or others is None else [radix, *others]
-
-
-def _by_steps(z: Any, radices: list[int]) -> Any:
-    """Along the second of three axes."""
-    (before, length, after), dtype = z.shape, z.real.dtype
-    rest, done = length, after
-    for radix in radices:
-        rest //= radix
-        roots = _roots(np.outer(range(radix), range(radix)), radix)
-        matrix = np.block([[roots.real, -roots.imag], [roots.imag, roots.real]]).astype(dtype)
-        parts = np.stack(z.parts if is_complex(z) else [z], 1).copy()
-        height = parts.shape[1] * radix
-        parts = constant(matrix[:, :height]) @ parts.reshape(before, height, rest * done)
-        z = Complex(*parts.reshape(before, 2, radix, rest, done).transpose(1, 0, 3, 2, 4))
-        if rest > 1:
-            z = z * _table(_roots(np.outer(range(rest), range(radix)), radix * rest), dtype)[..., None]
-        done = done * radix
-    return z.reshape(before, length, after)
-
-
-def _table(values: NDArray[Any], dtype: DType) -> Complex:
-    return Complex(*(any_array(constant(part.astype(dtype))) for part in (values.real, values.imag)))
-
-
-def _by_convolution(z: Any) -> Any:
-    """Bluestein's way: between two products with a chirp, a transform is a convolution, which may have any length."""
-    length = z.shape[1]
-    longer, chirp = 1 << (2 * length - 2).bit_length(), _roots(np.arange(length) ** 2, 2 * length)
-    taps = np.concatenate([chirp, np.zeros(longer - 2 * length + 1), chirp[:0:-1]]).conj()
-    turn, taps = (_table(each, z.real.dtype)[:, None] for each in (chirp, taps))
-    spectrum = _forward(_resized(z * turn, 1, longer)) * _forward(taps[None])
-    return _forward(spectrum.conj())[:, :length].conj() * turn / longer
-
-
-def _forward(z: Any) -> Any:
-    radices = _radices(z.shape[1])
-    return _by_convolution(z) if radices is None else _by_steps(z, radices)
 
 
 def _resized(x: Any, axis: int, length: int) -> Any:
@@ -105,11 +41,12 @@ def _scale(inverse: bool, length: int, norm: Any) -> float:
 
 
 def _transform(inverse: bool, a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    """The inverse is the same transform with the two parts exchanged, before and after."""
     x, length, axis = _prepared(a, n, axis)
-    x = _resized(x.conj() if inverse else x, axis, length)
-    z = _forward(x.reshape(math.prod(x.shape[:axis]), length, math.prod(x.shape[axis + 1 :]))).reshape(x.shape)
-    z, scale = z.astype(np.result_type(z.dtype, np.complex64)), _scale(inverse, length, norm)
-    return Complex(z.real * scale, z.imag * (-scale if inverse else scale))
+    z, order = _resized(x, axis, length), slice(None, None, -1 if inverse else 1)
+    z = Complex(*(z.real, z.imag)[order])
+    rows = forward(z.reshape(math.prod(z.shape[:axis]), length, math.prod(z.shape[axis + 1 :])))
+    return Complex(*(part.reshape(z.shape) * _scale(inverse, length, norm) for part in rows.parts[order]))
 
 
 fft, ifft = functools.partial(_transform, False), functools.partial(_transform, True)
@@ -124,18 +61,25 @@ def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     x = np.moveaxis(_resized(x, axis, length), axis, -1)
     z = fft(Complex(x[..., ::2], x[..., 1::2]))
     z = np.concatenate([z, z[..., :1]], -1)
-    mirrored, turn = z[..., ::-1].conj(), _table(-1j * _roots(np.arange(length // 2 + 1), length), x.dtype)
+    mirrored, turn = z[..., ::-1].conj(), table(-1j * roots(np.arange(length // 2 + 1), length), x.dtype)
     z, scale = z + mirrored + turn * (z - mirrored), _scale(False, length, norm) / 2
     return traced(np.moveaxis, Complex(z.real * scale, z.imag * scale), -1, axis).copy()
 
 
 @implements_for_all(np.fft.irfft)
 def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    """The frequencies that are left out mirror the others, so they add as much to the real part."""
+    """The frequencies that are left out mirror the others. For an even length, this undoes the steps of `rfft`."""
     z, length, axis = _prepared(a, 2 * (np.shape(a)[axis] - 1) if n is None else n, axis)
-    weights = np.where(2 * np.arange(length // 2 + 1) % length, 2, 1).astype(z.real.dtype)
-    half = _resized(z, axis, len(weights)) * constant(weights)[(..., *(None,) * (z.ndim - 1 - axis))]
-    return ifft(half, length, axis, norm).real
+    z, counts = np.moveaxis(_resized(z, axis, length // 2 + 1), axis, -1), traced(np.arange, length // 2 + 1)
+    if length % 2:
+        signal = ifft(z * np.where(counts, 2, 1).astype(z.real.dtype), length, norm=norm).real
+    else:
+        z = Complex(z.real, np.where((counts == 0) | (counts == length // 2), 0, z.imag))
+        z, mirrored = z[..., :-1], z[..., :0:-1].conj()
+        turn = table(1j * roots(-np.arange(length // 2), length), z.real.dtype)
+        halves = ifft(z + mirrored + turn * (z - mirrored), norm="forward")
+        signal = np.stack(halves.parts, -1).reshape(*z.shape[:-1], length) * _scale(True, length, norm)
+    return np.moveaxis(signal, -1, axis).copy()
 
 
 def _lengths_and_axes(a: Any, s: Any, axes: Any) -> list[tuple[Any, int]]:
