@@ -1,9 +1,9 @@
 """Primitives that CPUs have only for scalars, as float arithmetic that gives the same values on whole vectors."""
 
 from sdfg.codegen.math.floats import rounder
-from sdfg.codegen.math.primitives import Processor, Variable, bitcast, convert, rarely, unsigned
-from sdfg.ir.expr import Apply, Expr, apply, cast, constant
-from sdfg.ir.types import FLOAT32, FLOAT64, INT64, DType, kind
+from sdfg.codegen.math.primitives import Processor, Variable, bitcast, convert, fence, rarely, unsigned
+from sdfg.ir.expr import Apply, Constant, Expr, apply, cast, constant, select
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, kind
 
 ONE_BY_ONE = "scalar."  # before the name of a primitive that is to stay as it is
 _SMALL = 2**51  # integers below this size lie in the mantissa of their sum with `rounder`
@@ -16,7 +16,15 @@ def for_vectors(node: Apply, cpu: Processor) -> Expr | None:
             return _quotient(node, a, b)
         case "convert", (x,) if kind(x.dtype) == "f" and node.dtype == INT64 and cpu.x86 and not cpu.avx512:
             return rarely(~(abs(x) < _SMALL), _one_by_one(node), _small_integer(convert(x, FLOAT64), INT64))
+        case "convert", (x,) if x.dtype == BOOL and node.dtype.itemsize >= 4 and not cpu.avx512:
+            return _one_or_zero(x, node.dtype)
     return None
+
+
+def _one_or_zero(condition: Expr, dtype: DType) -> Expr:
+    """As a choice between floats. Otherwise LLVM packs the masks of several registers into bytes, and unpacks them."""
+    floats = FLOAT32 if dtype.itemsize == 4 else FLOAT64
+    return bitcast(fence(select(condition, Constant(floats, constant(1, dtype).bits), 0)), dtype)
 
 
 def _quotient(node: Apply, a: Expr, b: Expr) -> Expr:
