@@ -95,6 +95,26 @@ def test_a_real_ctrl_c_reaches_a_call_that_python_takes_no_part_in():
     assert run(code) == "stopped 2.0\nstopped 2.0"
 
 
+def test_ctrl_c_during_a_first_call_leaves_the_compiler_usable():
+    """It comes ever later, until a call gets through. Another thread then finds no lock taken."""
+    code = """
+        function = sdfg.jit(lambda x: np.tanh(x - x.mean(0)) @ x.T)
+        x, stopped = np.arange(4096, dtype=np.float32).reshape(64, 64) % 3, 0
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        while True:
+            try:
+                signal.setitimer(signal.ITIMER_PROF, 0.001 * 1.3**stopped)
+                function(x)
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                break
+            except KeyboardInterrupt:
+                stopped += 1
+        expected = function.__wrapped__(x[:9])
+        print(stopped > 0, gc.isenabled(), np.allclose(function.submit(x[:9]).result(60), expected, atol=1e-4))
+    """
+    assert run(code) == "True True True"
+
+
 def test_eight_threads_call_and_compile_at_once():
     code = """
         from concurrent.futures import ThreadPoolExecutor
