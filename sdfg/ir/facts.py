@@ -184,12 +184,12 @@ class Facts:
         bound = self.lowest(-index, names)
         return None if bound is None else -bound
 
-    def magnitude(self, index: Index) -> Index:
+    def crude_bound(self, index: Index) -> Index:
         """A crude bound on the absolute value, which always exists. It keeps the symbols that have no limits."""
 
         def of_atom(atom: Atom) -> Index:
             ends = atom.operands or self.ranges.get(atom.name, Range(None, None))
-            parts = [self.magnitude(end) for end in ends if end is not None]
+            parts = [self.crude_bound(end) for end in ends if end is not None]
             return algebra.maximum(*(parts if len(parts) == 2 else (atom.poly, -atom.poly)))
 
         terms = algebra.terms_of(index)

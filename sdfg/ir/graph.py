@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import LENGTH_SUFFIX, Index, Poly, symbol, symbols_of
 from sdfg.ir.lazy import lazy
-from sdfg.ir.nodes import Body, Let, Statement, walk
+from sdfg.ir.nodes import Body, Let, Statement, are_same, walk
 from sdfg.ir.symbolic import to_sympy
 from sdfg.ir.types import Array, DType, Pointer, Type, View
 
@@ -113,6 +113,10 @@ class Graph:
         """The nodes of expressions go first, operands before their users, or pickle would recurse as deep as they."""
         nodes = [node for statement in walk(self.body) for value in statement.expressions for node in value.nodes()]
         return _unpickled, (nodes, self.name, self.declarations, self.body, self.requirements, self.disjoint)
+
+    def with_body(self, body: Body) -> Graph:
+        """Itself, analyses and all, if these are the very statements that it has."""
+        return self if are_same(body, self.body) else replace(self, body=body)
 
     @lazy
     def containers(self) -> Mapping[str, Container]:

@@ -21,7 +21,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from numpy.linalg import LinAlgError
@@ -129,6 +129,11 @@ class Statement:
 
 
 Body: TypeAlias = tuple[Statement, ...]
+
+
+def are_same(first: Body, second: Body) -> bool:
+    """Do they hold the very same statements? That is much quicker to tell than whether they are equal."""
+    return len(first) == len(second) and all(map(is_, first, second))
 
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:

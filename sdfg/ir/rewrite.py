@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from operator import is_
 from typing import Any, TypeVar
 
 from sdfg.ir.expr import Expr, IndexValue, Memlet, Read, index_value, read
@@ -23,6 +22,7 @@ from sdfg.ir.nodes import (
     Statement,
     Tasklet,
     While,
+    are_same,
 )
 from sdfg.ir.threads import Atomic, Barrier, Grid, Print
 from sdfg.ir.types import Array, View
@@ -45,8 +45,7 @@ def with_bodies(statement: S, change: Callable[[Body], Body]) -> S:
 def rebuilt(statement: S, bodies: Sequence[Body]) -> S:
     """The statement with these bodies, or itself if they hold the very same statements."""
     for name, new in zip(("body", "otherwise"), bodies, strict=False):
-        old = getattr(statement, name)
-        if len(new) != len(old) or not all(map(is_, new, old)):
+        if not are_same(new, getattr(statement, name)):
             statement = _replaced(statement, {name: new})
     return statement
 

@@ -68,7 +68,7 @@ def unsteered(graph: Graph) -> Graph:
     def release(statement: Statement) -> Body:
         return (replace(statement, schedule=None) if isinstance(statement, Map) else statement,)
 
-    return replace(graph, body=splice(graph.body, release)) if any(each.steered for each in graph.body) else graph
+    return graph.with_body(splice(graph.body, release)) if any(each.steered for each in graph.body) else graph
 
 
 def _only_combines(nest: Map, container: str) -> bool:

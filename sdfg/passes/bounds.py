@@ -19,7 +19,7 @@ from sdfg.ir.types import Pointer, View
 
 
 def check_bounds(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=_checked(graph.body, graph, facts, certain=True))
+    return graph.with_body(_checked(graph.body, graph, facts, certain=True))
 
 
 def _checked(body: Body, graph: Graph, facts: Facts, certain: bool) -> Body:

@@ -51,7 +51,7 @@ class _Values(Simplifier):
 
     def __init__(self, known: Known, facts: Facts) -> None:
         super().__init__(facts)
-        self.known = known
+        self.known, self.asker = known, self
 
     def node(self, node: Expr) -> Expr:
         match node := super().node(node):

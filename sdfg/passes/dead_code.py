@@ -60,4 +60,4 @@ def remove_dead_code(graph: Graph, facts: Facts) -> Graph:
             kept += reversed(remaining)
         return tuple(reversed(kept))
 
-    return without_unused(replace(graph, body=sweep(graph.body, visible, facts)))
+    return without_unused(graph.with_body(sweep(graph.body, visible, facts)))

@@ -27,4 +27,4 @@ def place_fences(graph: Graph, facts: Facts) -> Graph:
 
         return (replace(grid, body=splice(grid.body, at_barrier)),)
 
-    return replace(graph, body=splice(graph.body, in_grid)) if any(s.has_effects for s in graph.body) else graph
+    return graph.with_body(splice(graph.body, in_grid)) if any(s.has_effects for s in graph.body) else graph

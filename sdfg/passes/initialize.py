@@ -8,7 +8,6 @@ A container that is first combined into starts from that function's identity, an
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
 
 from sdfg.ir.access import accesses
 from sdfg.ir.coverage import Box, join, whole, written
@@ -90,4 +89,4 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
 
     owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in graph.private]
     body = scope(graph.body, owned, facts)
-    return replace(graph, body=splice(body, lambda statement: () if isinstance(statement, Discard) else (statement,)))
+    return graph.with_body(splice(body, lambda statement: () if isinstance(statement, Discard) else (statement,)))

@@ -293,4 +293,4 @@ class ReplaceReads(Rewriter):
 
 
 def inline(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=_Inliner(graph).body(graph.body, _Available(), facts, ()))
+    return graph.with_body(_Inliner(graph).body(graph.body, _Available(), facts, ()))

@@ -14,7 +14,7 @@ from dataclasses import replace
 from sdfg.ir.expr import constant, read
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, Break, For, IfElse, Let, Loop, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.rewrite import Names, splice, updated
 from sdfg.ir.types import BOOL, Scalar
 
 
@@ -35,7 +35,7 @@ def house_transients(graph: Graph) -> Graph:
         elif isinstance(statement, Loop):
             moved = frozenset[str]().union(*(child.private for child in statement.children))
             owned = (*statement.locals, *(flag.name for flag in flags if flag.name in statement.writes))
-            statement = replace(statement, locals=tuple(name for name in owned if name not in moved))
+            statement = updated(statement, locals=tuple(name for name in owned if name not in moved))
         yield statement
 
     body = splice(graph.body, change)

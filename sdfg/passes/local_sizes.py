@@ -68,5 +68,5 @@ def _spread(view: View, old: View, new: View) -> View | None:
 
 def _largest(size: Index, facts: Facts) -> Index:
     bound = facts.highest(size, (name for name, ends in facts.ranges.items() if None not in ends))
-    bound = facts.magnitude(size) if bound is None else bound
+    bound = facts.crude_bound(size) if bound is None else bound
     return max(bound, 0) if isinstance(bound, int) else bound

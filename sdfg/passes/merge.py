@@ -6,7 +6,6 @@ map i, j: y[i, j] = x[i, j] - m[i]      =>            m[i] = max(x[i, :])
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from sdfg.ir.access import accesses
 from sdfg.ir.contraction import as_contraction
@@ -26,7 +25,7 @@ SHARE = 4  # a map gives up axes only for a link that is at least this fraction 
 
 
 def merge_maps(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=Merger(graph).body(graph.body, facts, ()))
+    return graph.with_body(Merger(graph).body(graph.body, facts, ()))
 
 
 class Merger:

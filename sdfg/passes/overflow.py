@@ -7,7 +7,6 @@ harmless, so only sizes, bounds, conditions and the operands of divisions, minim
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from operator import add, mul
 
@@ -25,7 +24,7 @@ def check_overflow(graph: Graph, facts: Facts) -> Graph:
     outermost = [
         each.name for each in graph.declarations if each.role == "transient" and each.name not in graph.private
     ]
-    return replace(graph, body=_checked(graph, outermost, graph.body, facts))
+    return graph.with_body(_checked(graph, outermost, graph.body, facts))
 
 
 def _checked(graph: Graph, owned: Collection[str], body: Body, facts: Facts) -> Body:
@@ -55,7 +54,7 @@ def _checks(indices: Iterable[Index], facts: Facts, source: Source | None) -> li
 def fits(index: Index, facts: Facts) -> bool:
     if facts.nonnegative(LIMIT - index) and facts.nonnegative(LIMIT + index):
         return True
-    return isinstance(bound := facts.magnitude(index), int) and bound <= LIMIT  # a product of unknown signs
+    return isinstance(bound := facts.crude_bound(index), int) and bound <= LIMIT  # a product of unknown signs
 
 
 def _relied_on(statement: Statement) -> Iterator[Index]:

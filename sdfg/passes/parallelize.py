@@ -20,7 +20,7 @@ from sdfg.ir.functions import COMBINERS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Source, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Substitute, splice
+from sdfg.ir.rewrite import Substitute, splice, with_bodies
 from sdfg.ir.types import Scalar, View, kind, working_dtype
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.scope import Declarations, KnownScalars
@@ -67,7 +67,7 @@ def as_map(loop: Statement) -> Map | None:
 def _with_combines(statement: Statement) -> Body:
     if not isinstance(statement, For):
         return (statement,)
-    return (replace(statement, body=splice(splice(statement.body, _as_extreme), _as_combine)),)
+    return (with_bodies(statement, lambda body: splice(splice(body, _as_extreme), _as_combine)),)
 
 
 def _as_extreme(statement: Statement) -> Body:

@@ -9,7 +9,6 @@ which is always in range. The CPU's schedule then cuts the loops where the choic
 """
 
 from collections import Counter
-from dataclasses import replace
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
@@ -68,7 +67,7 @@ def inline_pieces(graph: Graph, facts: Facts) -> Graph:
 
         return tuple(map(inside, result))
 
-    return replace(graph, body=visit(graph.body, facts, frozenset()))
+    return graph.with_body(visit(graph.body, facts, frozenset()))
 
 
 def _own(statement: Statement) -> frozenset[str]:

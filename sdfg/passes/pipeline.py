@@ -70,7 +70,7 @@ def refit_sorts(graph: Graph, facts: Facts) -> Graph:
             return (replace(statement, operator=statement.operator.fitted(statement.memlets)),)
         return (statement,)
 
-    return replace(graph, body=splice(graph.body, refit))
+    return graph.with_body(splice(graph.body, refit))
 
 
 def unroll(graph: Graph, facts: Facts) -> Graph:

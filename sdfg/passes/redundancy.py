@@ -5,7 +5,6 @@ s = max(x); t = max(x); u = f(s, t); result = copy(u)      =>      s = max(x); r
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import replace
 
 from sdfg.ir.coverage import contiguous, whole, written
 from sdfg.ir.expr import Read
@@ -38,7 +37,7 @@ def merge_duplicates(graph: Graph, facts: Facts) -> Graph:
                         continue
         versions.update(statement.writes)
         body.append(statement)
-    return without_unused(replace(graph, body=tuple(body)))
+    return without_unused(graph.with_body(tuple(body)))
 
 
 def _anonymous(statement: Statement) -> Statement:
@@ -71,4 +70,4 @@ def forward_results(graph: Graph, facts: Facts) -> Graph:
                     renames[source.name] = target.name
                     continue
         body += (statement,)
-    return without_unused(replace(graph, body=Rename(renames).body(body))) if renames else graph
+    return without_unused(graph.with_body(Rename(renames).body(body))) if renames else graph

@@ -7,6 +7,7 @@ from typing import cast
 from sdfg.ir.expr import Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
+from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Body, For, Let, Loop, Source, Statement
 from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
 from sdfg.ir.threads import Discard
@@ -41,7 +42,10 @@ class Declarations:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.containers = dict(graph.containers)
-        self.names = Names.of(graph)
+
+    @lazy
+    def names(self) -> Names:
+        return Names.of(self.graph)
 
     def __getitem__(self, name: str) -> Container:
         return self.containers[name]
@@ -130,5 +134,7 @@ def without_unused(graph: Graph) -> Graph:
         return (statement,)
 
     kept = tuple(c for c in graph.declarations if c.name in used or c.role in ("argument", "result"))
+    if len(kept) == len(graph.declarations):
+        return graph
     body = tuple(new for old in graph.body for new in ((old,) if old.private <= used else splice((old,), prune)))
     return replace(graph, declarations=kept, body=body)

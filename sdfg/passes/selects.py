@@ -23,7 +23,7 @@ CHEAP = 6  # arithmetic that is worth doing for nothing
 
 def make_selects(graph: Graph, facts: Facts) -> Graph:
     read_somewhere = frozenset().union(*(statement.reads for statement in graph.body))
-    return replace(graph, body=with_selects(graph.body, graph.containers, read_somewhere))
+    return graph.with_body(with_selects(graph.body, graph.containers, read_somewhere))
 
 
 def with_selects(body: Body, containers: Mapping[str, Container], defined: frozenset[str]) -> Body:

@@ -20,7 +20,7 @@ REPEATED_BULK = 8
 
 
 def follow_shortcuts(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=_visit(graph.body))
+    return graph.with_body(_visit(graph.body))
 
 
 def _visit(body: Body) -> Body:

@@ -14,7 +14,7 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, symbols_of
 from sdfg.ir.nodes import Body, Loop, Map, Statement
-from sdfg.ir.rewrite import MapMemlets
+from sdfg.ir.rewrite import MapMemlets, updated
 from sdfg.ir.types import Array, Scalar, View
 
 
@@ -41,7 +41,7 @@ def shrink_transients(graph: Graph, facts: Facts) -> Graph:
         owned = statement.locals
         statement = facts.descend(statement, lambda body, within: scope(body, owned, within))
         moved = frozenset().union(*(child.private for child in statement.children))
-        return replace(statement, locals=tuple(name for name in owned if name not in moved))
+        return updated(statement, locals=tuple(name for name in owned if name not in moved))
 
     owned = (
         name for name, container in containers.items() if container.role == "transient" and name not in graph.private

@@ -8,6 +8,7 @@ Only rewrites that keep every value, NaN and signed zeros included, belong here.
 import math
 import operator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from sdfg.passes.overflow import fits
 
 
 def simplify(graph: Graph, facts: Facts) -> Graph:
-    simpler = replace(graph, body=simplified(graph.body, facts))
+    simpler = graph.with_body(simplified(graph.body, facts))
     return house_transients(simpler)  # a dropped map may have been their home
 
 
@@ -65,11 +66,18 @@ class Simplifier(MapIndices):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts.simplify)
         self.facts = facts
+        self.asker: object = Simplifier  # a subclass that knows more must not share its answers
 
     def body(self, body: Body) -> Body:
         return body
 
+    def expression(self, expression: Expr) -> Expr:
+        return self.facts.remember((self.asker, expression), partial(super().expression, expression))
+
     def memlet(self, memlet: Memlet) -> Memlet:
+        return self.facts.remember((Simplifier, memlet), partial(self._memlet, memlet))
+
+    def _memlet(self, memlet: Memlet) -> Memlet:
         if memlet.index is None:  # of a node that the target keeps
             return memlet
         index = zip(memlet.index, memlet.view.shape, strict=True)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
@@ -30,7 +30,7 @@ class Site:
         return tuple(statement for statement in self.around if isinstance(statement, Map))
 
     def with_siblings(self, graph: Graph, siblings: Body) -> Graph:
-        return replace(graph, body=_put(graph.body, self.route, siblings))
+        return graph.with_body(_put(graph.body, self.route, siblings))
 
     def with_nest(self, graph: Graph, nest: Map) -> Graph:
         return self.with_siblings(graph, _with_item(self.siblings, self.position, nest))

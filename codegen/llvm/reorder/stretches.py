@@ -29,7 +29,7 @@ MOST_CUTS = 16
 
 
 def cut_into_stretches(graph: Graph, facts: Facts) -> Graph:
-    return replace(graph, body=_visit(graph.body, facts))
+    return graph.with_body(_visit(graph.body, facts))
 
 
 def _visit(body: Body, facts: Facts) -> Body:
