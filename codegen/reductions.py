@@ -5,7 +5,7 @@ from dataclasses import replace
 from sdfg.codegen.restructure import reduced_scalars, tile
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import likely
-from sdfg.ir.expr import Memlet, constant, identity, read
+from sdfg.ir.expr import Expr, Memlet, constant, identity, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement, Tasklet
@@ -80,21 +80,25 @@ def in_chunks(nest: Map, axis: Axis, size: Index, declarations: Declarations) ->
     return _through_arrays(Map((chunks,), body, source=nest.source), parts, declarations)
 
 
+def undecided(nest: Map, declarations: Declarations) -> Expr | None:
+    """If it is an `any` or an `all`: the condition under which further iterations still matter."""
+    match nest.body:
+        case (Tasklet(Memlet(combine="or" | "max" | "and" | "min") as output),) if output.dtype == BOOL:
+            if output in reduced_scalars(nest, declarations) and not may_raise(nest):
+                return ~read(output) if output.combine in ("or", "max") else read(output)
+    return None
+
+
 def until_decided(nest: Map, block: int, declarations: Declarations, facts: Facts) -> Map | None:
     """A long `any` or `all` that skips the blocks after the one which decides it."""
-    match nest.body:
-        case (Tasklet(Memlet(combine="or" | "max" | "and" | "min") as output, value),) if (
-            output.dtype == BOOL and not may_raise(nest)
-        ):
-            if output not in reduced_scalars(nest, declarations) or likely(block, volume(nest.axes), facts):
-                return None
-        case _:
-            return None
+    if (is_open := undecided(nest, declarations)) is None or likely(block, volume(nest.axes), facts):
+        return None
+    (output,), (value,) = nest.body[0].stores, nest.body[0].expressions
     is_any = output.combine in ("or", "max")
     deciding = IfElse(value if is_any else ~value, (Tasklet(output, constant(is_any, BOOL)),))
     *outer, last = nest.axes
     blocks, inner = tile(Map((last,), (deciding,)), last, block, declarations)
-    return Map((*outer, blocks), (IfElse(~read(output) if is_any else read(output), (inner,)),))
+    return Map((*outer, blocks), (IfElse(is_open, (inner,)),))
 
 
 def accurate_sums(body: Body, declarations: Declarations, facts: Facts) -> Body:

@@ -131,14 +131,23 @@ class Reduce(_OverAxes):
 
 
 def _first_extreme(emit: Emitter, combine: str, dtype: DType, extents: Shape, element: Callable[[Shape], Expr]) -> Expr:
+    if dtype == BOOL:  # the extreme is known beforehand, unless all are alike
+        first = _first(emit, extents, element if combine == "max" else lambda at: ~element(at))
+        return expr.select(first.eq(expr.identity("min", INT64)), 0, first)
     extreme = accumulate(emit, combine, dtype, extents, element)
 
+    def is_extreme(at: Shape) -> Expr:
+        value = expr.cast(element(at), extreme.dtype)
+        return value.eq(extreme) | expr.apply("isnan", value) if kind(dtype) == "f" else value.eq(extreme)
+
+    return _first(emit, extents, is_extreme)
+
+
+def _first(emit: Emitter, extents: Shape, is_hit: Callable[[Shape], Expr]) -> Expr:
     first = emit.transient(INT64, name="first")
     first[()] = expr.identity("min", INT64)
-    with emit.map(*extents) as at:
-        value = expr.cast(element(at), extreme.dtype)
-        with emit.if_(value.eq(extreme) | expr.apply("isnan", value) if kind(dtype) == "f" else value.eq(extreme)):
-            first.combine((), "min", emit.value(View.dense(extents).linear(at)))
+    with emit.map(*extents) as at, emit.if_(is_hit(at)):
+        first.combine((), "min", emit.value(View.dense(extents).linear(at)))
     return first[()]
 
 

@@ -5,6 +5,7 @@ map k: if x[k] == top: first min= k      =>        top = max(tops);  c = the fir
                                                    map k in chunk c: first min= select(x[k] == top, k, none)
 
 So a long row is read only once. A short one skips the chunks, but also does without branches and 64-bit lanes.
+Bools need no extreme, so their search ends at its first hit.
 """
 
 from dataclasses import replace
@@ -13,14 +14,29 @@ from typing import NamedTuple
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.reductions import in_chunks
-from sdfg.codegen.restructure import arrange, reduced_scalars
-from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, apply, cast, clamp, identity, index_value, read, select
+from sdfg.codegen.restructure import arrange, reduced_scalars, tiles
+from sdfg.ir.cost import likely
+from sdfg.ir.expr import (
+    Apply,
+    Expr,
+    IndexValue,
+    Memlet,
+    Read,
+    apply,
+    cast,
+    clamp,
+    constant,
+    identity,
+    index_value,
+    read,
+    select,
+)
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbol, symbols_of
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Map, Statement, Tasklet
+from sdfg.ir.nodes import Axis, Body, Break, For, IfElse, Let, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
-from sdfg.ir.types import DTYPES, INT64, Scalar, kind
+from sdfg.ir.types import BOOL, DTYPES, INT64, Scalar, kind
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.scope import Declarations, LoopPass
 
@@ -54,8 +70,10 @@ class _Shortener(LoopPass):
         if (search := _as_search(statement)) is None:
             return (self.inside(statement, facts),)
         known = len(self.declarations.containers)
-        found = _in_one_chunk(before, statement, self.declarations, facts) or _by_selects(
-            search, self.declarations, facts
+        found = (
+            _in_one_chunk(before, statement, self.declarations, facts)
+            or _until_found(before, statement, self.declarations, facts)
+            or _by_selects(search, self.declarations, facts)
         )
         self.homeless += islice(self.declarations.containers, known, None)
         return tuple(replace(new, source=statement.source) for new in found or (statement,))
@@ -70,6 +88,27 @@ def _by_selects(search: _Search, declarations: Declarations, facts: Facts) -> Bo
     step = Tasklet(near.at(combine="min"), select(is_hit, cast(index_value(position), POSITION), nowhere))
     found = select(read(near.at()).eq(nowhere), identity("min", INT64), cast(read(near.at()), INT64))
     return Tasklet(near.at(), nowhere), Map(axes, (step,)), Tasklet(first, found)
+
+
+def _until_found(done: list[Statement], statement: Statement, declarations: Declarations, facts: Facts) -> Body | None:
+    """The search of a long row of bools, which no reduction has read before: it ends at the first block with a hit."""
+    assert isinstance(statement, Map)
+    match _as_search(arrange(statement, facts)):
+        case _Search((row,), is_hit, first, position) if position == row.at:
+            pass
+        case _:
+            return None
+    strides = {stride_of(memlet.linear, row.name) for memlet in is_hit.memlets}
+    reduced = {name for each in done if each.children for name in each.writes}
+    seeks_an_extreme = any(not memlet.view.shape and memlet.container in reduced for memlet in is_hit.memlets)
+    if seeks_an_extreme or not strides <= {-1, 0, 1} or not likely(row.extent, tuning.LEAST_PROBED, facts):
+        return None
+    blocks, start, length = tiles(declarations.names.fresh("block"), row.extent, tuning.PROBED_BLOCK)
+    is_hit, found = Substitute({row.name: start + row.at}).expression(is_hit), declarations.add("found", Scalar(BOOL))
+    probe = Map((Axis(row.name, length),), (IfElse(is_hit, (Tasklet(found.at(combine="or"), constant(True, BOOL)),)),))
+    exact = For(row.name, 0, length, 1, (IfElse(is_hit, (Tasklet(first, index_value(start + row.at)), Break())),))
+    body = (Tasklet(found.at(), constant(False, BOOL)), probe, IfElse(read(found.at()), (exact, Break())))
+    return (For(blocks.name, 0, blocks.extent, 1, body),)
 
 
 def _in_one_chunk(done: list[Statement], statement: Statement, declarations: Declarations, facts: Facts) -> Body | None:

@@ -14,13 +14,13 @@ from sdfg.codegen.llvm.schedule.threads import share
 from sdfg.codegen.llvm.schedule.transposing import transposed_axis
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
-from sdfg.codegen.reductions import in_chunks
-from sdfg.codegen.restructure import Distribution, arrange, can_distribute, one_of, reduced_scalars, tile
+from sdfg.codegen.reductions import in_chunks, undecided
+from sdfg.codegen.restructure import Distribution, arrange, can_distribute, one_of, part, reduced_scalars, tile
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import estimate, likely, work
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import ceildiv, maximum, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Statement
+from sdfg.ir.index import ceildiv, maximum, minimum, symbols_of
+from sdfg.ir.nodes import Axis, Body, IfElse, Map, Statement
 
 if TYPE_CHECKING:
     from sdfg.codegen.llvm.schedule.nests import Scheduler
@@ -30,7 +30,11 @@ def on_threads(scheduler: Scheduler, nest: Map, lane: Axis | None, facts: Facts)
     """Give the threads as few axes as make enough pieces. Those that the lanes work along go in tiles."""
     if reduced_scalars(nest, scheduler.declarations):
         first, second, parts = _chunks(scheduler, nest, facts)
-        return scope(on_threads(scheduler, first, None, facts) + scheduler.body((second,), facts), parts)
+        whole = scope(on_threads(scheduler, first, None, facts) + scheduler.body((second,), facts), parts)
+        if (is_open := undecided(nest, scheduler.declarations)) is None or len(nest.axes) > 1:
+            return whole
+        start = part(nest, nest.axes[0], 0, minimum(nest.axes[0].extent, tuning.SEARCH_START))
+        return (*scheduler.body((start,), facts), IfElse(is_open, whole))
     across = transposed_axis(nest, lane, facts) if lane else None
     shared: list[Axis] = []
     for axis in sorted(nest.axes, key=lambda axis: (axis == lane, axis == across)):

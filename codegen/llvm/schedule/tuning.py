@@ -34,6 +34,8 @@ MASKED_TAIL, ACROSS_LANES = 12, 10  # cycles
 
 # Reductions.
 SEARCH_BLOCK = 1024  # elements between two looks at whether `any` or `all` is decided
+SEARCH_START = 16_384  # elements that one thread tries alone, since those often decide it
+PROBED_BLOCK, LEAST_PROBED = 256, 64  # bools that argmax tests together, in rows of at least that length
 LONG_SEARCH, SEARCH_CHUNK = 768, 256  # from this length on, argmax looks only into one chunk of at least that
 JAMMED_ROWS = 4  # of a matrix-vector product
 STRIP_BYTES = 4096  # of the columns that are reduced together

@@ -1,7 +1,10 @@
 """Reductions, scans, sorts and products."""
 
+import numpy as np
 import pytest
 from against_numpy import both_sizes, check, check_raises, lines
+
+import sdfg
 
 pytestmark = pytest.mark.usefixtures("target")
 
@@ -98,3 +101,14 @@ def test_long_sums_do_not_stall():
 @pytest.mark.parametrize("case", lines(FAULTS))
 def test_exceptions_are_numpys(case):
     check_raises(case)
+
+
+@pytest.mark.parametrize("shape", [(300_001,), (3, 700)])
+def test_bools_are_searched_to_the_end_if_need_be(shape, target):
+    searches = sdfg.jit(
+        lambda x: (x.any(-1), (~x).all(-1), x.argmax(-1), (~x).argmin(-1), x[..., ::-1].argmax(-1)), target=target
+    )
+    for places in ([], [0], [255, 256], [256, -1], [-1], [shape[-1] // 7, shape[-1] // 2]):
+        flags = np.zeros(shape, bool)
+        flags[..., places] = True
+        np.testing.assert_array_equal(searches(flags), searches.__wrapped__(flags))
