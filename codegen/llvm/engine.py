@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import llvmlite.binding as llvm
 
 from sdfg.codegen.llvm.cpu import Cpu, host_cpu
+from sdfg.codegen.locks import uninterrupted
 
 # The IR arrives vectorised and unrolled, so a few clean-ups do. llvmlite offers no loop-invariant code motion as a
 # single pass; the code generator hoists invariant arithmetic, but not loads. Its one pass for common
@@ -25,6 +26,7 @@ _UNLOCKED = llvm.ffi.lib._lib
 _idle_machines: defaultdict[tuple[Cpu, int], list[llvm.TargetMachine]] = defaultdict(list)
 
 
+@uninterrupted()
 def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: int = 2) -> bytes:
     """Compile a module. `passes` are llvmlite's names, and `level` is the code generator's effort, 0 to 3."""
     with _machine(cpu, level) as machine, _optimized(source, machine, passes) as module:
@@ -37,6 +39,7 @@ def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: in
         return code
 
 
+@uninterrupted()
 def assembly(source: str, cpu: Cpu) -> str:
     """The instructions of `object_code(source, cpu)`, as text."""
     with _machine(cpu, 2) as machine, _optimized(source, machine, PASSES) as module:
@@ -49,6 +52,7 @@ class Library:
     What the code leaves undefined is looked up among the names given to `export`, then in the process (libm, CPython).
     """
 
+    @uninterrupted()
     def __init__(self, *objects: bytes) -> None:
         # An engine must be made with a module and a machine, though it will compile nothing.
         module, machine = llvm.parse_assembly(""), _target(host_cpu().triple).create_target_machine(jit=True)

@@ -71,10 +71,10 @@ def flip_sign(x: Expr, bits: Expr) -> Expr:
     return bitcast(unsigned(x) ^ (unsigned(bits) & sign_bit(x.dtype)), x.dtype)
 
 
-def exact_sum(larger: Expr, smaller: Expr) -> tuple[Expr, Expr]:
+def exact_sum(larger: Expr, smaller: Expr) -> Pair:
     """The rounded sum and what it lost. `larger` may also be zero."""
     total = larger + smaller
-    return total, (larger - total) + smaller
+    return Pair(total, (larger - total) + smaller)
 
 
 def exact_product(a: Expr, b: Operand, cpu: Processor) -> tuple[Expr, Expr]:

@@ -54,11 +54,11 @@ def _is_at_a_pole(x: Expr) -> Expr:
 def _long_log_gamma(x: Expr, size: Expr, cpu: Processor) -> Pair:
     """Good to about 2**-53 in absolute terms, as long as gamma itself is finite."""
     z, lost = Pair.of(size).plus(Pair.of(select(x < 1, constant(1, x.dtype), 0)))
-    inverse, logarithm = 1 / z, Pair(*long_log(z, cpu)).scaled(2)
+    inverse, logarithm = 1 / z, long_log(z, cpu).scaled(2)
     rest = Pair(polynomial(inverse - 0.5, table("stirling", x)), lost * muladd(inverse, -0.5, logarithm.high))
     of_z = logarithm.plus(Pair.of(constant(-1, x.dtype))).times(z - 0.5, cpu).plus(rest)
     signed = of_z.scaled(select(x < 0, constant(-1, x.dtype), 1))
-    return signed.plus(Pair(*long_log(_divisor(x), cpu)).scaled(-2))
+    return signed.plus(long_log(_divisor(x), cpu).scaled(-2))
 
 
 def _in_the_dip(x: Expr, cpu: Processor) -> Expr:

@@ -9,7 +9,16 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from sdfg.codegen.math.exponentials import LN2, exp_of_sum, widest_exponent
-from sdfg.codegen.math.floats import exact_product, exact_sum, flip_sign, format_of, polynomial, smallest_normal, table
+from sdfg.codegen.math.floats import (
+    Pair,
+    exact_product,
+    exact_sum,
+    flip_sign,
+    format_of,
+    polynomial,
+    smallest_normal,
+    table,
+)
 from sdfg.codegen.math.integers import repeated_product
 from sdfg.codegen.math.primitives import Processor, bitcast, convert, libm, muladd, rarely, right, signed, unsigned
 from sdfg.ir.expr import Constant, Expr, apply, constant, select
@@ -58,7 +67,7 @@ def _normal_log(x: Expr) -> Expr:
     return muladd(n, LN2, _log_near_one(m))
 
 
-def long_log(x: Expr, cpu: Processor) -> tuple[Expr, Expr]:
+def long_log(x: Expr, cpu: Processor) -> Pair:
     """Half the logarithm of a positive normal x, as a sum of two floats that is good to about ten more bits."""
     n, m = _split(x)
     half, inverse = muladd(m, 0.5, -0.5), 2 / (m + 1)

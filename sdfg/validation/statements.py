@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from sdfg.errors import GraphError
+from sdfg.ir.access import span
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, bitcast, cast, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS, FUNCTIONS
@@ -281,12 +282,10 @@ def _check_constant_bounds(memlet: Memlet, container: Container) -> None:
         if isinstance(at, int) and (at < 0 or (isinstance(size, int) and at >= size)):
             raise GraphError(f"the index {at} is out of bounds for {container.name!r}, which is {container.type}")
     if memlet.index is None and view != container.view and container.view == View.dense(container.view.shape):
-        reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
-        length = product(container.view.shape)
-        if all(isinstance(number, int) for number in (*view.shape, *view.strides, view.offset, length)):
-            ends = [view.offset + sum(pick(reach, 0) for reach in reaches) for pick in (min, max)]  # type: ignore
-            if ends[0] < 0 or ends[1] >= length:  # type: ignore[operator]
-                raise GraphError(f"the view {memlet} reaches outside {container.name!r}, which is {container.type}")
+        first, last = span(view)
+        margins = (first, product(container.view.shape) - 1 - last)
+        if not view.symbols and any(isinstance(margin, int) and margin < 0 for margin in margins):
+            raise GraphError(f"the view {memlet} reaches outside {container.name!r}, which is {container.type}")
 
 
 def _connector(statement: Statement, memlet: Memlet, writes: bool) -> str:

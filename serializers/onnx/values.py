@@ -3,7 +3,7 @@ model's named dimensions, and otherwise a tensor of the graph.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -140,24 +140,23 @@ def extents(value: Any) -> list[Any]:
     return [integer(active_builder.get(), index) for index in indices]
 
 
-def growing(value: Any, shape: Iterable[Any]) -> Any:
+def _is_small(sizes: Sequence[Any], most: int = MOST_FOLDED) -> bool:
+    return all(isinstance(size, int) for size in sizes) and math.prod(sizes) <= most
+
+
+def growing(value: Any, shape: Sequence[Any]) -> Any:
     """A value that is about to get this shape. It stays known only if that is small, or not much larger."""
-    sizes = tuple(shape)
-    if isinstance(value, Tensor) or not all(isinstance(size, int) for size in sizes):
-        return to_tensor(value)
-    return value if math.prod(sizes) <= max(MOST_FOLDED, MOST_GROWTH * value.size) else to_tensor(value)
+    stays = isinstance(value, Tensor) or _is_small(shape, max(MOST_FOLDED, MOST_GROWTH * value.size))
+    return value if stays else to_tensor(value)
 
 
-def counting(count: Any, width: int, *others: Any) -> Any:
-    """`np.arange(count)` for a table of this width, which stays known only if it is small and no size is symbolic."""
-    small = all(isinstance(size, int) for size in (count, *others)) and max(count, 1) * width <= MOST_FOLDED
-    return np.arange(count) if small else iota(to_size(count))
+def counting(count: Any, width: int, other: Any) -> Any:
+    """`np.arange(count)` for a table of this width, which is known only if it is small and `other` is not symbolic."""
+    return np.arange(count) if isinstance(other, int) and _is_small((count + 1, width)) else iota(to_size(count))
 
 
 def stretched(value: Any, shape: Iterable[Any]) -> Any:
     """`np.broadcast_to`, which stays known only if it is small."""
-    sizes = tuple(shape)
-    small = all(isinstance(size, int) for size in sizes) and math.prod(sizes) <= MOST_FOLDED
-    if not small and value.dtype.kind == "O":
-        value = from_indices(value)
-    return np.broadcast_to(value if small else to_tensor(value), sizes)
+    if not _is_small(sizes := tuple(shape)):
+        value = to_tensor(from_indices(value) if value.dtype.kind == "O" else value)
+    return np.broadcast_to(value, sizes)

@@ -174,7 +174,7 @@ def pad(x: Value, pads: Extents, value: Value = None, axes: Ints = None, *, mode
         before, after = (-width if holds(to_size(width)) is False else 0 for width in pair)
         widths[axis] = (pair[0] + before, pair[1] + after)
         kept[axis] = slice(before, -after if to_size(after) != 0 else None)
-    x = growing(x, (size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)))
+    x = growing(x, [size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)])
     if mode != "constant":
         return np.pad(x[tuple(kept)], widths, mode)  # type: ignore[call-overload]
     return np.pad(x, widths, constant_values=0 if value is None else np.reshape(value, ())[()])[tuple(kept)]

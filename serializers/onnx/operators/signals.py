@@ -24,7 +24,7 @@ def fourier(x: Traced, length: Int = None, axis: Int = None, *, inverse: int = 0
     axis = normalize_axis_index((-2 if opset >= AXIS_AS_INPUT else 1) if axis is None else axis, x.ndim)
     if (count := int(x.shape[-1])) not in (1, 2) or (count == 2 and onesided and not inverse):
         raise ValueError(f"the last axis must have the size 1, or 2 unless the result is one-sided; got {count}")
-    parts = np.unstack(wide(x), axis=-1)
+    parts: Any = np.unstack(wide(x), axis=-1)
     result = TRANSFORMS[inverse, onesided](Complex(*parts) if count == 2 else parts[0], length, axis)
     return np.stack(result.parts, -1) if isinstance(result, Complex) else result[..., None]
 

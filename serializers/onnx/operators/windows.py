@@ -258,7 +258,8 @@ def fold(columns: Traced, image_shape: Extents, block_shape: Ints, **moves: Any)
     places = _windows(numbers, axes_of(numbers, block_shape, **moves), -1)[0, 0]
     places = np.moveaxis(places, range(rank), range(rank, 2 * rank))
     result = np.zeros_like(wide(columns), shape=(batch, channels, size + 1), order="C")
-    np.add.at(result, (..., places), wide(columns).reshape(batch, channels, *places.shape))
+    key: Any = (..., places)
+    np.add.at(result, key, wide(columns).reshape(batch, channels, *places.shape))
     return result[..., :-1].reshape(batch, channels, *image_shape)
 
 

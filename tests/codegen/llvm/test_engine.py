@@ -1,10 +1,12 @@
 import importlib.metadata
 import re
+import signal
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import llvmlite.binding as llvm
+import pytest
 
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import host_cpu
@@ -45,6 +47,14 @@ def test_the_calls_that_go_round_llvmlites_lock_do_what_its_own_do(monkeypatch):
     for source, code in zip(sources, unlocked, strict=True):
         with engine._machine(host_cpu(), 2) as machine, engine._optimized(source, machine, engine.PASSES) as module:
             assert machine.emit_object(module) == code
+
+
+def test_ctrl_c_waits_until_llvmlite_is_done(monkeypatch):
+    done, previous = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(llvm.ModuleRef, "verify", lambda _: done.append(signal.raise_signal(signal.SIGINT)))
+    with pytest.raises(KeyboardInterrupt):
+        engine.object_code(REPEATED_TEST, host_cpu())
+    assert done and signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 def test_users_get_only_the_minor_version_of_llvmlite_that_is_tested():

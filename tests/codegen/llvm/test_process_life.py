@@ -100,7 +100,8 @@ def test_ctrl_c_during_a_first_call_leaves_the_compiler_usable():
     code = """
         function = sdfg.jit(lambda x: np.tanh(x - x.mean(0)) @ x.T)
         x, stopped = np.arange(4096, dtype=np.float32).reshape(64, 64) % 3, 0
-        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
         while True:
             try:
                 signal.setitimer(signal.ITIMER_PROF, 0.001 * 1.3**stopped)
