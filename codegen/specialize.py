@@ -1,4 +1,4 @@
-"""Fixes those sizes of a large job on which its best loops depend: sizes of 1, and short rows."""
+"""Fixes those sizes of a large job on which its best loops depend: tiny sizes, and short rows."""
 
 from sdfg.ir.cost import SHORT, likely, work
 from sdfg.ir.facts import Facts
@@ -8,6 +8,7 @@ from sdfg.ir.nodes import Map, walk
 from sdfg.ir.rewrite import Substitute
 
 LARGE = 1 << 18  # operations; below this, another variant would cost more than it ever saves
+TINY = 3  # as the colours of a pixel or the coordinates of a point
 LARGER, RAGGED = 8 * LARGE, 40  # from so many on, rows of up to this length count as short
 
 
@@ -26,7 +27,7 @@ def specialize(graph: Graph, facts: Facts) -> Graph:
         size = symbol(name)
         if name in rows and name in extents | moving:
             return sizes.at_least(SHORT, size) or (likely(amount, LARGER, facts) and sizes.at_least(RAGGED, size))
-        return name in extents and sizes.at_least(1, size)
+        return name in extents and sizes.at_least(TINY, size)
 
     values: dict[str, Index] = {name: sizes.pin(symbol(name)) for name in graph.symbol_names if is_short(name)}
     return Substitute(values).graph(graph)
