@@ -51,14 +51,13 @@ def as_array(value: Any) -> Any:
     return array.view(DTYPES["bfloat16"]) if exporter.relabelled else array
 
 
-_PARTS = {np.dtype(f"{order}c{2 * size}"): np.dtype(f"{order}f{size}") for order in "<>" for size in (4, 8)}
-_WHOLES = {part: whole for whole, part in _PARTS.items()}
+PARTS = {np.dtype(f"{order}c{2 * size}"): np.dtype(f"{order}f{size}") for order in "<>" for size in (4, 8)}
 
 
 def as_pairs(array: Any) -> Any:
     """A complex array's memory as reals, with a last axis for the real and the imaginary part."""
-    return array[..., None].view(_PARTS[array.dtype])
+    return array[..., None].view(PARTS[array.dtype])
 
 
-def from_pairs(pairs: Any) -> Any:
-    return pairs.view(_WHOLES[pairs.dtype])[..., 0]
+def from_pairs(pairs: Any, dtype: Any) -> Any:
+    return pairs.view(dtype)[..., 0]

@@ -16,6 +16,7 @@ from sdfg.capture.standins import Bound, Transparent
 from sdfg.capture.tracer import Call, trace
 from sdfg.capture.wrapper import MISS, wrapper
 from sdfg.codegen.llvm.dispatcher import Dispatcher
+from sdfg.codegen.llvm.forwarder import METHOD_DESCRIPTOR, set_type_flag
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.program import submit
 from sdfg.codegen.reports import Profile
@@ -23,7 +24,7 @@ from sdfg.codegen.targets import compile
 from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
 from sdfg.ir.graph import Graph
-from sdfg.versions import Version, Versions, keywords
+from sdfg.versions import Compiled, Version, Versions, keywords
 
 MOST_WRAPPERS = 128  # for one function; the oldest are forgotten
 
@@ -63,6 +64,9 @@ class Jitted(Transparent):
         self._versions: list[Versions] = []  # newest first. Replaced and never changed, as calls take no lock
         self.__call__: Callable[..., Any] = self._first_call
 
+    def __init_subclass__(cls) -> None:
+        set_type_flag(cls, METHOD_DESCRIPTOR)
+
     def __repr__(self) -> str:
         return f"<sdfg.jit {self.__name__}>"
 
@@ -81,19 +85,19 @@ class Jitted(Transparent):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernels for these arguments, what was fused into each, and what was not and why."""
-        program, values = self._version(args, kwargs)
+        program, values, _ = self._version(args, kwargs)
         text: str = program.explain(**values)
         return text
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated code for these arguments."""
-        program, values = self._version(args, kwargs)
+        program, values, _ = self._version(args, kwargs)
         text: str = program.source(**values)
         return text
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Run one call, and time each of its kernels."""
-        program, values = self._version(args, kwargs)
+        program, values, _ = self._version(args, kwargs)
         profile: Profile = program.profile(**values)
         return profile
 
@@ -108,7 +112,7 @@ class Jitted(Transparent):
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
-        return Dispatcher(self._dispatch, *keywords(self._signature))
+        return Dispatcher(self._dispatch, *keywords(self._signature), miss=MISS)
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.runs_uncompiled and os.environ.get("SDFG_DISABLE_JIT", "") not in ("", "0"):
@@ -118,23 +122,17 @@ class Jitted(Transparent):
         return self(*args, **kwargs)
 
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
-        for versions in self._versions:
-            try:
-                if versions.attempts:
-                    result = versions.shortcut(self._dispatcher, self._signature.bind(*args, **kwargs))
-                    if result is not MISS:
-                        return result
-                result = versions.run(versions.call, *args, **kwargs)
-            except TypeError:
-                self._bind(args, kwargs)  # if the call does not fit, this says so in the function's own terms
-                raise
-            if result is not MISS:
+        """For a call that no route and none of the dispatcher's wrappers has taken."""
+        for versions in (each for each in self._versions if each.attempts > 0):
+            if (result := versions.shortcut(self._dispatcher, args, kwargs, self._signature)) is not MISS:
                 return result
         try:
             self._version(args, kwargs)
         except AlreadySymbolic:
             return self.__wrapped__(*args, **kwargs)
-        return self._dispatch(*args, **kwargs)
+        with COMPILING:
+            self._dispatcher.wrappers[:] = [versions.run for versions in self._versions if versions.attempts <= 0]
+        return self._dispatcher.call(*args, **kwargs)
 
     def _bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], standalone: bool = False) -> Call:
         try:
@@ -160,13 +158,14 @@ class Jitted(Transparent):
         program = compile(traced.graph, self.target or ("opencl" if on_device else "cpu"))
         if program.on_device:
             versions.attempts = 0  # shortcuts lead to native code
-        names = [feed.name for feed in traced.feeds]
-        versions.programs = [(program, names), *versions.programs]
+        compiled = Compiled(program, traced.feeds)
+        versions.programs = [compiled, *versions.programs]
         version = versions.find(args, kwargs)
         if version is None:
             versions.programs = versions.programs[1:]
-            # Let the program say what it has against the call, such as that an argument is read-only.
-            versions.run(lambda *fed: program(**dict(zip(names, fed, strict=True))), *args, **kwargs)
+            if (fed := versions.fed(args, kwargs)) is not None and (real := compiled.real(fed)) is not None:
+                # Let the program say what it has against the call, such as that an argument is read-only.
+                program(**dict(zip(compiled.names, real, strict=True)))
             raise UnsupportedError(
                 f"{self.__name__} reads a value that is different each time it is looked at. Pass it as an argument"
             )
@@ -176,6 +175,9 @@ class Jitted(Transparent):
         self._history = history
         self.compilations += 1
         return version
+
+
+set_type_flag(Jitted, METHOD_DESCRIPTOR)  # so that `model.step(x)` makes no `Method`
 
 
 class Method(Bound):

@@ -7,19 +7,21 @@ A call whose guards native code can check takes a shortcut, on which no Python r
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from sdfg.arrays import PARTS, as_pairs, from_pairs
 from sdfg.capture.inputs import has_whole_strides
 from sdfg.capture.paths import Feed, Guard, Path
-from sdfg.capture.results import Built, Result
+from sdfg.capture.results import Built, Result, window
 from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
 from sdfg.capture.wrapper import MISS, Wrapper, finisher
 from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch
+from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.device_array import DeviceArray
 from sdfg.ir.types import View
 
@@ -27,11 +29,49 @@ from sdfg.ir.types import View
 SHORTCUT_ATTEMPTS = 64
 
 
+# What the wrappers call in place of these.
+_NATIVE = {id(function): RUNTIME.builtin(function.__name__, function) for function in (window, from_pairs)}
+
+
 class Version(NamedTuple):
     """One trace's program, and the values that a call gives it."""
 
     program: Any
     values: dict[str, Any]
+    paired: dict[str, Any]  # the complex arrays that some of those values are views of
+
+
+class Compiled:
+    """One trace's program, and what it calls the values that the wrapper gathers."""
+
+    def __init__(self, program: Any, feeds: Sequence[Feed]) -> None:
+        self.program, self.names = program, tuple(feed.name for feed in feeds)
+        self.complex = [position for position, feed in enumerate(feeds) if feed.is_complex]
+
+    def real(self, fed: Sequence[Any]) -> Sequence[Any] | None:
+        if not self.complex:
+            return fed
+        if not all(getattr(fed[position], "dtype", None) in PARTS for position in self.complex):
+            return None
+        return [as_pairs(value) if position in self.complex else value for position, value in enumerate(fed)]
+
+    def version(self, fed: Sequence[Any]) -> Version | None:
+        if (real := self.real(fed)) is None:
+            return None
+        values = dict(zip(self.names, real, strict=True))
+        if not self.program.accepts(**values) or not all(
+            _lies_as_traced(self.program, *pair) for pair in values.items()
+        ):
+            return None
+        return Version(self.program, values, {self.names[position]: fed[position] for position in self.complex})
+
+
+class _Gathered(BaseException):
+    """Ends a wrapper early, with what it would have passed on."""
+
+
+def _gather(*fed: Any) -> NoReturn:
+    raise _Gathered(*fed)
 
 
 class Versions:
@@ -39,63 +79,74 @@ class Versions:
 
     def __init__(self, wrapper: Wrapper, traced: Trace) -> None:
         self.wrapper, self.traced = wrapper, traced
-        self.run = wrapper.compile(traced.graph.name)
-        self.programs: list[tuple[Any, list[str]]] = []  # newest first, each with the names that it is fed
+        self.programs: list[Compiled] = []  # newest first
         self._dispatcher = Dispatcher(self._learn)
-        self.call = self._dispatcher.call
+        self.run = self.calling(self._dispatcher.call)
+        self._gather = self.calling(_gather)
         self.attempts = 0 if traced.own_errors else SHORTCUT_ATTEMPTS
+
+    def calling(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        return self.wrapper.compile(self.traced.graph.name, call, _NATIVE)
+
+    def fed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...] | None:
+        """What a call passes to a program, unless a guard fails."""
+        try:
+            self._gather(*args, **kwargs)
+        except _Gathered as gathered:
+            return gathered.args
+        return None
 
     def find(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version | None:
         """The version for a call, without running it."""
-        found: list[Version | None] = [None]
-
-        def note(*fed: Any) -> Any:
-            found[0] = self._accepting(fed)
-            return MISS
-
-        self.run(note, *args, **kwargs)
-        return found[0]
+        fed = self.fed(args, kwargs)
+        return None if fed is None else self._accepting(fed)
 
     def _accepting(self, fed: tuple[Any, ...]) -> Version | None:
-        for program, names in self.programs:
-            values = dict(zip(names, fed, strict=True))
-            if program.accepts(**values) and all(_lies_as_traced(program, *pair) for pair in values.items()):
-                return Version(program, values)
-        return None
+        return next(filter(None, (compiled.version(fed) for compiled in self.programs)), None)
 
     def _learn(self, *fed: Any) -> Any:
-        for program, names in self.programs:
-            if program.on_device and (call := program.recall(tuple(names), fed)):
+        for compiled in self.programs:
+            real = compiled.real(fed) if compiled.program.on_device else None
+            if real is not None and (call := compiled.program.recall(compiled.names, real)):
                 return call()
-        version = self._accepting(fed)
-        if version is None or version.program.on_device:
-            return MISS if version is None else version.program(**version.values)
-        return self._dispatcher.learn(*version, list(version.values))
+        if (version := self._accepting(fed)) is None:
+            return MISS
+        program, values, paired = version
+        if program.on_device:
+            return program(**values)
+        return self._dispatcher.learn(program, values, list(values), paired=paired)
 
-    def shortcut(self, dispatcher: Dispatcher, bound: inspect.BoundArguments) -> Any:
+    def shortcut(
+        self, dispatcher: Dispatcher, args: tuple[Any, ...], kwargs: Mapping[str, Any], signature: inspect.Signature
+    ) -> Any:
         """Run the call and teach it to the function's own dispatcher, or else return MISS."""
-        version = self.find(bound.args, bound.kwargs)
-        if version is None:
+        if (version := self.find(args, kwargs)) is None:
             return MISS
         self.attempts -= 1
-        names = {feed.path: name for feed, name in zip(self.traced.feeds, version.values, strict=True)}
+        (program, values, paired), bound = version, signature.bind(*args, **kwargs)
+        names = {feed.path: name for feed, name in zip(self.traced.feeds, values, strict=True)}
         passed = dict(_positions(bound))
         sources = [ABSENT if value is ABSENT else names.get(path, Same(value)) for path, value in passed.items()]
         checks = _NativeChecks(passed, bound)
         if not all(map(checks.can_feed, self.traced.feeds)) or not all(map(checks.cover, self.traced.guards)):
             self.attempts = 0
             return MISS
-        watches, finish = list(checks.watches.values()), self._finish(passed, bound.signature)
-        return self.run(lambda *_: dispatcher.learn(*version, sources, watches, finish), *bound.args, **bound.kwargs)
+        if self.attempts <= 0:  # its routes would only delay the calls that miss them
+            dispatcher.forget()
+            return MISS
+        watches, finish = list(checks.watches.values()), self._finish(passed, signature)
+        return self.calling(lambda *_: dispatcher.learn(program, values, sources, watches, finish, paired))(
+            *args, **kwargs
+        )
 
     def _finish(self, passed: dict[Path, Any], signature: inspect.Signature) -> Callable[..., Any] | int | None:
         """How a route gets from the program's results to what the function returns."""
         recipe = self.traced.recipe
         if isinstance(recipe, Path) and passed.get(recipe, ABSENT) is not ABSENT:
             return list(passed).index(recipe)
-        return (
-            None if _returns_results(self.traced) else finisher(self.traced, signature).compile(self.traced.graph.name)
-        )
+        if _returns_results(self.traced):
+            return None
+        return finisher(self.traced, signature).compile(self.traced.graph.name, quicker=_NATIVE)
 
 
 def _lies_as_traced(program: Any, name: str, value: Any) -> bool:

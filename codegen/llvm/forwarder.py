@@ -9,6 +9,12 @@ from sdfg.codegen.llvm.runtime import objects
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES
 
 _HAVE_VECTORCALL = 1 << 11
+METHOD_DESCRIPTOR = 1 << 17  # calling what `__get__` gives is the same as calling the object with the instance first
+
+
+def set_type_flag(cls: type, flag: int) -> None:
+    """For those that Python code has no way to set."""
+    ctypes.c_ulong.from_address(id(cls) + objects.TYPE_FLAGS * WORD_BYTES).value |= flag
 
 
 class Forwarder(functools.partial[Any]):
@@ -24,7 +30,7 @@ class Forwarder(functools.partial[Any]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if cls.__call__ is functools.partial.__call__:  # Python does this itself from 3.12 on
-            ctypes.c_ulong.from_address(id(cls) + objects.TYPE_FLAGS * WORD_BYTES).value |= _HAVE_VECTORCALL
+            set_type_flag(cls, _HAVE_VECTORCALL)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self  # newer Pythons would bind a `partial` as a method

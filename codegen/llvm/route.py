@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
+from numpy.typing import NDArray
 
 from sdfg.codegen.call import Call, Operand, hidden
 from sdfg.codegen.llvm.assembler import Assembler, Register, Value
@@ -93,7 +93,7 @@ class _Writer:
         self.call = call
         self.code = Assembler(call.definitions, self._measure)
         self.objects: dict[str, Value] = {}
-        self._numbers: dict[str, Value] = {}  # given symbols, and the addresses of arguments that are numbers
+        self._numbers: dict[str, Value] = {}  # given symbols, and the measurements that are not read off an array
         self._lists: dict[tuple[str, ArrayField], Value] = {}
 
     def feed(self, name: str, argument: Value, example: Any) -> None:
@@ -107,7 +107,7 @@ class _Writer:
         elif self.call.operands[name].number:
             self._number(self.call.operands[name], argument, example)
         else:
-            self._array(self.call.operands[name], argument)
+            self._array(self.call.operands[name], argument, example)
 
     def same(self, argument: Value, value: Any) -> None:
         if type(value) not in (int, float, str):
@@ -135,9 +135,10 @@ class _Writer:
             test, written = RUNTIME.library.address("sdfg_disjoint"), sum(span.written for span in spans)
             self.code.equal(self.code.call(test, self.code.address(start), written, len(spans)), 1)
 
-    def _array(self, operand: Operand, argument: Value) -> None:
-        example = operand.array
-        assert isinstance(example, np.ndarray)  # the CPU refuses device arrays before this
+    def _array(self, operand: Operand, argument: Value, example: NDArray[Any]) -> None:
+        if example.dtype.kind == "c":  # the program takes its parts, on one more axis
+            self._numbers[hidden(operand.name, f"size {example.ndim}")] = 2
+            self._numbers[hidden(operand.name, f"stride {example.ndim}")] = operand.array.itemsize
         flags = ArrayFlag.ALIGNED | ArrayFlag.C_CONTIGUOUS | (ArrayFlag.WRITEABLE if operand.written else 0)
         self.code.expect(argument, ArrayField.NDIM, example.ndim, objects.INT_MASK)
         self.code.expect(argument, ArrayField.FLAGS, example.flags.num, flags)

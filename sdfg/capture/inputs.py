@@ -37,23 +37,21 @@ class Inputs:
         self._dimensions: list[str] = []  # the symbols that are read off shapes
 
     def array(self, array: NDArray[Any], path: Path) -> Tensor | Complex:
-        return self._complex_array(array, path) if array.dtype.kind == "c" else self._real_array(array, path)
-
-    def _real_array(self, array: NDArray[Any], path: Path) -> Tensor:
         name = self.builder.names.fresh(path.name or "array")
+        self.feeds.append(Feed(name, path, is_complex=array.dtype.kind == "c"))
+        if array.dtype.kind != "c":
+            return self._real_array(name, array, path)
+        supported(np.finfo(array.dtype).dtype)
+        pairs = self._real_array(name, as_pairs(array), path.pairs())
+        return Complex(pairs[..., 0], pairs[..., 1])
+
+    def _real_array(self, name: str, array: NDArray[Any], path: Path) -> Tensor:
         shape = tuple(self._size(name, array, axis, path) for axis in range(array.ndim))
         type = Array(supported(array.dtype), shape, self._strides(name, array, shape, path))
-        self.feeds.append(Feed(name, path))
         self.arrays[name] = path, array
         container = self.builder.add_container(name, type, "argument")
         self.builder.share([container])
         return Tensor(self.builder, container)
-
-    def _complex_array(self, array: NDArray[Any], path: Path) -> Complex:
-        supported(np.finfo(array.dtype).dtype)
-        self.tracer.outside.guard(path.attribute("dtype"), "equals", array.dtype)
-        pairs = self._real_array(as_pairs(array), path.pairs())
-        return Complex(pairs[..., 0], pairs[..., 1])
 
     def _size(self, name: str, array: NDArray[Any], axis: int, path: Path) -> Index:
         if (path.step == "pairs" and axis == array.ndim - 1) or not self.history.size_varies(path, array.shape, axis):

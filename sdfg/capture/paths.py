@@ -79,6 +79,7 @@ class Feed(NamedTuple):
     name: str
     path: Path
     negated: bool = False  # symbols are never negative
+    is_complex: bool = False  # the graph takes its `as_pairs`
 
 
 def equal(left: Any, right: Any) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType, SimpleNamespace
@@ -20,9 +19,9 @@ from sdfg.capture.control.items import Form, as_python
 from sdfg.capture.control.ranges import Counted
 from sdfg.capture.control.stored import StoredList
 from sdfg.capture.inputs import has_whole_strides
-from sdfg.capture.paths import Path
-from sdfg.capture.standins import MISSING, is_proxy
-from sdfg.capture.structures import structure
+from sdfg.capture.paths import Held, Path
+from sdfg.capture.standins import MISSING, is_proxy, python_type
+from sdfg.capture.structures import instance, structure
 from sdfg.device_array import DeviceArray
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
@@ -58,20 +57,12 @@ class Built:
 Recipe: TypeAlias = Result | Built | Path
 
 
-def _item(scalar: Any) -> Any:
-    return scalar.item()
-
-
-def _first(values: tuple[Any, ...], *effects: None) -> Any:
-    return values[0]
+def first(value: Any, *effects: Any) -> Any:
+    return value
 
 
 def _listed(cls: Any, form: Form, has_rows: bool, *columns: Any) -> Any:
     return cls([as_python(form, [row]) for row in columns[0]] if has_rows else as_python(form, columns))
-
-
-def _scalar(array: NDArray[Any]) -> Any:
-    return array[()]
 
 
 def _cut(buffer: NDArray[Any], length: Any) -> Any:
@@ -85,10 +76,8 @@ def _reshaped(array: NDArray[Any], shape: tuple[int, ...]) -> Any:
     return array.reshape(shape)
 
 
-def _window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
+def window(base: NDArray[Any], shape: Any, strides: Any, offset: int, writeable: bool) -> Any:
     """A view, with strides and offset in bytes from the base's first."""
-    if type(base) is np.ndarray and writeable and base.flags.forc and 0 not in shape:  # the quick way needs one buffer
-        return np.ndarray(shape, base.dtype, base, offset, strides)
     if not has_whole_strides(base):
         raise UnsupportedError("a view of an array whose strides are not whole elements cannot be returned. Copy it")
     if isinstance(base, DeviceArray):
@@ -109,20 +98,16 @@ class Results:
 
     def recipe(self, returned: Any, changed: Mapping[Path, Any]) -> Recipe:
         """For what it returned. Following the recipe also makes the changes, once all their values are at hand."""
-        if changed:
-            values = self.recipe((returned, *changed.values()), {})
-            assignments = (
-                Built(
-                    SETTERS[path.step],
-                    (path.parent, Path.held(path.key), Built(operator.getitem, (values, Path.held(at)))),
-                )
-                for at, path in enumerate(changed, 1)
-                if path.parent
-            )
-            return Built(_first, (values, *assignments))
-        tensors = (part for part in self._gather(returned, {}).values() if isinstance(part, Tensor))
+        values = (returned, *changed.values())
+        tensors = (part for part in self._gather(values, {}).values() if isinstance(part, Tensor))
         self._windows.update(tensor.container.name for tensor in tensors if not tensor.scalar)
-        return self._recipe(returned)
+        result, *assigned = map(self._recipe, values)
+        assignments = (
+            Built(SETTERS[path.step], (path.parent, Path.held(path.key), value))
+            for path, value in zip(changed, assigned, strict=True)
+            if path.parent
+        )
+        return Built(first, (result, *assigned, *assignments)) if changed else result
 
     def finish(self) -> Graph:
         self.builder.redeclare(self._results.values())
@@ -160,7 +145,7 @@ class Results:
 
     def _new_recipe(self, value: Any) -> Recipe:
         if (found := self._parts(value)) is not None:
-            return Built(found[0], tuple(map(self._recipe, found[1])))
+            return _built(found[0], tuple(map(self._recipe, found[1])))
         if isinstance(value, Complex) or (isinstance(value, np.ndarray) and value.dtype.kind == "c"):
             return self._complex(value if isinstance(value, Complex) else call(self.builder, np.asarray, value))
         if isinstance(value, Symbolic | np.ndarray):
@@ -177,20 +162,26 @@ class Results:
 
     def _complex(self, value: Complex) -> Recipe:
         view = value.view
-        if value.real.container == value.imag.container and not value.scalar:
+        if value.scalar:
+            number = Built(complex, tuple(self._copy(part, Scalar(part.dtype)) for part in value.parts))
+            return number if value.weak else Built(value.dtype.type, (number,))
+        if value.real.container == value.imag.container:
             pairs = value.real.viewed(View((*view.shape, 2), (*view.strides, 1), view.offset))
         else:
             pairs = empty(self.builder, (*view.shape, 2), value.real.dtype, [*memory_order([view]), value.ndim])
             pairs[..., 0], pairs[..., 1] = value.parts
         self._windows[pairs.container.name] += 1
-        array = Built(from_pairs, (self._tensor(pairs),))
-        return Built(_item if value.weak else _scalar, (array,)) if value.scalar else array
+        base = self._tensor(pairs)
+        dtype = Path.held(value.dtype)
+        if pairs.container.role == "argument" and not self.tracer.call.standalone:  # which may have either byte order
+            dtype = self.tracer.inputs.arrays[pairs.container.name][0].parent.attribute("dtype")  # type: ignore[union-attr]
+        return Built(from_pairs, (base, dtype))
 
     def _tensor(self, tensor: Tensor) -> Recipe:
         container, view = tensor.container, tensor.view
         if tensor.scalar:
             result = self._copy(tensor, Scalar(tensor.dtype))
-            return Built(_item, (result,)) if tensor.weak else result
+            return Built(python_type(tensor), (result,)) if tensor.weak else result
         is_alone = self._windows[container.name] == 1
         if container.role == "argument" and isinstance(container.type, Array) and not self.tracer.call.standalone:
             return self._view(self.tracer.inputs.arrays[container.name][0], tensor)
@@ -221,7 +212,7 @@ class Results:
         shape = tuple(integer(self.builder, size) for size in view.shape)
         *strides, offset = (integer(self.builder, step * width) for step in (*view.strides, view.offset))
         numbers = (shape, tuple(strides), offset, tensor.writeable)
-        return Built(_window, (base, *map(self._recipe, numbers)))
+        return Built(window, (base, *map(self._recipe, numbers)))
 
     def _copy(self, tensor: Tensor, type: Array | Scalar) -> Result:
         container = self.builder.temporary(type, "result")
@@ -233,6 +224,16 @@ class Results:
     def _result(self, container: Container) -> Result:
         self._results.setdefault(container.name, replace(container, role="result"))
         return Result(list(self._results).index(container.name))
+
+
+def _built(maker: Callable[..., Any], parts: tuple[Recipe, ...]) -> Recipe:
+    """An object is made step by step, so that no further Python function need be called."""
+    match parts:
+        case (Path(key=Held(cls)) as held, Built(parts=names), *values) if maker is instance:
+            made = Built(cls.__new__, (held,))
+            setter = setattr if cls.__setattr__ is object.__setattr__ else object.__setattr__
+            return Built(first, (made, *(Built(setter, (made, *pair)) for pair in zip(names, values, strict=True))))
+    return Built(maker, parts)
 
 
 def _layout(view: View) -> tuple[Shape, Shape]:

@@ -20,35 +20,35 @@ def pack(*items: Any) -> tuple[Any, ...]:
     return items
 
 
-def _collection(cls: Any, *items: Any) -> Any:
+def collection(cls: Any, *items: Any) -> Any:
     return tuple.__new__(cls, items) if issubclass(cls, tuple) else cls(items)
 
 
-def _mapping(cls: Any, keys: tuple[Any, ...], *values: Any) -> Any:
+def mapping(cls: Any, keys: tuple[Any, ...], *values: Any) -> Any:
     return cls(zip(keys, values, strict=True))
 
 
-def _instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
-    instance = cls.__new__(cls)
+def instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
+    made = cls.__new__(cls)
     for name, value in zip(names, values, strict=True):
-        object.__setattr__(instance, name, value)
-    return instance
+        object.__setattr__(made, name, value)
+    return made
 
 
 def structure(value: Any) -> Structure | None:
     cls = python_type(value)
     if cls is SimpleNamespace or (is_proxy(value) and class_member(cls, "__new__") is object.__new__):
         names = subject_of(value).attributes() if is_proxy(value) else tuple(vars(value))
-        return Structure(_instance, (cls, names), tuple(getattr(value, name) for name in names))
+        return Structure(instance, (cls, names), tuple(getattr(value, name) for name in names))
     if is_proxy(value):
         return None
     if issubclass(cls, dict):
         kept = cls if cls is collections.OrderedDict else dict
-        return Structure(_mapping, (kept, tuple(value)), tuple(value.values()))
+        return Structure(mapping, (kept, tuple(value)), tuple(value.values()))
     if cls is tuple:
         return Structure(pack, (), value)
     if issubclass(cls, tuple | list | set | collections.deque):
-        return Structure(_collection, (cls,), tuple(value))
+        return Structure(collection, (cls,), tuple(value))
     return None
 
 

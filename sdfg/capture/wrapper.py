@@ -1,6 +1,6 @@
 """Generates the one Python function that stands between a call and a trace's program.
 
-    def run(call, /, model, x):
+    def run(model, x):
         try:
             if type(model) is not c0: return miss
             v1 = model.weight
@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +27,8 @@ from sdfg.arrays import as_pairs
 from sdfg.capture.outside import array_or_none
 from sdfg.capture.paths import Held, Path, Test, equal
 from sdfg.capture.raising import with_own_errors
-from sdfg.capture.results import Built, Recipe, Result
-from sdfg.capture.structures import pack
+from sdfg.capture.results import Built, Recipe, Result, first
+from sdfg.capture.structures import collection, mapping, pack
 from sdfg.capture.tracer import Trace
 
 MISS: Any = object()  # what `run` returns when a guard fails, and what `call` may return to the same end
@@ -63,11 +63,12 @@ class Wrapper:
         pairs = enumerate(zip(self.constants, other.constants, strict=True))
         return all(equal(a, b) if position in self.by_value else a is b for position, (a, b) in pairs)
 
-    def compile(self, name: str) -> Callable[..., Any]:
-        values = {f"c{position}": constant for position, constant in enumerate(self.constants)}
-        scope = {_PREFIX + name: value for name, value in (_HELPERS | values | {"miss": MISS}).items()}
+    def compile(self, name: str, call: Any = None, quicker: Mapping[int, Any] = {}) -> Callable[..., Any]:
+        """`quicker` has stand-ins for some of its constants, by their ids."""
+        values = {f"c{position}": quicker.get(id(each), each) for position, each in enumerate(self.constants)}
+        scope = {_PREFIX + name: value for name, value in (_HELPERS | values | {"miss": MISS, "call": call}).items()}
         exec(compile(self.text, f"<guards of {name}>", "exec"), scope)
-        function: Any = scope["run"]
+        function: Any = scope.pop("run")  # or a cycle would keep `call` alive
         function.__qualname__ = name  # for the message of a call that does not fit the signature
         return function  # type: ignore[no-any-return]
 
@@ -99,19 +100,31 @@ class _Writer:
                 return f"{_PREFIX}result" + (f"[{position}]" if self.results > 1 else "")
             case Path(None, "argument", name):
                 return str(name)
+            case Path(None, "held", Held(value)) if recipe not in self.variables:
+                self.variables[recipe] = self.constant(value)
         if recipe not in self.variables:
-            expression = self._expression(recipe)
+            expression = self._built(recipe) if isinstance(recipe, Built) else self._step(recipe)
             self.variables[recipe] = f"{_PREFIX}v{len(self.variables)}"
             self.lines.append(f"{self.variables[recipe]} = {expression}")
         return self.variables[recipe]
 
-    def _expression(self, recipe: Path | Built) -> str:
-        if isinstance(recipe, Built):
-            parts = "".join(f"{self.value(part)}, " for part in recipe.parts)
-            return f"({parts})" if recipe.maker is pack else f"{self.constant(recipe.maker)}({parts})"
-        if recipe.parent is None:
-            assert isinstance(recipe.key, Held)
-            return self.constant(recipe.key.value)
+    def _built(self, recipe: Built) -> str:
+        """Common containers are written out."""
+        match recipe.parts:
+            case (Path(key=Held(cls)), Built(parts=keys), *values) if recipe.maker is mapping and cls is dict:
+                items = (f"{self.value(key)}: {self.value(value)}" for key, value in zip(keys, values, strict=True))
+                return f"{{{', '.join(items)}}}"
+        parts = list(map(self.value, recipe.parts))
+        if recipe.maker is first:
+            return parts[0]
+        if recipe.maker is pack:
+            return f"({''.join(f'{part}, ' for part in parts)})"
+        if recipe.maker is collection and recipe.parts[0] == Path.held(list):
+            return f"[{', '.join(parts[1:])}]"
+        return f"{self.constant(recipe.maker)}({', '.join(parts)})"
+
+    def _step(self, recipe: Path) -> str:
+        assert recipe.parent is not None
         parent = self.value(recipe.parent)
         if recipe.step == "pairs":
             return f"{self.constant(as_pairs)}({parent})"
@@ -122,8 +135,8 @@ class _Writer:
             return f"{parent}.{name}"
         return f"{self.constant(getattr)}({parent}, {self.constant(name, by_value=True)})"
 
-    def parameters(self, signature: inspect.Signature) -> str:
-        parameters = [inspect.Parameter(f"{_PREFIX}call", inspect.Parameter.POSITIONAL_ONLY)]
+    def parameters(self, signature: inspect.Signature, *leading: str) -> str:
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in leading]
         for parameter in signature.parameters.values():
             has_default = parameter.default is not parameter.empty
             default = _Name(self.constant(parameter.default)) if has_default else parameter.empty
@@ -136,11 +149,10 @@ class _Writer:
 
 
 def finisher(traced: Trace, signature: inspect.Signature) -> Wrapper:
-    """The last part alone, for calls that native code has checked and run. It takes the result in place of `call`."""
+    """The last part alone, for calls that native code has checked and run. Its first argument is the result."""
     writer = _Writer(len(traced.graph.results))
-    writer.lines += [f"{_PREFIX}result = {_PREFIX}call"]
     writer.lines.append(f"return {writer.value(traced.recipe)}")
-    lines = [f"def run{writer.parameters(signature)}:", *writer.take(1)]
+    lines = [f"def run{writer.parameters(signature, f'{_PREFIX}result')}:", *writer.take(1)]
     return Wrapper("\n".join(lines), tuple(writer.constants), frozenset(writer.by_value))
 
 

@@ -257,11 +257,6 @@ def test_fresh_closures_do_not_keep_recompiling():
     assert apply.compilations == 2
 
 
-def test_two_lambdas_on_one_line():
-    for function in map(sdfg.jit, (lambda x: x + np.ones(3), lambda x: x - np.ones(3))):
-        agrees(function, floats(3))
-
-
 def test_types_look_as_they_do_in_python():
     @sdfg.jit
     def function(x, a, items):
@@ -396,8 +391,9 @@ def test_racing_threads_compile_once():
 
 def test_lambdas_on_one_line_are_told_apart():
     signs = lambda x: np.abs(x), lambda x: -np.abs(x), lambda x: np.abs(-x) + 1, lambda x: np.abs(x) + 1
+    sums = lambda x: x + np.ones(3), lambda x: x - np.ones(3)
     parts = lambda d: d["T"], lambda d: d.T
     choices = lambda x, c: x if c else -x, lambda x, c: x if not c else -x
     x = np.arange(3.0)
-    for function, *arguments in [*((f, x) for f in signs), (parts[1], x), *((f, x, True) for f in choices)]:
+    for function, *arguments in [*((f, x) for f in signs + sums), (parts[1], x), *((f, x, True) for f in choices)]:
         agrees(sdfg.jit(function), *arguments)

@@ -5,6 +5,8 @@ register machine, which checks the arguments and computes a launch from them. In
 an instruction, where compiling it would take milliseconds for each route.
 """
 
+import contextlib
+from collections.abc import Iterator
 from enum import IntEnum
 
 from sdfg.codegen.llvm.runtime.objects import BYTES_DATA, LENGTH, TUPLE_ITEMS
@@ -19,6 +21,8 @@ class Table(IntEnum):
     KEYWORDS = 2  # a tuple, as long as the arguments can be that come by name
     POSITIONS = 3  # a dict from keyword to position
     ABSENT = 4  # what stands for an argument that was not passed
+    WRAPPERS = 5  # a list of callables, which are tried after the routes
+    MISS = 6  # what one of those returns for a call that it does not take
 
 
 class Header(IntEnum):
@@ -85,14 +89,7 @@ def _entry(code: Code, self: Word, values: Word, positional: Word, names: Word) 
         code.goto_if(place < positional, fallback)
         arguments[place] = values[positional + index]
 
-    # Other threads may change the list while a route runs: read it afresh, and hold on to the route.
-    routes, turn = table[Table.ROUTES], code.variable(0)
-    with code.loop():
-        code.goto_if(turn >= routes[LENGTH], fallback)
-        owner = code.call("PySequence_GetItem", routes, turn)
-        with code.if_(owner.equals(0)):  # without a GIL, the list may have shrunk even since its length was read
-            code.call("PyErr_Clear")
-            code.goto(fallback)
+    with _each(code, table[Table.ROUTES]) as owner:
         route = owner[TUPLE_ITEMS].at(BYTES_DATA)
         result = code.variable(code.call("sdfg_follow", route, arguments, count, positional))
         has_run = result.differs(_REJECTED) & result.differs(0)
@@ -110,9 +107,28 @@ def _entry(code: Code, self: Word, values: Word, positional: Word, names: Word) 
         code.call("Py_DecRef", owner)
         with code.if_(result.differs(_REJECTED)):
             code.return_(result)
-        turn.set(turn + 1)
     code.place(fallback)
+    with _each(code, table[Table.WRAPPERS]) as wrapper:
+        answer = code.call("PyObject_Vectorcall", wrapper, values, positional, names)
+        code.call("Py_DecRef", wrapper)
+        with code.if_(answer.differs(table[Table.MISS])):
+            code.return_(answer)
+        code.call("Py_DecRef", answer)
     code.return_(code.call("PyObject_Vectorcall", table[Table.FALLBACK], values, positional, names))
+
+
+@contextlib.contextmanager
+def _each(code: Code, items: Word) -> Iterator[Word]:
+    """Other threads may change the list while the body runs: it is read afresh, and the body must release the item."""
+    turn = code.variable(0)
+    with code.loop() as end:
+        code.goto_if(turn >= items[LENGTH], end)
+        item = code.call("PySequence_GetItem", items, turn)
+        with code.if_(item.equals(0)):  # without a GIL, the list may have shrunk even since its length was read
+            code.call("PyErr_Clear")
+            code.goto(end)
+        yield item
+        turn.set(turn + 1)
 
 
 def _follow(code: Code, route: Word, arguments: Word, count: Word, positional: Word) -> None:

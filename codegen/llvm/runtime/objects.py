@@ -51,6 +51,7 @@ class NumpyFunction(IntEnum):
     SCALAR = 60
     PACK = 65
     NEW_FROM_DESCR = 94
+    SET_BASE_OBJECT = 282
     MEMORY_HANDLER = 305
 
 

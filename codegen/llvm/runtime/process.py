@@ -17,7 +17,7 @@ from sdfg.arrays import capsule_pointer
 from sdfg.codegen import cache, machine
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import Cpu, host_cpu
-from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, objects, threads
+from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, objects, threads, views
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES, Module
 
 _EXPORTS = ("sdfg_allocate", "sdfg_reserve", "sdfg_release", "sdfg_parallel", "sdfg_share", "sdfg_poll", "sdfg_clock")
@@ -45,6 +45,7 @@ def source(cpu: Cpu) -> str:
     threads.define(module, cpu)
     launch.define(module)
     entry.define(module)
+    views.define(module)
     return str(module)
 
 
@@ -70,7 +71,10 @@ class Runtime:
         self.release = self.function("sdfg_release", 1)
         self.drain = self.function("sdfg_drain", 0)
         self._launch = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(self.library.address("sdfg_launch"))
-        self._method = _Method(b"call", self.library.address("sdfg_entry"), _METH_FASTCALL_KEYWORDS, None)
+        self._methods = {
+            name: _Method(name.encode(), self.library.address(f"sdfg_{name}"), _METH_FASTCALL_KEYWORDS, None)
+            for name in ("entry", "window", "from_pairs")
+        }
 
         self.pool = self._words("sdfg_pool", memory.Pool.WORDS)
         self.team = self._words("sdfg_team", threads.Team.WORDS)
@@ -95,10 +99,10 @@ class Runtime:
         block = (_WORD * len(words))(*words)
         return self._launch(block), block[:]
 
-    def entry(self, table: tuple[Any, ...]) -> Callable[..., Any]:
-        """`sdfg_entry` as a built-in function, bound to a tuple of the items of `entry.Table`."""
+    def builtin(self, name: str, bound: object) -> Callable[..., Any]:
+        """A function of `entry.py` or `views.py` as one of Python's, with this as its `self`."""
         new = _python_function("PyCFunction_NewEx", ctypes.py_object, _WORD, ctypes.py_object, _WORD)
-        function: Callable[..., Any] = new(ctypes.addressof(self._method), table, 0)
+        function: Callable[..., Any] = new(ctypes.addressof(self._methods[name]), bound, 0)
         return function
 
     def _words(self, name: str, count: int) -> ctypes.Array[_WORD]:
