@@ -126,7 +126,7 @@ class Emitter:
     def transient(self, dtype: Any, shape: Any = (), name: str = "tmp", strides: Shape | None = None) -> Buffer:
         """Memory that is not yet written. Inside a map or loop, each iteration has its own."""
         sizes = to_shape(shape)
-        container = Container(self.names.fresh(name), Array(dtype, sizes, strides) if sizes else Scalar(dtype))
+        container = Container(self._transient_name(name), Array(dtype, sizes, strides) if sizes else Scalar(dtype))
         self.declare(container)
         return Buffer(self, Memlet(container.name, container.dtype, container.view, None))
 
@@ -217,6 +217,9 @@ class Emitter:
         """Broadcast and cast into `target`, combining if its memlet does."""
         with self.map(*target.shape) as at:
             target.combine(at, target.memlet.combine, expr.cast(source[at], target.dtype))
+
+    def _transient_name(self, stem: str) -> str:
+        return self.names.fresh(stem)
 
     def _loop_names(self, count: int) -> list[str]:
         candidates = (f"{letter}{number or ''}" for number in itertools.count() for letter in LOOP_NAMES)

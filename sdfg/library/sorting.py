@@ -1,11 +1,13 @@
 """A stable sort along one axis.
 
-Targets schedule this node whole. Its expansion is for graphs that are expanded beforehand: each element becomes an
-integer key that orders as it does, a short row ranks each key by counting the smaller ones, and a long one takes a
-radix pass for each byte. The values are then fetched by their places.
+Targets schedule this node whole, and `passes/sorts.py` makes it whole again. Its expansion runs only without
+optimisation, and inside work-item kernels: each element becomes an integer key that orders as it does, a short row
+ranks each key by counting the smaller ones, and a long one takes a radix pass for each byte. The values are then
+fetched by their places.
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +15,11 @@ import numpy as np
 
 from sdfg.ir import expr
 from sdfg.ir.expr import Expr, Memlet
-from sdfg.ir.index import Index, maximum
-from sdfg.ir.types import INT32, INT64, DType, Shape, kind
+from sdfg.ir.index import Index
+from sdfg.ir.types import BOOL, INT32, INT64, DType, Shape, kind
 from sdfg.library.emitter import Buffer, Emitter
 from sdfg.library.primitive import Primitive, expect_same, inserted, normal_axis, without
+from sdfg.library.reductions import accumulate
 from sdfg.library.registry import built_in
 
 DIGIT_BITS = 8
@@ -77,21 +80,26 @@ class Sort(Primitive):
     ) -> None:
         length, count = self.shape[self.axis], self.shape_of("Y0")[self.axis]
         emit.require(length - count, f"cannot take {count} elements from an axis of {length}")
-        with emit.map(*without(self.shape, self.axis)) as others:
-            row = _Row(emit, signed(x.dtype), length)
+        with emit.map(*without(self.shape, self.axis) or (1,)) as at_row:  # always one statement
+            row, others = _Row(emit, signed(x.dtype), length), at_row[: len(self.shape) - 1]
             with emit.map(length) as (at,):
                 key = sort_key(x[inserted(others, self.axis, at)])
                 row.keys[0, at] = ~key if self.descending else key
-            if self.count is None:
-                row.sort_all()
-            else:
-                row.sort_first(count)
+                row.places[0, at] = at
+            row.side[()] = 0
+            with nullcontext() if wanted is None or self.count is not None else emit.if_(_holds_any(wanted, length)):
+                row.sort()
             with emit.let(row.side[()]) as side, emit.map(count) as (at,):
                 place, target = row.places[side, at], inserted(others, self.axis, at)
                 if values is not None:
                     values[target] = x[inserted(others, self.axis, place)]
                 if indices is not None:
                     indices[target] = place
+
+
+def _holds_any(ranks: Buffer, length: Index) -> Expr:
+    """Is any of them within a row? Otherwise every order is right."""
+    return accumulate(ranks.emit, "or", BOOL, ranks.shape, lambda at: ranks[at] < expr.index_value(length))
 
 
 def signed(dtype: DType) -> DType:
@@ -119,39 +127,14 @@ class _Row:
         self.places = emit.transient(INT64, (2, length), "places")
         self.side = emit.transient(INT64, name="side")
 
-    def sort_all(self) -> None:
-        with self.emit.map(self.length) as (at,):
-            self.places[0, at] = at
-        self._sort(self.length)
+    def sort(self) -> None:
+        with self.emit.if_(expr.index_value(self.length) <= RANKED_LENGTH):
+            self._by_rank()
+        with self.emit.else_(), self.emit.loop(0, 8 * self.keys.dtype.itemsize, DIGIT_BITS) as shift:
+            self._by_digit(shift)
 
-    def sort_first(self, count: Index) -> None:
-        """Deal the keys into `count` piles. The greatest of the piles' least keys bounds those that are wanted."""
-        emit, keys = self.emit, self.keys
-        bound, kept = emit.transient(keys.dtype, name="bound"), emit.transient(INT64, name="kept")
-        bound[()], kept[()] = expr.identity("max", keys.dtype), 0
-        with emit.map(count) as (pile,):
-            least = emit.transient(keys.dtype, name="least")
-            least[()] = expr.identity("min", keys.dtype)
-            with emit.map(self.length // maximum(count, 1)) as (card,):
-                least.combine((), "min", keys[0, card * count + pile])
-            bound.combine((), "max", least[()])
-        with emit.loop(0, self.length) as at, emit.if_(keys[0, at] <= bound[()]):
-            keys[0, kept[()]], self.places[0, kept[()]] = keys[0, at], at
-            kept[()] = kept[()] + 1
-        with emit.let(kept[()]) as length:
-            self._sort(length)
-
-    def _sort(self, length: Index) -> None:
-        """Order the first keys of side 0."""
-        with self.emit.if_(expr.index_value(length) <= RANKED_LENGTH):
-            self._by_rank(length)
-        with self.emit.else_():
-            self.side[()] = 0
-            with self.emit.loop(0, 8 * self.keys.dtype.itemsize, DIGIT_BITS) as shift:
-                self._by_digit(length, shift)
-
-    def _by_rank(self, length: Index) -> None:
-        emit, keys = self.emit, self.keys
+    def _by_rank(self) -> None:
+        emit, keys, length = self.emit, self.keys, self.length
         ranks, starts = (emit.transient(INT32, RANKED_LENGTH, name) for name in ("ranks", "starts"))
         with emit.map(length) as (at,):
             smaller = emit.transient(INT32, name="smaller")
@@ -163,8 +146,8 @@ class _Row:
             self.places[1, self._next(starts, ranks[at])] = self.places[0, at]
         self.side[()] = 1
 
-    def _by_digit(self, length: Index, shift: Index) -> None:
-        emit, keys, radix = self.emit, self.keys, 2**DIGIT_BITS
+    def _by_digit(self, shift: Index) -> None:
+        emit, keys, length, radix = self.emit, self.keys, self.length, 2**DIGIT_BITS
 
         def digit(key: Expr) -> Expr:
             shifted = expr.apply("shift_right", key ^ expr.identity("max", key.dtype), emit.value(shift, key.dtype))

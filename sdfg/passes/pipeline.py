@@ -40,6 +40,7 @@ from sdfg.passes.selects import make_selects
 from sdfg.passes.shortcuts import follow_shortcuts
 from sdfg.passes.shrink import shrink_transients
 from sdfg.passes.simplify import simplify
+from sdfg.passes.sorts import restore_sorts
 from sdfg.passes.speculate import speculate
 from sdfg.passes.steps import tabulate_steps, unroll_steps
 
@@ -59,7 +60,7 @@ def expand_all(graph: Graph, facts: Facts, target: str = "cpu", keep: tuple[type
 
 def expand_around_sorts(graph: Graph, facts: Facts, target: str = "cpu") -> Graph:
     """The targets have schedules for a whole sort that its loops cannot match."""
-    return expand_all(graph, facts, target, (Sort,))
+    return expand_all(restore_sorts(graph), facts, target, (Sort,))
 
 
 def refit_sorts(graph: Graph, facts: Facts) -> Graph:

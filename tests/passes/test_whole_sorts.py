@@ -1,4 +1,4 @@
-"""A sort stays one node through `sdfg.optimize` and beside steered maps, so that it gets its target's schedule."""
+"""A sort stays one node, or becomes one again after `sdfg.expand`, so that it gets its target's schedule."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,18 @@ def test_an_optimized_graph_keeps_its_sort(function, target):
     graph = sdfg.loads(sdfg.dumps(sdfg.optimize(sdfg.jit(function, dynamic=True).graph(X))))
     assert len(sorts_in(graph)) == len(sorts_in(sdfg.optimize(graph))) == 1
     assert np.array_equal(sdfg.compile(graph, target=target)(X), function(X))
-    assert not sorts_in(sdfg.expand(graph))
+    expanded = sdfg.loads(sdfg.dumps(sdfg.expand(graph)))
+    assert not sorts_in(expanded)
+    assert [node.operator for node in sorts_in(sdfg.optimize(expanded))] == [node.operator for node in sorts_in(graph)]
+    assert [len(node.inputs) for node in sorts_in(sdfg.optimize(expanded))] == [len(sorts_in(graph)[0].inputs)]
+    assert np.array_equal(sdfg.compile(expanded, target=target)(X), function(X))
+
+
+def test_an_expanded_sort_that_was_edited_stays_as_it_is():
+    text = sdfg.dumps(sdfg.expand(sdfg.jit(lambda x: np.sort(x)).graph(X)))
+    edited = sdfg.loads(text.replace('"lt"', '"gt"'))
+    assert not sorts_in(sdfg.optimize(edited))
+    assert np.array_equal(sdfg.compile(edited)(X), sdfg.compile(edited, optimize=False)(X))
 
 
 @pytest.mark.parametrize("step", [transforms.Parallelize, transforms.Vectorize])
