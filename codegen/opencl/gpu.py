@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 WARP = 32  # threads that run in step, on a device with `ptx`
 
+# NVIDIA's OpenCL compiles for sm_90, which lacks Hopper's own instructions. So they go through it as comments that
+# start like this, and its PTX is then built again for sm_90a.
+HOPPER_ONLY = "// sm_90a: "
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -35,6 +39,11 @@ class Gpu:
     @property
     def tensor_cores(self) -> bool:
         return self.ptx >= 80
+
+    @property
+    def warp_groups(self) -> bool:
+        """Can four warps multiply tiles straight from shared memory? Such a kernel may have 227 KiB of it."""
+        return self.ptx == 90
 
     @property
     def loses_negations(self) -> bool:

@@ -4,6 +4,7 @@ Expressions gain the primitives `shuffle_xor` and `shuffle_up`, which all thread
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sdfg.ir.expr import Expr, Memlet, index_value
 from sdfg.ir.index import Index
@@ -13,7 +14,10 @@ from sdfg.ir.types import Shape
 
 @dataclass(frozen=True)
 class Kernel(Loop):
-    """Each thread has its own `locals`, and each group its own `shared`. Both have constant sizes."""
+    """Each thread has its own `locals`, and each group its own `shared`. Both have constant sizes.
+
+    Locals start as zeros, in every scope.
+    """
 
     groups: Axis
     threads: Axis  # of one group; a constant number
@@ -57,7 +61,9 @@ class Tally(Tasklet):
 
 @dataclass(frozen=True)
 class AsyncMove(Tasklet):
-    """Starts to copy 16 aligned bytes from global to shared memory."""
+    """Starts to fill 16 aligned bytes of shared memory: with `count` elements from global memory, and then zeros."""
+
+    count: Index = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,47 @@ class TileMultiply(Statement):
     @property
     def stores(self) -> tuple[Memlet, ...]:
         return (self.total,)
+
+
+class SharedFactor(NamedTuple):
+    """Part of a tile in shared memory, laid out as `schedule.fragments` says, whose start is a multiple of 1024."""
+
+    first: Memlet
+    transposed: bool  # its rows lie across the depth
+    row_bytes: int
+    block_bytes: int
+
+
+@dataclass(frozen=True)
+class GroupMultiply(Statement):
+    """Four warps start on a product of 64 x `columns`, with a pair of factors for each 16 of its depth.
+
+    The warps' sums, and a left factor in registers, are held as for `TileMultiply`. Such a factor must be computed just
+    before: NVIDIA's assembler overwrites one that is kept from turn to turn of a loop.
+    """
+
+    total: Memlet
+    columns: int
+    factors: tuple[tuple[SharedFactor | Memlet, SharedFactor], ...]
+    adds: bool = True  # or else it replaces the sums
+
+    @property
+    def loads(self) -> tuple[Memlet, ...]:
+        factors = (factor for pair in self.factors for factor in pair)
+        return (self.total, *(each if isinstance(each, Memlet) else each.first for each in factors))
+
+    @property
+    def stores(self) -> tuple[Memlet, ...]:
+        return (self.total,)
+
+
+@dataclass(frozen=True)
+class AwaitProducts(Statement):
+    """Waits until at most `pending` of the `GroupMultiply`s into `total` are under way."""
+
+    total: Memlet
+    columns: int
+    pending: int
 
 
 def unrolled(axis: Axis, body: Body) -> Body:

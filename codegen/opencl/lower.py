@@ -16,6 +16,7 @@ from sdfg.codegen.opencl.schedule.context import Context
 from sdfg.codegen.opencl.schedule.loosening import loosened
 from sdfg.codegen.opencl.schedule.nests import Scheduler
 from sdfg.codegen.opencl.schedule.units import Units
+from sdfg.codegen.opencl.searches import join_searches
 from sdfg.codegen.restructure import reduced_scalars
 from sdfg.codegen.specialize import specialize
 from sdfg.ir.facts import Facts
@@ -33,7 +34,7 @@ from sdfg.passes.scope import Declarations
 def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozenset[str]) -> Lowered:
     """`numbers` are the arguments that are passed by value."""
     plain = plain_passes("opencl", optimize)
-    fusion = (specialize, *FUSION, _moments_of_columns, carry_elements, narrow_transients)
+    fusion = (specialize, *FUSION, _moments_of_columns, carry_elements, join_searches, narrow_transients)
     graph = run_passes(unsteered(graph), (*plain, *fusion) if optimize else plain, sizes)
     facts, declarations, starts = graph_facts(graph, sizes), Declarations(graph), _starts(graph, sizes)
 

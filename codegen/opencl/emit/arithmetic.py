@@ -41,6 +41,12 @@ HELPERS = {
     "to_bfloat16": "ushort to_bfloat16(float x) "
     '{ ushort y; __asm__("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }',
     **{
+        f"{name}_pair": f"uint {name}_pair(float low, float high) "
+        f'{{ uint y; __asm__("cvt.rn.{type}x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high)); return y; }}'
+        for name, type in (("float16", "f16"), ("bfloat16", "bf16"))
+    },
+    "quick_exp2": 'float quick_exp2(float x) { __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }',
+    **{
         f"{name}_keeping_nan": f"float {name}_keeping_nan(float a, float b) "
         f'{{ __asm__("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }}'
         for name in ("min", "max")
@@ -107,7 +113,7 @@ def _define(node: Apply, gpu: Gpu) -> Expr | None:
     function, x, y = node.function, node.operands[0], node.operands[-1]
     if function == "cast" and x.dtype == FLOAT32 and is_bfloat16(node.dtype) and gpu.tensor_cores:
         return Apply(node.dtype, "to_bfloat16", (x,))
-    if x.dtype == BOOL and function == "not":
+    if function in HELPERS or (x.dtype == BOOL and function == "not"):
         return None
     if x.dtype in (FLOAT32, FLOAT64):
         if function in ("min", "max"):

@@ -41,7 +41,7 @@ class HostEmitter:
         return "\n".join((f"def run({', '.join(('call', *parameters))}):", *self.lines, "    pass"))
 
     def source(self) -> str:
-        pragmas = ["#pragma OPENCL FP_CONTRACT OFF", "#define ALIGNED __attribute__((aligned(16)))"]
+        pragmas = ["#pragma OPENCL FP_CONTRACT OFF"]
         pragmas.append("typedef uint __attribute__((may_alias)) word;")  # as vectors may
         pragmas += ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * self.module.has_float64
         kernels = [text.replace(PLACEHOLDER, f"kernel{number}") for number, text in self._kernels.values()]

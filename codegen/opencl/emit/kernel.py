@@ -7,20 +7,9 @@ from sdfg.codegen.opencl.emit import pocl, tensor_cores
 from sdfg.codegen.opencl.emit.arithmetic import stored_type
 from sdfg.codegen.opencl.emit.effects import emit_atomic, emit_print
 from sdfg.codegen.opencl.emit.indices import Reaches
-from sdfg.codegen.opencl.emit.memory import Memory
+from sdfg.codegen.opencl.emit.memory import WIDEST, Memory
 from sdfg.codegen.opencl.emit.writer import Module, Writer
-from sdfg.codegen.opencl.loops import (
-    AsyncMove,
-    AwaitMoves,
-    Bind,
-    Kernel,
-    LoadFragments,
-    Move,
-    Tally,
-    TileMultiply,
-    Unrolled,
-    can_fail,
-)
+from sdfg.codegen.opencl.loops import Bind, GroupMultiply, Kernel, Move, Tally, Unrolled, can_fail
 from sdfg.errors import UnsupportedError
 from sdfg.ir.expr import Expr, as_index
 from sdfg.ir.index import symbol
@@ -46,8 +35,9 @@ class KernelEmitter:
         self.symbols: dict[str, str] = {}  # the C types of the parameters
         self._names: dict[str, str] = {}
 
+        alignment = 1024 if any(isinstance(each, GroupMultiply) for each in walk(kernel.body)) else WIDEST
         for name in kernel.shared:
-            self.memory.declare(name, "local", name in kernel.volatile)
+            self.memory.share(name, name in kernel.volatile, alignment)
         for axis, call in ((kernel.groups, "get_group_id"), (kernel.threads, "get_local_id")):
             reaches.count(axis.name, axis.extent)
             self.define(axis.name, f"{call}(0)")
@@ -117,7 +107,7 @@ class KernelEmitter:
 
     def iteration(self, loop: Loop) -> None:
         for name in loop.locals:
-            self.memory.declare(name, "private", name in self.kernel.volatile)
+            self.memory.declare(name, name in self.kernel.volatile)
         self.body(loop.children)
 
     def body(self, body: Body) -> None:
@@ -127,7 +117,7 @@ class KernelEmitter:
     def statement(self, statement: Statement) -> None:
         writer = self.writer
         match statement:
-            case AsyncMove() | AwaitMoves() | LoadFragments() | TileMultiply():
+            case _ if isinstance(statement, tensor_cores.Instruction):
                 writer.line(tensor_cores.instruction(statement, self.memory))
             case Move():
                 self.memory.move(statement)
@@ -164,6 +154,8 @@ class KernelEmitter:
                 emit_atomic(self.memory, target, operands, old, statement.source)
             case Print():
                 emit_print(self.memory, statement)
+            case pocl.Mark():
+                writer.line(pocl.MARK)
             case Break():
                 writer.line("break;")
             case _:

@@ -24,25 +24,28 @@ class Memory:
         self.parameters: list[str] = []
         self.can_fail = False
 
-    def declare(self, name: str, space: str, volatile: bool = False) -> None:
-        """A thread's own variables always get a value, even if every use is under the condition of an assignment.
+    def share(self, name: str, volatile: bool, alignment: int) -> None:
+        identifier, type, size = self._new(name, "local", volatile)
+        self.writer.line(f"local {type} {identifier}[{max(size, 1)}] __attribute__((aligned({alignment})));")
+
+    def declare(self, name: str, volatile: bool) -> None:
+        """A thread's own variable. It gets a value even if every use is under the condition of an assignment.
 
         NVIDIA's assembler takes a register that is set on one path only as set on all. It then reuses what some threads
         loaded from read-only memory for a later load by other threads.
         """
+        is_array = bool(self.module.containers[name].view.shape)
+        identifier, type, size = self._new(name, "private" if is_array else "value", volatile)
+        self.writer.line(f"{type} {identifier}{f'[{pocl.padded(size)}] = {{0}}' if is_array else ' = 0'};")
+
+    def _new(self, name: str, space: str, volatile: bool) -> tuple[str, str, int]:
+        """Its identifier, its type, and how many elements it has."""
         container, identifier = self.module.containers[name], self.writer.name(name)
         self.module.use(container.dtype)
         self.places[name] = identifier, space
-        size = product(container.view.shape)
+        size, type = product(container.view.shape), value_type if space == "value" else stored_type
         assert isinstance(size, int), f"the schedule left {name} with the size {size}"
-        qualifier = "volatile " * volatile
-        if space == "local":
-            self.writer.line(f"{qualifier}local {stored_type(container.dtype)} {identifier}[{max(size, 1)}] ALIGNED;")
-        elif container.view.shape:
-            self.writer.line(f"{qualifier}{stored_type(container.dtype)} {identifier}[{pocl.padded(size)}] = {{0}};")
-        else:
-            self.places[name] = identifier, "value"
-            self.writer.line(f"{qualifier}{value_type(container.dtype)} {identifier} = 0;")
+        return identifier, "volatile " * volatile + type(container.dtype), size
 
     def place(self, name: str) -> tuple[str, str]:
         if name not in self.places:

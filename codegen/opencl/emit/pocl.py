@@ -1,25 +1,30 @@
-"""The form that a kernel with barriers needs on PoCL, which runs a group as loops over its threads between barriers.
+"""The form that a kernel with barriers needs on PoCL 3.0, which runs the code between barriers as loops over threads.
 
-Where only some ways through a kernel pass a barrier, PoCL copies the code in which they meet, once for each edge that
-leads there, and all threads then go to the copy that the first one chose. That is wrong if threads may take different
-edges, as they do once LLVM has merged the end of an inner branch with the end of the outer one:
+Once LLVM has tidied a kernel, PoCL gets each of these wrong, though OpenCL allows them:
 
-    if (all) { barrier; if (thread < n) a; }      =>      if (all) { barrier; if (thread < n) a; barrier; }
-
-PoCL also adds barriers of its own, to every innermost loop that it can prove all threads to run. `OPENING` denies it
-the proof. Without it a matrix product is wrong for the reason above, and takes 25 s to build.
-
-And it takes a variable that is only written through cast pointers for the same in all threads, whose pointers then all
-lead to the first thread's copy.
+- Where only some ways through a kernel pass a barrier, it copies the code in which they meet, once for each edge that
+  leads there, and all threads go to the copy that the first one chose. So a branch or loop with barriers ends in one.
+- It adds such barriers itself, to each innermost loop that it can prove all threads to run. `OPENING` denies it the
+  proof, which also makes a matrix product build 30 times as fast.
+- A branch that comes straight after a barrier may be decided once for all threads. So a `Mark` follows each barrier,
+  and each place where PoCL adds one.
+- A variable that is only written through cast pointers is taken for the same in all threads, and those pointers then
+  lead to the first thread's copy. Hence `padded`.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sdfg.ir.nodes import Body, Break, For, IfElse, Let, Map, Statement, While
 from sdfg.ir.threads import Barrier
 from sdfg.ir.uniformity import has_barriers
 
-OPENING = "if (get_local_id(1)) return;"  # groups have one dimension, so no thread does
+OPENING = "if (get_local_id(1)) return; volatile int mark;"  # groups have one dimension, so no thread returns
+MARK = "mark = __LINE__;"
+
+
+@dataclass(frozen=True)
+class Mark(Statement):
+    """Does nothing, but stays in its place."""
 
 
 def padded(length: int) -> int:
@@ -28,10 +33,11 @@ def padded(length: int) -> int:
 
 
 def sealed(body: Body) -> Body:
-    """Every way out of it, and out of each branch and loop inside it that has barriers, passes a barrier last."""
-    body = _inside(body)
-    is_open = has_barriers(body) and not isinstance(body[-1], Barrier | Break)
-    return (*body, Barrier()) if is_open else body
+    """The body of a kernel, or of a branch or loop."""
+    if not has_barriers(body):
+        return _inside(body)
+    is_open = not isinstance(body[-1], Barrier | Break)
+    return Mark(), *_inside((*body, *[Barrier()] * is_open))
 
 
 def _inside(body: Body) -> Body:
@@ -40,8 +46,10 @@ def _inside(body: Body) -> Body:
 
 def _statement(statement: Statement) -> Body:
     match statement:
+        case Barrier():
+            return statement, Mark()
         case Break():  # of a loop with barriers, which all threads leave together
-            return (Barrier(), statement)
+            return Barrier(), statement
         case IfElse(_, body, otherwise):
             return (replace(statement, body=sealed(body), otherwise=sealed(otherwise)),)
         case Let() | Map(()):

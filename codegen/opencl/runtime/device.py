@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from sdfg.codegen.locks import COMPILING
-from sdfg.codegen.opencl.gpu import Gpu
+from sdfg.codegen.opencl.gpu import HOPPER_ONLY, Gpu
 from sdfg.errors import Error, UnsupportedError
 
 _ADVICE = "Install 'sdfg[opencl]' and your GPU's OpenCL driver, or 'pyopencl[pocl]' to run on the CPU"
@@ -23,7 +23,7 @@ cl: Any = pyopencl  # for the rest of the runtime, which needs the same advice i
 IDLE_SHARE = 4  # the pool keeps at most this fraction of the device's memory for later
 LARGE = 1 << 24  # bytes; smaller buffers never trim the pool
 
-_opened_by: list[int] = []  # the process, once there is a device
+_forks: list[None] = []  # that lie between the process that opened the device and this one
 
 
 def _choose() -> Any:
@@ -94,17 +94,21 @@ class Device:
         options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.exact_division]
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):  # NVIDIA's log is never empty
             program = cl.Program(self.context, source).build(options)
+            if HOPPER_ONLY in source:
+                ptx = program.binaries[0].replace(HOPPER_ONLY.encode(), b"")
+                ptx = ptx.replace(b".target sm_90", b".target sm_90a")
+                program = cl.Program(self.context, [self.handle], [ptx]).build()
         return {kernel.function_name: kernel for kernel in program.all_kernels()}
 
 
 @functools.cache
 def _open() -> Device:
-    _opened_by.append(os.getpid())
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
     return Device()
 
 
 def check_process() -> None:
-    if _opened_by and _opened_by[0] != os.getpid():
+    if _forks:
         raise Error(
             "OpenCL was used before this process was forked, and its drivers do not survive that. "
             "Start processes with multiprocessing's 'spawn' or 'forkserver'"

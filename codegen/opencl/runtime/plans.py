@@ -10,7 +10,7 @@ from sdfg.codegen.layout import Placement
 from sdfg.codegen.opencl.emit.python import python_index
 from sdfg.codegen.opencl.runtime.device import Device, check_process
 from sdfg.codegen.opencl.runtime.launcher import Executable, Launcher
-from sdfg.codegen.opencl.runtime.memory import Buffer
+from sdfg.codegen.opencl.runtime.memory import Buffer, Outcome
 from sdfg.device_array import DeviceArray, layout
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly, product, substitute, symbol
@@ -60,8 +60,8 @@ class Plan:
             values[name] = substitute(definition, values)
 
         def text(*indices: Index) -> str:
-            fixed = (substitute(index, values) for index in indices)
-            return "".join(f"{python_index(index, lambda name: f'v[{position[name]}]')}, " for index in fixed)
+            known = (substitute(index, values) for index in indices)
+            return "".join(f"{python_index(index, lambda name: f'v[{position[name]}]')}, " for index in known)
 
         given = [symbol(name) for name in call.given]
         views = [_first_view(graph, name) for name in graph.results]
@@ -79,12 +79,14 @@ class Plan:
         for number, (view, dtype) in enumerate(zip(views, dtypes, strict=True)):
             size, scope[f"dtype{number}"] = dtype.itemsize, dtype
             strides = text(*(stride * size for stride in view.strides))
-            results += f"(dtype{number}, ({text(*view.shape)}), ({strides}), {text(product(view.shape) * size)}), "
+            results += f"(layout(dtype{number}, ({text(*view.shape)}), ({strides}), 0, True), "
+            results += f"{text(product(view.shape) * size)}), "
         symbols = text(*map(symbol, self.executable.lowered.symbols))
         sizes: Callable[[Sequence[Any]], Any] = eval(
             f"lambda v: (({symbols}), ({results})) if min((0, {text(*open_guards)})) >= 0 else None", scope
         )
-        return sizes
+        fixed = None if given else sizes(())
+        return sizes if given else lambda _: fixed
 
     def run(self, values: Sequence[Any], sizes: Any, launcher: Callable[..., Launcher] = Launcher) -> Any:
         """Queue the call, and return device arrays. `sizes` is what `self.sizes` gave for the values."""
@@ -96,12 +98,15 @@ class Plan:
             arguments[slot] = _scalar(values[position], dtype)
         with device.lock:
             results = []
-            for place, (dtype, shape, strides, size) in zip(self._results, shapes, strict=True):
-                results.append(DeviceArray(buffer := Buffer(device, size), layout(dtype, shape, strides, 0, True)))
+            for place, (lying, size) in zip(self._results, shapes, strict=True):
+                results.append(DeviceArray(buffer := Buffer(device, size), lying))
                 if place is not None:
                     arguments[place] = buffer.handle
-            memories = [memory for position in self._arrays if (memory := values[position].memory).outcome]
-            causes = tuple(dict.fromkeys(filter(None, map(Buffer.pending, memories)))) if memories else ()
+            causes: tuple[Outcome, ...] = ()
+            for position in self._arrays:
+                memory = values[position].memory
+                if memory.outcome and (cause := memory.pending()) and cause not in causes:
+                    causes += (cause,)
             call = launcher(device, self.executable, causes)
             self.executable.run(call, *arguments, *symbols)
             call.queue.flush()

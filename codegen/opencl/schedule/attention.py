@@ -9,37 +9,40 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sdfg.codegen.loops import scope
-from sdfg.codegen.math.primitives import convert, left, unsigned
+from sdfg.codegen.math.primitives import bitcast, convert, integer_dtype, primitive, right
 from sdfg.codegen.opencl.gpu import WARP
-from sdfg.codegen.opencl.loops import Kernel, TileMultiply, below, bound, unrolled, when
+from sdfg.codegen.opencl.loops import GroupMultiply, Kernel, bound, unrolled
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.attention_form import Attention
 from sdfg.codegen.opencl.schedule.collectives import butterfly
 from sdfg.codegen.opencl.schedule.context import Context, exceeds, trusted
-from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Stages, Sums, narrow, pipelined
+from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, WORD, Stages, Sums, narrow, pipelined
 from sdfg.codegen.opencl.schedule.launches import backwards
-from sdfg.codegen.opencl.schedule.tensor_cores import WORD
 from sdfg.codegen.opencl.schedule.tiling import Tiling
 from sdfg.codegen.restructure import clamped
 from sdfg.ir.contraction import volume
-from sdfg.ir.expr import Expr, apply, cast, constant, index_value, read, select
+from sdfg.ir.expr import Apply, Expr, apply, cast, constant, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, maximum, minimum, substitute
 from sdfg.ir.nodes import Axis, Body, Map, Tasklet
-from sdfg.ir.rewrite import MapMemlets, Substitute
-from sdfg.ir.types import BOOL, FLOAT32, Array
+from sdfg.ir.rewrite import MapMemlets
+from sdfg.ir.types import BOOL, FLOAT32, Array, DType
 
 QUAD = 4  # threads that share a row
 
 
-def _pair(first: Expr, second: Expr) -> Expr:
-    return convert(unsigned(first), WORD) | left(convert(unsigned(second), WORD), 16)
+def _rounded_pair(dtype: DType, first: Expr, second: Expr) -> Expr:
+    return Apply(WORD, f"{dtype.name}_pair", (first, second))
+
+
+def _widened(dtype: DType, pair: Expr, element: int) -> Expr:
+    return cast(bitcast(convert(right(pair, 16 * element), integer_dtype(dtype, "u")), dtype), FLOAT32)
 
 
 def _exp(x: Expr) -> Expr:
     """Its error grows with the size of x, but so does that of x itself."""
-    return apply("exp2", x * math.log2(math.e))
+    return primitive("quick_exp2", x * math.log2(math.e))
 
 
 class AttentionKernel:
@@ -48,14 +51,15 @@ class AttentionKernel:
     def __init__(self, context: Context, found: Attention, facts: Facts) -> None:
         self.found, self.facts = found, facts
         self.context, self.depths, self.dtype = context, found.depths, narrow(found.scoring.left).dtype
-        rows, self.keys = tuning.ATTENTION_ROWS, tuning.ATTENTION_TILE // max(*found.depths, 64)
+        rows, self.keys = tuning.ATTENTION_ROWS, tuning.ATTENTION_KEYS
+        if not context.gpu.warp_groups and max(found.depths) > 64:
+            self.keys //= 2  # to fit in shared memory
         self.threads, self.half = context.axis("thread", WARP * rows // FRAGMENT), context.axis("half", 2)
         self.products = Sums(context, FLOAT32, self.threads, self.keys, (FRAGMENT, self.keys))
         self.sums = Sums(context, FLOAT32, self.threads, self.depths[1], (FRAGMENT, self.depths[1]))
         self.scores = context.array("scores", FLOAT32, self.keys // 2)
         self.tops, self.totals = (context.array(stem, FLOAT32, 2) for stem in ("tops", "totals"))
         self.top, self.total = self.tops.at(self.half.at), self.totals.at(self.half.at)
-        self.queries = context.array("queries", WORD, self.depths[0] // 4)
 
         self.block, self.element = context.axis("j", self.products.wide), context.axis("e", 2)
         self.score = self.scores.at(self.products.at(0, self.block.at, self.half.at, self.element.at).linear)
@@ -64,6 +68,7 @@ class AttentionKernel:
         self.scoring = Tiling(context, replace(found.scoring, after=after), facts, rows, self.keys, self.depths[0])
         weighing = replace(found.weighing, before=(*known, *found.weighing.before))
         self.weighing = Tiling(context, weighing, facts, rows, self.depths[1], self.keys)
+        self.query_tile = Stages(context, facts, self.scoring.operands[0], self.depths[0], 1, self.threads)
         self.key_tiles = Stages(context, facts, self.scoring.operands[1], self.depths[0], 2, self.threads)
         self.value_tiles = Stages(context, facts, self.weighing.operands[1], self.keys, 2, self.threads)
 
@@ -92,57 +97,52 @@ class AttentionKernel:
     def through_keys(self, turns: Index) -> Body:
         turn = Axis(self.weighing.turn.name, turns)
         fills = bound(self.scoring.column, turn.at, self.key_tiles.fill(turn.at)) + self.value_tiles.fill(turn.at)
-        return (pipelined(turn, 2, fills, self.step),)
+        return pipelined(self.context, turn, 1, fills, self.step)
 
     def kernel(self, loop: Body) -> Kernel:
         scoring, weighing = self.scoring, self.weighing
         start = (Tasklet(self.top, constant(-math.inf, FLOAT32)), Tasklet(self.total, constant(0, FLOAT32)))
         # A row without a finite maximum gives NaN, as it would if that were subtracted from it.
         end = (*butterfly("add", self.total, QUAD), *self.scaled(_exp(read(self.top) - read(self.top))))
-        half = self.half.at
-        finish = self.sums.each(lambda i, j: weighing.finish(*self.sums.place(i, j, half), self.sums.at(i, j, half), 2))
-        body = (*self.fetch_queries(), *unrolled(self.half, start), *loop)
-        body = scope(body + unrolled(self.half, end + finish), (self.tops.name, self.totals.name, self.queries.name))
+        body = (*self.query_tile.fill(0), *unrolled(self.half, start), *loop)
+        body += unrolled(self.half, end + self.sums.finish(weighing, self.half.at))
+        body = scope(body, (self.tops.name, self.totals.name))
         body = bound(scoring.row, weighing.row.at, bound(scoring.turn, 0, body))
-        tiles = (self.key_tiles.array, self.value_tiles.array)
+        tiles = (self.query_tile.array, self.key_tiles.array, self.value_tiles.array)
         return weighing.kernel(self.threads, self.sums.array, body, tiles, "attention in one pass, on tensor cores")
 
-    def fetch_queries(self) -> Body:
-        operand, word = self.scoring.operands[0], self.context.axis("word", self.depths[0] // 4)
-        row, first = self.products.place(0, word.at // 2, word.at % 2)
-        pair, deep = self.context.array("pair", self.dtype, 2), first + self.element.at
-        value = Substitute({operand.side.name: row, operand.depth.name: deep}).expression(narrow(operand.value))
-        own, inside = pair.at(self.element.at), [below(row, operand.side.extent), below(deep, operand.depth.extent)]
-        body = unrolled(self.element, when(inside, (Tasklet(own, value),), (Tasklet(own, constant(0, self.dtype)),)))
-        packed = Tasklet(self.queries.at(word.at), _pair(read(pair.at(0)), read(pair.at(1))))
-        return unrolled(word, scope((*body, packed), (pair.name,)))
+    def products_with_keys(self, turn: Index, fills: Body) -> Body:
+        if not self.context.gpu.warp_groups:
+            return fills + self.products.by_warps(self.query_tile, self.key_tiles, turn)
+        start = self.products.by_groups(self.query_tile, self.key_tiles, turn)
+        return replace(start, adds=False), *fills, self.products.awaited(0)
 
-    def multiply(self, sums: Sums, lefts: list[Container], tiles: Stages, depth: int, turn: Index) -> Body:
-        k, right = self.context.axis("k", depth // FRAGMENT), self.context.array("right", WORD, 2 * sums.wide)
+    def weighed_values(self, turn: Index, parts: tuple[Container, ...]) -> Body:
+        sums, tiles = self.sums, self.value_tiles
+        if self.context.gpu.warp_groups:
+            factors = tuple((part.at(4 * k), tiles.factor(turn, k)) for k in range(tiles.steps) for part in parts)
+            return GroupMultiply(sums.at(0, 0), sums.columns, factors), sums.awaited(0)
+        k, words = self.context.axis("k", tiles.steps), self.context.array("right", WORD, 2 * sums.wide)
+        products = (sums.multiply(part, 4 * k.at, words, self.dtype) for part in parts)
+        return unrolled(k, scope(sum(products, tiles.load(1, sums, words, turn, k.at)), (words.name,)))
 
-        def products(factor: Container) -> Callable[[Index, Index], Body]:
-            return lambda i, j: (TileMultiply(sums.at(i, j), factor.at(4 * k.at), right.at(2 * j), self.dtype.name),)
-
-        body = sum((sums.each(products(factor)) for factor in lefts), tiles.load(1, sums, right, turn, k.at))
-        return unrolled(k, scope(body, (right.name,)))
-
-    def step(self, turn: Index) -> Body:
+    def step(self, turn: Index, fills: Body) -> Body:
         """One tile of keys."""
-        context, products = self.context, self.products
-        every, word = context.axis("at", self.keys // 2), context.axis("word", self.keys // 4)
-        body = unrolled(every, (Tasklet(products.array.at(every.at), constant(0, FLOAT32)),))
-        body += self.multiply(products, [self.queries], self.key_tiles, self.depths[0], turn)
-        body += bound(self.scoring.column, turn, unrolled(self.half, self.weights()))
-
+        word = self.context.axis("word", self.keys // 4)
+        high, low = (self.context.array("weights", WORD, word.extent) for _ in range(2))
         weights = [read(self.scores.at(2 * word.at + element)) for element in (0, 1)]
-        high = [cast(weight, self.dtype) for weight in weights]
-        low = [cast(weight - cast(part, FLOAT32), self.dtype) for weight, part in zip(weights, high, strict=True)]
-        parts = [context.array("weights", WORD, word.extent) for _ in (high, low)]
-        body += unrolled(
-            word, (Tasklet(parts[0].at(word.at), _pair(*high)), Tasklet(parts[1].at(word.at), _pair(*low)))
+        rests = (weight - _widened(self.dtype, read(high.at(word.at)), at) for at, weight in enumerate(weights))
+        split = (
+            Tasklet(high.at(word.at), _rounded_pair(self.dtype, *weights)),
+            Tasklet(low.at(word.at), _rounded_pair(self.dtype, *rests)),
         )
-        body += self.multiply(self.sums, parts, self.value_tiles, self.keys, turn)
-        return scope(body, (products.array.name, self.scores.name, *(part.name for part in parts)))
+        body = (
+            *self.products_with_keys(turn, fills),
+            *bound(self.scoring.column, turn, unrolled(self.half, self.weights())),
+            *unrolled(word, split),
+            *self.weighed_values(turn, (high, low)),
+        )
+        return scope(body, (self.products.array.name, self.scores.name, high.name, low.name))
 
     def weights(self) -> Body:
         """Turn one row's products into scores, and those into weights."""

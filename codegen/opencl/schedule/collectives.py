@@ -22,7 +22,7 @@ SEGMENT = 16  # threads, without shuffles
 _WORD, _LONG = np.dtype(np.uint32), np.dtype(np.uint64)
 
 
-def _shuffled(kind: str, value: Expr, distance: Operand) -> Expr:
+def shuffled(kind: str, value: Expr, distance: Operand) -> Expr:
     """Shuffles move 32 bits."""
     if value.dtype == BOOL:
         return primitive(kind, convert(value, _WORD), distance).ne(0)
@@ -36,7 +36,7 @@ def _shuffled(kind: str, value: Expr, distance: Operand) -> Expr:
 def butterfly(function: str, value: Memlet, lanes: int) -> Body:
     """Leave in each of some neighbouring threads of a warp the total of them all."""
     own, distances = read(value), (1 << level for level in range(lanes.bit_length() - 1))
-    return tuple(Tasklet(value, apply(function, own, _shuffled("shuffle_xor", own, d))) for d in distances)
+    return tuple(Tasklet(value, apply(function, own, shuffled("shuffle_xor", own, d))) for d in distances)
 
 
 class Collectives:
@@ -96,10 +96,10 @@ class Collectives:
         if before is None:
             return butterfly(function, value, self.segment)
         steps = (
-            Tasklet(value, select(below(self.place, d), own, apply(function, _shuffled("shuffle_up", own, d), own)))
+            Tasklet(value, select(below(self.place, d), own, apply(function, shuffled("shuffle_up", own, d), own)))
             for d in distances
         )
-        earlier = select(below(self.place, 1), neutral(function, value.dtype), _shuffled("shuffle_up", own, 1))
+        earlier = select(below(self.place, 1), neutral(function, value.dtype), shuffled("shuffle_up", own, 1))
         return (*steps, Tasklet(before, earlier))
 
     def _across_segments(self, function: str, value: Memlet, before: Memlet | None) -> Body:
@@ -122,5 +122,5 @@ class Collectives:
             body += (Tasklet(before, apply(function, read(earlier), read(before))),)
         elif self.shuffles:
             last = index_value(self.place)
-            body += (Tasklet(value, _shuffled("shuffle_xor", read(value), convert(last ^ (self.segment - 1), _WORD))),)
+            body += (Tasklet(value, shuffled("shuffle_xor", read(value), convert(last ^ (self.segment - 1), _WORD))),)
         return body if self.shuffles and self.segments == 1 else (*body, Barrier())

@@ -8,11 +8,11 @@ from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.gpu import WARP
 from sdfg.codegen.opencl.loops import Kernel, Move, TileMultiply, below, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds, power_of_two
+from sdfg.codegen.opencl.schedule.context import Context, exceeds, power_of_two
 from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Sums
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
-from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, tensor_kernel
-from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, oriented
+from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, tensor_kernel, tensor_shape
+from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, tile_count
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.expr import constant, read
 from sdfg.ir.facts import Facts
@@ -30,55 +30,54 @@ def is_tiled(context: Context, product: Contraction, facts: Facts) -> bool:
     """Is it large enough on every side for tiles to pay?"""
     sides = (product.rows, product.columns, product.depth)
     whole = volume(product.batch + product.rows + product.columns + product.depth)
+    thinnest = 2 if are_narrow(context, product.left, product.right) else tuning.THINNEST
     return (
         product.total.dtype != BOOL
-        and bool(_fitting(context, product))
+        and bool(_fitting(context))
         and exceeds(volume(product.rows + product.columns), tuning.SMALLEST_PRODUCT - 1, facts)
-        and all(exceeds(volume(side), tuning.THINNEST - 1, facts) for side in sides)
+        and all(exceeds(volume(side), thinnest - 1, facts) for side in sides)
         and exceeds(whole, tuning.DETAILED // 4, facts)
     )
 
 
-def _fitting(context: Context, product: Contraction) -> list[int]:
+def _fitting(context: Context) -> list[int]:
     """The sides of the tiles for which the device has the threads and the shared memory."""
-    room = context.gpu.local_bytes // (4 * tuning.TILE_DEPTH * max(product.total.dtype.itemsize, 4))
+    room = context.gpu.local_bytes // (4 * tuning.TILE_DEPTH * 4)  # for four tiles
     sides = tuning.TILE_SIDES.items()
     return [side for side, (threads, _) in sides if side + PADDING <= room and threads**2 <= context.group]
 
 
-def _tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> Index:
-    across = ceildiv(count_of(product.rows, facts), rows) * ceildiv(count_of(product.columns, facts), columns)
-    return count_of(product.batch, facts) * across
-
-
 def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, int]:
     """The largest tile that is not mostly empty, and that leaves no unit idle."""
-    sides = _fitting(context, product)
+    sides = _fitting(context)
     rows, columns = (
         next((side for side in sides if not exceeds(volume(axes), side, facts)), sides[-1])
         for axes in (product.rows, product.columns)
     )
-    if not exceeds(_tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts):
+    if not exceeds(tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts):
         return min(rows, 64), min(columns, 64)
-    if rows == 128 and not exceeds(_tile_count(product, rows, columns, facts), 3 * context.gpu.units, facts):
+    if rows == 128 and not exceeds(tile_count(product, rows, columns, facts), 3 * context.gpu.units, facts):
         return rows, min(columns, 64)
     return rows, columns
 
 
 def split_depth(context: Context, product: Contraction, facts: Facts) -> int | None:
     """How much of the first axis of the depth one piece takes, if tiles are so few that several groups share each."""
-    tiles, units = _tile_count(product, *_sides(context, product, facts), facts), context.gpu.units
-    depth, deeper = product.depth[0].extent, volume(product.depth[1:])
+    units, least = context.gpu.units, tuning.SPLIT_DEPTH
+    if are_narrow(context, product.left, product.right):  # these take so little time that a second launch seldom pays
+        sides, units, least = tensor_shape(context, product, facts)[:2], units // 3, least * tuning.TENSOR_SPLIT_DEPTH
+    else:
+        sides = _sides(context, product, facts)
+    tiles, depth, deeper = tile_count(product, *sides, facts), product.depth[0].extent, volume(product.depth[1:])
     if not context.detailed or not isinstance(deeper, int) or exceeds(tiles, units, facts):
         return None
-    size = power_of_two(-(-tuning.SPLIT_DEPTH // max(deeper, 1)))
+    size = power_of_two(-(-least // max(deeper, 1)))
     while exceeds(tiles * ceildiv(depth, size), tuning.SPLIT_GROUPS * units, facts):
         size *= 2
     return size if exceeds(depth, 2 * size - 1, facts) else None
 
 
 def product_kernel(context: Context, product: Contraction, facts: Facts) -> Body:
-    product = oriented(product)
     if are_narrow(context, product.left, product.right):
         return (tensor_kernel(context, product, facts),)
     sides = _sides(context, product, facts)
@@ -93,7 +92,7 @@ class _Product:
 
     def __init__(self, context: Context, product: Contraction, facts: Facts, sides: tuple[int, int]) -> None:
         self.context, self.facts, self.dtype = context, facts, product.total.dtype
-        self.sides, self.depth = sides, tuning.TILE_DEPTH
+        self.sides, self.depth = sides, tuning.TILE_DEPTH * 4 // max(self.dtype.itemsize, 4)
         self.tiling = Tiling(context, product, facts, *self.sides, self.depth)
         self.deal()
 

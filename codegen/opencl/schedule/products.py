@@ -8,8 +8,11 @@ from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.attention import AttentionKernel
 from sdfg.codegen.opencl.schedule.attention_form import as_attention
 from sdfg.codegen.opencl.schedule.context import Context, exceeds
+from sdfg.codegen.opencl.schedule.launches import together
 from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_depth
 from sdfg.codegen.opencl.schedule.one_pass import without_array
+from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, straightened
+from sdfg.codegen.opencl.schedule.tiling import oriented
 from sdfg.codegen.restructure import Distribution, can_distribute, clamped, tile, tiles
 from sdfg.ir.contraction import Contraction, as_contraction, contractions, volume
 from sdfg.ir.expr import constant, read
@@ -31,8 +34,7 @@ class Products:
         if whole := as_contraction(nest):
             if has_arrays or not is_tiled(self.context, whole, facts):
                 return None
-            size = split_depth(self.context, whole, facts)
-            return self.in_pieces(nest, whole, size, facts) if size else product_kernel(self.context, whole, facts)
+            return self.tiled(nest, oriented(whole), facts)
         if (len(nest.body) == 1 and not nest.locals) or not can_distribute(nest, self.declarations):
             return None
         if not any(self.inside(nest, statement, facts) for statement in nest.body):
@@ -41,6 +43,15 @@ class Products:
         if attention := as_attention(self.context, nest, facts):
             return AttentionKernel(self.context, attention, facts).kernels(self.schedule)
         return self.in_slices(nest, facts)
+
+    def tiled(self, nest: Map, whole: Contraction, facts: Facts) -> Body:
+        copies: list[Map] = []
+        if are_narrow(self.context, whole.left, whole.right):
+            copies, whole = straightened(self.context, whole, facts)
+        size = split_depth(self.context, whole, facts)
+        last = self.in_pieces(nest, whole, size, facts) if size else product_kernel(self.context, whole, facts)
+        first = together(self.context, (self.schedule(copy, facts) for copy in copies), facts)
+        return scope(sum((*first, last), ()), tuple(name for copy in copies for name in copy.writes))
 
     def inside(self, nest: Map, statement: Statement, facts: Facts) -> list[Contraction]:
         if not isinstance(statement, Map) or not symbols_of(*statement.indices).isdisjoint(nest.bound):
@@ -64,7 +75,8 @@ class Products:
             after=(Tasklet(own, read(total)),),
         )
         added = replace(nest, body=(*whole.before, Map((piece,), (Tasklet(whole.total, read(own)),)), *whole.after))
-        return scope(product_kernel(self.context, partial, facts) + self.schedule(added, facts), (parts.name,))
+        kernels = product_kernel(self.context, oriented(partial), facts) + self.schedule(added, facts)
+        return scope(kernels, (parts.name,))
 
     def recomputing(self, nest: Map, facts: Facts) -> Map:
         """A product one tile wide reads each factor once, so it may as well compute that as read it."""

@@ -38,14 +38,15 @@ def vector_width(context: Context, nest: Map, facts: Facts, own: Collection[str]
     found = [memlet for memlet in memlets(nest.body) if memlet.container not in own and not memlet.indirections]
     if nest.has_loops or not {memlet for memlet in found if name in memlet.symbols} <= set(_certain(nest.body)):
         return 1
-    stores = (memlet for statement in nest.body for memlet in statement.stores if memlet in found)
+    stores = [memlet for statement in nest.body for memlet in statement.stores if memlet in found]
     if any(stride_of(memlet.linear, name) in range(2, tuning.SHORT) for memlet in stores):
         return 1  # its threads would write ever further apart
     sizes = [memlet.dtype.itemsize for memlet in found if stride_of(memlet.linear, name) == 1]
     width = min(tuning.VECTOR_BYTES // min(sizes, default=4), tuning.WIDEST)
     while not context.divides(width, extent, facts):
         width //= 2
-    return width
+    rows = (Substitute({name: 0}).memlet(memlet) for memlet in stores if stride_of(memlet.linear, name) == 1)
+    return width if width <= 2 or all(context.is_aligned(row, width, facts) for row in rows) else 2
 
 
 class Staged(NamedTuple):

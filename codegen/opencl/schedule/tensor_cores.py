@@ -1,22 +1,21 @@
 """Products of 16-bit floats on NVIDIA's tensor cores."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.gpu import WARP
-from sdfg.codegen.opencl.loops import Kernel, TileMultiply, unrolled
+from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.schedule import tuning
-from sdfg.codegen.opencl.schedule.context import Context, exceeds
-from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Stages, Sums, narrow, pipelined
-from sdfg.codegen.opencl.schedule.tiling import Tiling
+from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
+from sdfg.codegen.opencl.schedule.fragments import PIECE, Stages, Sums, is_straight, narrow, pipelined
+from sdfg.codegen.opencl.schedule.tiling import Tiling, tile_count
+from sdfg.codegen.restructure import clamped
 from sdfg.ir.contraction import Contraction, volume
-from sdfg.ir.expr import Expr
+from sdfg.ir.expr import Expr, Memlet, cast, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv
-from sdfg.ir.nodes import Body
-from sdfg.ir.types import DTYPES, FLOAT32, kind
-
-WORD = DTYPES["uint32"]  # holds two factors
+from sdfg.ir.nodes import Axis, Body, Map, Tasklet
+from sdfg.ir.types import FLOAT32, View, kind
 
 
 class Shape(NamedTuple):
@@ -26,6 +25,7 @@ class Shape(NamedTuple):
     warp_columns: int
     depth: int
     stages: int
+    lag: int  # turns that the tensor cores may still work on while the next are started
 
 
 def are_narrow(context: Context, *factors: Expr) -> bool:
@@ -35,28 +35,62 @@ def are_narrow(context: Context, *factors: Expr) -> bool:
     return context.gpu.tensor_cores and is_narrow and factors[0].dtype == FLOAT32
 
 
+def tensor_shape(context: Context, product: Contraction, facts: Facts) -> Shape:
+    """The largest tile that is not half empty, and that leaves no unit idle."""
+    *large, least = map(Shape._make, tuning.GROUP_TILES if context.gpu.warp_groups else tuning.WARP_TILES)
+    for shape in large:
+        sides = ((product.rows, shape.rows), (product.columns, shape.columns))
+        is_filled = all(exceeds(volume(axes), size // 2, facts) for axes, size in sides)
+        if is_filled and exceeds(tile_count(product, *shape[:2], facts), context.gpu.units * 3 // 4, facts):
+            return shape
+    return least
+
+
+def straightened(context: Context, product: Contraction, facts: Facts) -> tuple[list[Map], Contraction]:
+    """Maps that write out the factors which cannot be copied straight but fill many tiles, and the product of those."""
+    copies, shape = [], tensor_shape(context, product, facts)
+    operands = Tiling(context, product, facts, shape.rows, shape.columns, shape.depth).operands
+    sides = (("left", product.rows, product.columns), ("right", product.columns, product.rows))
+    for operand, (field, axes, others) in zip(operands, sides, strict=True):
+        value = narrow(getattr(product, field))
+        batch = tuple(axis for axis in product.batch if axis.name in value.symbols)
+        size = volume(batch + axes + product.depth) * value.dtype.itemsize
+        if is_straight(context, operand, facts) or not exceeds(volume(others), tuning.WORTH_A_COPY, facts):
+            continue
+        if not exceeds(size, tuning.BETWEEN_KERNELS, facts):
+            slow, fast = (axes, product.depth) if operand.along_depth else (product.depth, axes)
+            copies.append(_copy(context, value, batch + slow, fast, facts))
+            (place,) = copies[-1].body[0].stores
+            product = replace(product, **{field: cast(read(place), FLOAT32)})  # type: ignore[arg-type]
+    return copies, product
+
+
+def _copy(context: Context, value: Expr, slow: tuple[Axis, ...], fast: tuple[Axis, ...], facts: Facts) -> Map:
+    """To a new matrix, whose rows are filled up to whole pieces."""
+    length = ceildiv(count_of(fast, facts), PIECE) * PIECE
+    outer, inner = (View.dense(tuple(clamped(axis.extent, facts) for axis in axes)) for axes in (slow, fast))
+    view = View(outer.shape + inner.shape, (*(stride * length for stride in outer.strides), *inner.strides))
+    array = context.array("factor", value.dtype, count_of(slow, facts) * length)
+    place = Memlet(array.name, array.dtype, view, tuple(axis.at for axis in slow + fast))
+    return Map(slow + fast, (Tasklet(place, value),))
+
+
 def tensor_kernel(context: Context, product: Contraction, facts: Facts) -> Kernel:
-    shape = _shape(context, product, facts)
+    shape = tensor_shape(context, product, facts)
     tiling = Tiling(context, product, facts, shape.rows, shape.columns, shape.depth)
+    if not all(is_straight(context, operand, facts) for operand in tiling.operands):
+        shape = shape._replace(stages=2, lag=0)  # its threads wait for their loads, so a unit should hold more groups
     threads = context.axis("thread", WARP * (shape.rows // shape.warp_rows) * (shape.columns // shape.warp_columns))
     sums = Sums(context, FLOAT32, threads, shape.columns, (shape.warp_rows, shape.warp_columns))
-    tiles = [Stages(context, facts, operand, shape.depth, shape.stages, threads) for operand in tiling.operands]
+    left, right = (Stages(context, facts, operand, shape.depth, shape.stages, threads) for operand in tiling.operands)
 
-    def multiply(turn: Index) -> Body:
-        k, element = context.axis("k", shape.depth // FRAGMENT), tiles[0].array.dtype.name
-        left, right = context.array("left", WORD, 4 * sums.high), context.array("right", WORD, 2 * sums.wide)
-        body = tiles[0].load(0, sums, left, turn, k.at) + tiles[1].load(1, sums, right, turn, k.at)
-        body += sums.each(lambda i, j: (TileMultiply(sums.at(i, j), left.at(4 * i), right.at(2 * j), element),))
-        return unrolled(k, scope(body, (left.name, right.name)))
+    def use(turn: Index, fills: Body) -> Body:
+        if context.gpu.warp_groups:
+            return sums.by_groups(left, right, turn), *fills, sums.awaited(shape.lag)
+        return fills + sums.by_warps(left, right, turn)
 
-    loop = pipelined(tiling.turn, shape.stages, sum((tile.fill(tiling.turn.at) for tile in tiles), ()), multiply)
+    fills = left.fill(tiling.turn.at) + right.fill(tiling.turn.at)
+    body = pipelined(context, tiling.turn, shape.stages - 1 - shape.lag, fills, use)
+    body += (sums.awaited(0),) * bool(shape.lag)
     what = f"matrix product in tiles of {shape.rows} x {shape.columns}, on tensor cores"
-    return tiling.kernel(threads, sums.array, (loop, *sums.finish(tiling)), [tile.array for tile in tiles], what)
-
-
-def _shape(context: Context, product: Contraction, facts: Facts) -> Shape:
-    """The largest tile that leaves no unit idle."""
-    large, lesser = (Shape(*shape) for shape in tuning.TENSOR_TILES)
-    tiles = ceildiv(volume(product.rows), large.rows) * ceildiv(volume(product.columns), large.columns)
-    filled = all(exceeds(volume(side), lesser.rows, facts) for side in (product.rows, product.columns))
-    return large if filled and exceeds(tiles * volume(product.batch), context.gpu.units * 3 // 4, facts) else lesser
+    return tiling.kernel(threads, sums.array, body + sums.finish(tiling), [left.array, right.array], what)

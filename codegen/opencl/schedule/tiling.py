@@ -10,10 +10,10 @@ from sdfg.codegen.opencl.schedule.spread import stage
 from sdfg.codegen.restructure import memlets, tiles, unflatten
 from sdfg.ir.collapse import at_position, collapse
 from sdfg.ir.contraction import Contraction, volume
-from sdfg.ir.expr import Expr, Memlet, constant, read
+from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, stride_of
+from sdfg.ir.index import Index, ceildiv, stride_of
 from sdfg.ir.nodes import Axis, Body, Map, Tasklet
 from sdfg.ir.rewrite import Substitute
 
@@ -22,6 +22,11 @@ def oriented(product: Contraction) -> Contraction:
     """With the columns along the memory of the result."""
     stores = [m for m in memlets(product.after) if m.container not in product.locals][:1]
     return product.transposed if any(stride_of(m.linear, product.rows[-1].name) == 1 for m in stores) else product
+
+
+def tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> Index:
+    across = ceildiv(count_of(product.rows, facts), rows) * ceildiv(count_of(product.columns, facts), columns)
+    return count_of(product.batch, facts) * across
 
 
 class Operand(NamedTuple):
@@ -65,10 +70,17 @@ class Tiling:
             operand(product.right, product.columns, 1, columns),
         )
 
-    def _at(self, body: Body, axes: tuple[Axis, ...], position: Index) -> Body:
-        """The body at a row-major position among some axes. Those that are contiguous need no division."""
+    def _at(self, body: Body, axes: tuple[Axis, ...], position: Index, width: int = 1, element: Index = 0) -> Body:
+        """The body at a row-major position among some axes, or at an element of the aligned vector that starts there.
+
+        Axes that are contiguous need no division, and neither do the elements of a vector that stays within a row.
+        """
         nest = collapse(Map(axes, body), self.facts)
-        return Substitute(unflatten(position, nest.axes)).body(nest.body)
+        if len(nest.axes) < 2 or not self.context.divides(width, nest.indices[-1], self.facts):
+            return Substitute(unflatten(position + element, nest.axes)).body(nest.body)
+        places, last = unflatten(position, nest.axes), nest.axes[-1]
+        places[last.name] = position // width % (last.extent // width) * width + element
+        return Substitute(places).body(nest.body)
 
     def finish(self, row: Index, column: Index, first: Memlet, width: int) -> Body:
         """The statements after the product, for `width` neighbouring sums that start at a place in the tile."""
@@ -76,7 +88,7 @@ class Tiling:
         element, step = context.axis("e", width), context.axis("step", 1)
         added = Tasklet(product.total, read(at_position(first, first.linear + element.at)))
         body = self._at((*product.before, added, *product.after), product.rows, self.origin[0] + row)
-        body = self._at(body, product.columns, self.origin[1] + column + element.at)
+        body = self._at(body, product.columns, self.origin[1] + column, width, element.at)
         ragged = [
             not isinstance(extent, int) or extent != o.size
             for extent, o in zip(self.extents, self.operands, strict=True)
@@ -94,8 +106,6 @@ class Tiling:
         )
 
     def kernel(self, threads: Axis, sums: Container, body: Body, shared: Sequence[Container], what: str) -> Kernel:
-        every = self.context.axis("sum", sums.view.shape[0])
-        body = unrolled(every, (Tasklet(sums.at(every.at), constant(0, sums.dtype)),)) + body
         axes = (*self.product.batch, self.row, self.column)
         groups = self.context.axis("group", count_of(self.product.batch, self.facts) * volume(axes[-2:]))
         for axis in axes:

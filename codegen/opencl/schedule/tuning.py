@@ -22,6 +22,7 @@ LONG_ROW = 1 << 17  # is cut into chunks however many rows there are
 COLUMNS = 32  # that one work-group walks down side by side
 COLUMN_STEPS = 64  # elements of a long column that go to one thread
 SUM_BLOCK = 1024  # terms that one thread may add one after another
+SHORTEST_JOINED = 256  # argmax takes two passes over a row up to this length
 
 TRANSPOSED_TILE = 64
 
@@ -34,18 +35,26 @@ TALLY_PIECES = (32768, 8192, 2048)  # iterations for one such group: the most th
 
 # A matrix product's tile, by the length of one side: the threads along that side, and the elements for each.
 TILE_SIDES = {16: (8, 2), 32: (8, 4), 64: (16, 4), 128: (16, 8)}
-TILE_DEPTH = 16
+TILE_DEPTH = 16  # half that for elements of 8 bytes
 THINNEST = 4  # a product with fewer rows or columns is a set of dot products
 SMALLEST_PRODUCT = 64  # and so is one with fewer results
 SPLIT_DEPTH = 128  # the least depth for one work-group, where tiles are too few to fill the device
 SPLIT_GROUPS = 6  # for each unit, at most, when they share the depth
 BETWEEN_KERNELS = 1 << 30  # bytes that the parts of one map may pass to one another
 
-# On tensor cores: the rows and columns of a tile, those of one warp's part, its depth and the tiles under way.
-TENSOR_TILES = ((128, 128, 64, 64, 32, 3), (64, 64, 32, 32, 32, 4))
+# On tensor cores, as `tensor_cores.Shape`: where each warp multiplies for itself, and where four do together.
+WARP_TILES = ((128, 128, 64, 64, 32, 3, 0), (64, 64, 32, 32, 32, 4, 0))
+GROUP_TILES = (
+    (128, 256, 16, 256, 64, 4, 1),
+    (128, 128, 16, 128, 64, 3, 0),
+    (64, 128, 16, 128, 64, 4, 0),
+    (64, 64, 16, 64, 64, 6, 1),
+)
+TENSOR_SPLIT_DEPTH = 8  # times SPLIT_DEPTH
+WORTH_A_COPY = 256  # rows or columns that multiply a factor which is gathered or unaligned
 
 ATTENTION_ROWS = 64  # queries for one work-group
-ATTENTION_TILE = 4096  # elements in one tile of keys or values
+ATTENTION_KEYS = 64  # in one tile
 ATTENTION_DEPTHS = (32, 64, 128)  # that keys and values are filled up to
 WORTH_SKIPPING = 512  # with more keys, a look at the values pays for leaving out the hidden ones
 

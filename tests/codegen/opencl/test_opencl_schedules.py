@@ -107,6 +107,11 @@ def sorted_with_places(x):
     return np.sort(x, axis=-1), np.argsort(x, axis=-1, kind="stable")
 
 
+def extremes(x, y):
+    finite = np.where(np.isfinite(x), np.minimum(x, 0), -1)
+    return x.argmax(1), x.argmin(1), finite.argmax(1), finite.argmin(1), y.argmax(0), y.argmin(0)
+
+
 def awkward(x):
     x = np.round(x * 8)
     x.flat[::7], x.flat[::11], x.flat[::13], x.flat[::17] = np.nan, -0.0, np.inf, -np.inf
@@ -127,6 +132,7 @@ CASES = {
     "reduce long columns": (lambda x: variance(x, 0), lambda: (floats(1100, 40) + 100,), "then"),
     "reduce everything": (lambda x: x.sum() + x.argmax(), lambda: (integers(150_001),), "one group"),
     "reduce with a shared row": (lambda x: softmax(x)[:, ::-1] + softmax(x), lambda: (floats(9, 100),), "each row"),
+    "reduce to places": (extremes, lambda: (awkward(floats(3, 700)), integers(300, 5, dtype=np.uint8)), "threads"),
     "scan rows": (lambda x: np.cumsum(x, axis=1), lambda: (integers(7, 300),), "each row"),
     "scan columns": (lambda x: np.cumsum(x, axis=0), lambda: (integers(100, 40),), "each column"),
     "scan everything": (lambda x: np.cumsum(x), lambda: (integers(40_003),), "then"),

@@ -1,5 +1,7 @@
 """The kernels for NVIDIA's tensor cores. On other devices their instructions are emulated."""
 
+import dataclasses
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,12 +9,16 @@ from emulated_ptx import emulate
 
 import sdfg
 from sdfg import ops
+from sdfg.codegen.opencl.runtime.device import current_device
 from sdfg.codegen.opencl.schedule import tuning
 
 
-@pytest.fixture(autouse=True)
-def nvidia(monkeypatch):
-    emulate(monkeypatch)
+@pytest.fixture(autouse=True, params=[80, 90])
+def nvidia(request, monkeypatch):
+    """Either generation runs on a Hopper."""
+    emulate(monkeypatch, request.param)
+    device = current_device()
+    monkeypatch.setattr(device, "gpu", dataclasses.replace(device.gpu, ptx=min(device.gpu.ptx, request.param)))
 
 
 def floats(dtype, *shapes):
@@ -33,7 +39,13 @@ def check(function, arguments, tolerance, words="tensor cores"):
 )
 def test_products(dtype, order, depth, tolerance):
     factors = [np.asarray(x, order=order) for x in floats(dtype, (40, depth), (depth, 56))]
-    check(lambda a, b: (a @ b).astype(a.dtype), factors, tolerance)
+    is_plain = dtype == np.float64 and not current_device().gpu.double_tensor_cores
+    check(lambda a, b: (a @ b).astype(a.dtype), factors, tolerance, "tiles" if is_plain else "tensor cores")
+
+
+def test_unaligned_factors_of_a_large_product_are_copied_first(monkeypatch):
+    monkeypatch.setattr(tuning, "WORTH_A_COPY", 64)
+    check(lambda a, b: (a @ b).astype(a.dtype), floats(np.float16, (131, 67), (67, 141)), 1e-3, "then matrix product")
 
 
 def test_a_padded_convolution():
@@ -52,3 +64,7 @@ def test_attention_whose_mask_hides_whole_tiles_and_rows():
     mask[3], mask[5, :70] = False, False
     arguments = *floats(ml_dtypes.bfloat16, (1, 3, 70, 16), (1, 3, 100, 16), (1, 3, 100, 16)), mask
     check(lambda q, k, v, mask: ops.attention(q, k, v, mask=mask), arguments, 5e-3, "one pass")
+
+
+def test_attention_whose_heads_are_as_long_as_a_tile_of_keys():
+    check(ops.attention, floats(np.float16, (1, 1, 64, 64), (1, 1, 320, 64), (1, 1, 320, 64)), 6e-4, "attention")
