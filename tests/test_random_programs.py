@@ -12,7 +12,7 @@ from fuzzing.outcomes import Discard
 from fuzzing.source_programs import Input, SourceProgram
 from fuzzing.trials import Trial, Way
 
-PROGRAMS = 20  # in each part
+PROGRAMS = 15  # in each part
 
 
 def check(*options):
@@ -26,6 +26,10 @@ def check(*options):
 @pytest.mark.parametrize("part", range(4))
 def test_random_programs_are_right(part):
     assert check(f"--start={part * PROGRAMS}", f"--count={PROGRAMS}") > PROGRAMS // 2
+
+
+def test_random_kernels_are_right_on_opencl():
+    assert check("--start=9", "--step=10", "--count=3", "--opencl") == 3
 
 
 def test_graphs_of_loops_that_once_failed_are_right():

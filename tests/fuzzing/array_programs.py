@@ -126,6 +126,24 @@ class Blanks(dict):
     def layout(self):
         return self.random.choice(("NCHW", "NHWC"))
 
+    def length(self):
+        return self.random.choice((1, 2, 5, 16, 24, 131))
+
+    def gram(self):
+        return f"({self['x']} @ {self['x']}.mT.conj())"
+
+    def definite(self):
+        return self._near_identity(self.gram(), "")
+
+    def regular(self):
+        """Its elimination has to swap rows."""
+        return self._near_identity(f"{self['x']} @ {self.same()}.mT", self.random.choice(("", "[::-1]", "[::-1]")))
+
+    def _near_identity(self, product, order):
+        """The condition number is below 3, so that rounding errors stay small."""
+        norm = "np.abs(g).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)"
+        return f"((g := {product}) / (1 + 2 * {norm}) + np.eye(g.shape[-1], dtype=g.dtype){order})"
+
     def index(self):
         return self.writer.input(Input("int64", (self.writer.size(),), "index", self.shape[self["axis"]]))
 
@@ -184,12 +202,14 @@ class Writer:
                 raise ValueError("this would magnify a rounding error")
             if table.selects and not self.shape(x):
                 raise ValueError("a single bool is no mask")
-            if any("complex" in self.dtype(each) for each in used) and REAL_ONLY.search(line):
+            takes_complex = table.rounds and table.selects
+            if any("complex" in self.dtype(each) for each in used) and REAL_ONLY.search(line) and not takes_complex:
                 raise ValueError("complex numbers lack this")
             value = self.run(line if table.writes else f"{name} = {line}", used, x if table.writes else name)
             if value.ndim > 4 or not 0 < value.size < 20_000 or (table.writes and not value.ndim):
                 raise ValueError("out of hand")
-            if (table.rounds or inherited) and not {value.dtype.name, self.dtype(x)} <= {"float32", "float64"}:
+            fine = ("float32", "float64", *("complex64", "complex128") * takes_complex)
+            if (table.rounds or inherited) and not (value.dtype.name in fine and self.dtype(x) in fine):
                 raise ValueError("too coarse")
         except (ValueError, TypeError, IndexError, AttributeError, OverflowError, Discard):
             del self.variables[known:]

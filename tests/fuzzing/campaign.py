@@ -113,7 +113,7 @@ def _options():
     parser.add_argument("seeds", nargs="*", type=int, help="run just these")
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--step", type=int, default=1, help="with 5, the start decides the kind of program")
+    parser.add_argument("--step", type=int, default=1, help="with 10, the start decides the kind of program")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no program after this time")
     parser.add_argument("--shorten", type=float, default=20, help="CPU seconds to spend on shortening each failure")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="programs that run at once")
@@ -145,7 +145,9 @@ def main():
     batches = (seeds[start : start + size] for start in range(0, len(seeds), size))
     run, verdicts = functools.partial(run_batch, options, time.monotonic() + options.seconds), {}
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-        for more in pool.imap_unordered(run, batches):
-            verdicts |= more
-    print(summary(verdicts))
+        try:
+            for more in pool.imap_unordered(run, batches):
+                verdicts |= more
+        finally:
+            print(summary(verdicts))
     return any(isinstance(verdict, Failure) for verdict in verdicts.values())

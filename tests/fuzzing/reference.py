@@ -20,6 +20,7 @@ MOST_ELEMENTS = 1 << 21  # of one array
 MOST_WORK = 1 << 25  # elements, in all operations
 OPERATION = 800  # the work of Python's own part in one
 PRODUCT = 4  # multiplications in one unit of work
+FACTORING = 4  # the work of a function of `np.linalg`, for each element and column
 _PRODUCTS = ("einsum", "tensordot", "convolve", "outer", "conv2d", "attention", "dense", "bmm")
 _ORDERINGS = ("np.sort", "np.argsort", "np.searchsorted", "np.partition", "np.unique", "np.median")
 ROUNDINGS = 500  # that a value may be off by, relative to the largest of those that were rounded
@@ -96,6 +97,10 @@ class Meter:
         self.charge(larger * min(smaller, depth) // PRODUCT)
         return operands
 
+    def factored(self, matrices, *others):
+        self.charge(FACTORING * matrices.size * min(matrices.shape[-2:], default=0))
+        return matrices, *others
+
     def ordered(self, *operands):
         """ml_dtypes 0.5 has no place for NaN in the order of bfloat16, so NumPy leaves even the numbers unsorted."""
         if any(x.dtype.name == "bfloat16" and np.isnan(x).any() for x in filter(_is_array, operands)):
@@ -140,7 +145,7 @@ class _Metering(ast.NodeTransformer):
         return _call("meter.seen", node)
 
     def visit_Call(self, node):
-        orders = ast.unparse(node.func) in _ORDERINGS
+        function = ast.unparse(node.func)
         node = self.generic_visit(node)
         node.args = [each if isinstance(each, ast.Starred) else _call("meter.read", each) for each in node.args]
         if isinstance(node.func, ast.Attribute):
@@ -148,7 +153,9 @@ class _Metering(ast.NodeTransformer):
         name = getattr(node.func, "attr", None)
         if name in ("take", "at"):
             node.args[1] = _call("meter.gathered", *node.args[: 3 if name == "take" else 2])
-        if orders:
+        if function.startswith("np.linalg"):
+            node.args = [ast.Starred(_call("meter.factored", *node.args), ast.Load())]
+        if function in _ORDERINGS:
             node.args = [ast.Starred(_call("meter.ordered", *node.args), ast.Load())]
         if name in _PRODUCTS:
             node.args = [ast.Starred(_call("meter.product", *node.args), ast.Load())]

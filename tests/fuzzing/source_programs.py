@@ -21,9 +21,11 @@ from .reference import MOST_ELEMENTS, Meter, metered
 MOST_STEPS = 14  # of a time loop
 
 # What the source may hold decides which data have one right answer.
-_SUMS = re.compile(r"sum|prod|@|dot|mean|var|for |while |\.at\(|conv|count|hist|ops\.|exp\(|tanh|sqrt| / |complex|j\b")
+_SUMS = re.compile(
+    r"linalg|fft|sum|prod|@|dot|mean|var|for |while |\.at\(|conv|count|hist|ops\.|exp\(|tanh|sqrt| / |complex|j\b"
+)
 _CHOICES = re.compile(r"max|min|sort|clip|partition|%|//")  # these may keep either of 0.0 and -0.0
-_FINITE_ONLY = re.compile(r"astype\('u?int|exp\(.*@|softmax|attention|conv|complex|\dj\b|hist|interp")
+_FINITE_ONLY = re.compile(r"astype\('u?int|exp\(.*@|softmax|attention|conv|complex|\dj\b|hist|interp|linalg|fft")
 _HALVES = re.compile(r"b?float16")
 
 # Documented limits, which the reference lacks.
@@ -96,6 +98,7 @@ class SourceProgram:
     def compiled(self, sizes):
         """For all sizes, unless the front is "fixed" or there are constants."""
         file, scope = f"<random {hash(self.source)}>", {"np": np, "ops": sdfg.ops, "__name__": "random_program"}
+        scope |= {"make_kernel": sdfg.kernel, "Array": sdfg.Array}
         scope |= {name: sdfg.constant(array) for name, array in self.constants(sizes).items()}
         linecache.cache[file] = (0, None, self.source.splitlines(keepends=True), file)
         exec(compile(self.source, file, "exec"), scope)

@@ -9,7 +9,7 @@ class Table(NamedTuple):
     takes_rounded: bool = False  # its lines keep a rounding error small, so they may follow one that rounds
     rounds: bool = False
     writes: bool = False  # they are statements that change x
-    selects: bool = False  # their shapes depend on data, so they are results and feed no other line
+    selects: bool = False  # they are results and feed no other line, since their shapes or their errors depend on data
     needs_jit: bool = False
 
     @property
@@ -242,6 +242,49 @@ ATTENTION = Table(
     """,
     weight=3,
     rounds=True,
+)
+LINEAR_ALGEBRA = Table(
+    """
+    np.linalg.solve({regular}, np.sign({same}))
+    np.linalg.solve({regular}, np.ones({x}.shape[-2], {x}.dtype))
+    np.linalg.inv({regular})
+    np.linalg.pinv({regular})
+    np.linalg.matrix_power({regular}, -2)
+    np.linalg.lstsq({definite}, np.sign({same}))[0]
+    np.linalg.det({regular})
+    np.stack(np.linalg.slogdet({regular}))
+    np.linalg.cholesky({definite})
+    np.linalg.eigvalsh({gram})
+    ((e := np.linalg.eigh({definite}))[1] * e[0][..., None, :]) @ e[1].mT.conj()
+    np.linalg.qr({definite}, 'r')
+    (e := np.linalg.qr({x}))[0] @ e[1] / (1 + np.linalg.norm({x}))
+    np.linalg.svdvals({x})
+    ((e := np.linalg.svd({x}, False))[0] * e[1][..., None, :]) @ e[2] / (1 + np.linalg.norm({x}))
+    np.linalg.norm({x} - {y}, axis={axis})
+    """,
+    weight=4,
+    rounds=True,
+    selects=True,
+    needs_jit=True,
+)
+FOURIER = Table(
+    """
+    np.fft.fft({x}, axis={axis})
+    np.fft.fft({x} * {y}, {length}, {axis})
+    np.fft.ifft({x} + {same} * 1j, axis={axis}, norm='ortho')
+    np.fft.rfft({x}, axis={axis})
+    np.fft.rfft({x}, {length}, {axis}) * 2 + 1
+    np.fft.irfft({x}, axis={axis}, norm='forward')
+    np.fft.irfft(np.fft.rfft(np.sign({x})) * np.fft.rfft(np.sign({same})), {x}.shape[-1]) / {x}.shape[-1] ** 0.5
+    np.fft.fftshift(np.fft.fft2({x}), {axis})
+    np.fft.rfftn({x}, norm='ortho')
+    np.fft.ifftn(np.fft.fftn({x})).T
+    np.abs(np.fft.fft({x}, axis={axis}))
+    """,
+    weight=4,
+    rounds=True,
+    selects=True,
+    needs_jit=True,
 )
 WRITES = Table(
     """

@@ -17,13 +17,15 @@ from sdfg.codegen.variants import Variants
 from .array_programs import array_program
 from .buffers import unguarded
 from .devices import on_opencl
+from .kernel_programs import kernel_program
 from .loop_programs import loop_program
 from .machines import CPUS, FOREIGN, machine
 from .outcomes import ERRORS, SYMBOLS, Discard, Outcome, assert_same
 from .python_programs import python_program
 from .random_steps import steered_at_random
 
-KINDS = (loop_program, array_program, python_program, array_program, python_program)  # by the seed's remainder
+KINDS = (loop_program, array_program, python_program, array_program, python_program)  # by the seed's last digit
+KINDS += (*KINDS[:-1], kernel_program)
 TINY = (0, 1, 1, 2, 2, 3, 4, 5)
 USUAL = (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 18, 23, 24, 31, 32, 33, 40, 48, 63, 64, 65, 67, 96, 130)
 LARGE = (1, 2, 3, 8, 17, 33, 64, 100, 128, 129, 257, 384, 513, 700, 1024, 1100, 4099, 9001, 70_001)

@@ -135,6 +135,12 @@ def test_older_opsets(opset, body, expected):
     np.testing.assert_allclose(program(normal(2, 3, 4)), expected(normal(2, 3, 4)), 1e-5, 1e-6)
 
 
+def test_a_backward_slice_from_before_the_start_takes_the_first_element():
+    model = model_of("g (float[N] x) => (float[] y) { y = Slice(x, s, e, zeros, last) }", s=[-5], e=[-99], **CONSTANTS)
+    program = sdfg.compile(sdfg.from_onnx(model))
+    assert [program(np.arange(size, dtype=np.float32)).tolist() for size in (0, 3, 6)] == [[], [0], [1, 0]]
+
+
 def test_integers_truncate():
     model = model_of("g (int64[4] a, int64[4] b) => (int64[] q, int64[] p) { q = Div(a, b) p = Pow(b, a) }")
     quotients, powers = sdfg.compile(sdfg.from_onnx(model))(b=ints(2, -2, -1, 2), a=ints(-7, 7, -3, 3))

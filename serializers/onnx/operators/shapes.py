@@ -10,7 +10,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import active_builder, call
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import (
+    broadcast_shapes,
+    demand,
+    demand_equal,
+    greatest,
+    holds,
+    to_shape,
+    to_size,
+    to_sizes,
+)
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
 from sdfg.ir.types import FLOAT32, INT64, kind
@@ -146,10 +155,10 @@ def split(x: Moved, split: Extents = None, *, axis: int = 0, num_outputs: int = 
 
 def _end(at: Any, size: Any, step: int, is_start: bool) -> Any:
     """None for an end that is beyond any size, which keeps it out of the symbolic sizes."""
+    if is_start and step < 0 and not holds(to_size(at) + 1):  # where NumPy would give nothing, ONNX takes the first
+        return integer(active_builder.get(), greatest(to_size(at), -greatest(to_size(size), 1)))
     if not isinstance(at, int):
         return at
-    if is_start and step < 0 and isinstance(size, int):
-        return max(at, -size)  # where NumPy would give nothing, ONNX starts from the first element
     outwards = at if (step > 0) != is_start else -at
     return None if outwards in (_INT32_END, _INT32_END + 1) or outwards >= _INT64_END else at
 
