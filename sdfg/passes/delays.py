@@ -18,7 +18,7 @@ from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.inline import REPEATED
-from sdfg.passes.scope import KnownScalars, LoopPass
+from sdfg.passes.scope import KnownScalars, LoopPass, local_values
 
 
 def recompute_delays(graph: Graph, facts: Facts) -> Graph:
@@ -29,29 +29,28 @@ class _Recomputer(LoopPass):
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
         loop = self.inside(statement, facts)
         after: Body = ()
-        while isinstance(loop, For) and runs_whole(loop) and (position := self.delay(loop)) is not None:
-            loop, last = _without_delay(loop, position)
+        while isinstance(loop, For) and runs_whole(loop) and (delay := self.delay(loop)):
+            loop, last = _without_delay(loop, *delay)
             after = (last, *after)
         return (loop, *after)
 
-    def delay(self, loop: For) -> int | None:
+    def delay(self, loop: For) -> tuple[int, Tasklet] | None:
         """Where the loop sets a scalar for the only time, to a value that needs nothing else that it writes."""
         writers = Counter(name for statement in loop.body for name in statement.writes)
         for position, statement in enumerate(loop.body):
-            if not isinstance(statement, Tasklet) or not statement.reads.isdisjoint(loop.writes):
+            if not isinstance(statement, Tasklet) or statement.output.container in loop.private:
                 continue
             target = self.declarations[statement.output.container]
-            is_scalar = target.role != "argument" and not target.view.shape and target.name not in loop.private
-            is_cheap = statement.value.cycles <= REPEATED and not may_raise(statement)
-            if is_scalar and is_cheap and writers[target.name] == 1:
-                return position
+            if target.role == "argument" or target.view.shape or writers[target.name] > 1:
+                continue
+            spelt = replace(statement, value=KnownScalars(local_values(loop, REPEATED)).expression(statement.value))
+            if spelt.reads.isdisjoint(loop.writes) and spelt.value.cycles <= REPEATED and not may_raise(spelt):
+                return position, spelt
         return None
 
 
-def _without_delay(loop: For, position: int) -> tuple[For, Statement]:
+def _without_delay(loop: For, position: int, tasklet: Tasklet) -> tuple[For, Statement]:
     """The loop, and what gives the scalar its last value."""
-    tasklet = loop.body[position]
-    assert isinstance(tasklet, Tasklet)
 
     def value_at(at: Index) -> Expr:
         return Substitute({loop.name: at}).expression(tasklet.value)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from sdfg.ir.access import accesses
-from sdfg.ir.coverage import Box, join, whole, written
+from sdfg.ir.coverage import Box, join, reads_unwritten, whole, written
 from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
@@ -55,7 +55,7 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
                 container = graph.containers[name]
                 if isinstance(statement, Discard):
                     boxes[name].append(whole(container))
-                elif name in statement.reads:
+                elif name in statement.reads and reads_unwritten((statement,), container, boxes[name], facts):
                     undefined.add(name)
                 else:
                     join(boxes[name], written(statement, container, facts))

@@ -1,5 +1,6 @@
 """What the passes share: the containers of a graph while it is being rebuilt, and the walk over its loops."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import cast
@@ -8,10 +9,10 @@ from sdfg.ir.expr import Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.lazy import lazy
-from sdfg.ir.nodes import Body, For, Let, Loop, Source, Statement
+from sdfg.ir.nodes import Body, For, Let, Loop, Source, Statement, Tasklet
 from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
 from sdfg.ir.threads import Discard
-from sdfg.ir.types import Type
+from sdfg.ir.types import Type, View
 
 
 class Rename(MapMemlets):
@@ -122,6 +123,22 @@ class KnownScalars(Rewriter):
 
     def statement(self, statement: Statement) -> Statement:
         return statement if statement.reads.isdisjoint(self.values) else super().statement(statement)
+
+
+def local_values(loop: For, most_cycles: int) -> dict[str, Expr]:
+    """The values of those cheap local scalars that are set once, and follow from what the loop does not write."""
+    writers = Counter(name for statement in loop.body for name in statement.writes)
+    values: dict[str, Expr] = {}
+    for statement in loop.body:
+        match statement:
+            case Tasklet(Memlet(name, view=View(()), combine=None), value) if name in loop.locals:
+                if (
+                    writers[name] == 1
+                    and value.cycles <= most_cycles
+                    and statement.reads & loop.writes <= values.keys()
+                ):
+                    values[name] = KnownScalars(values).expression(value)
+    return values
 
 
 def without_unused(graph: Graph) -> Graph:

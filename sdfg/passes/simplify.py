@@ -13,7 +13,20 @@ from functools import partial
 import numpy as np
 
 from sdfg.ir import index as algebra
-from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, as_index, constant, index_value, select
+from sdfg.ir.expr import (
+    Apply,
+    Constant,
+    Expr,
+    IndexValue,
+    Memlet,
+    Read,
+    apply,
+    as_index,
+    cast,
+    constant,
+    index_value,
+    select,
+)
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
@@ -139,6 +152,8 @@ def fold(node: Apply, facts: Facts) -> Expr:
             return value * (1 / float(divisor.value))
         case "select", (condition, then, Constant(dtype, 0)) if dtype == BOOL:
             return condition & then
+        case "select", (condition, Constant(dtype, 1), Constant(_, 0)) if kind(dtype) != "f":
+            return cast(condition, dtype)
         case "select", (outer, Apply(_, "select", (inner, then, rest)), otherwise) if rest is otherwise:
             return select(outer & inner, then, otherwise)
         case "lt" | "ge", (value, Constant(_, 0)) if kind(value.dtype) == "i" and _is_nonnegative(value, facts):

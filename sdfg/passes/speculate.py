@@ -7,7 +7,6 @@
 No loop is doubled within another that is. `simplify` then finds that the first form needs neither checks nor wrapping.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from operator import and_
@@ -17,12 +16,12 @@ from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, index_value
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly, functions_in, symbol, symbols_of
-from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, Check, For, IfElse, Let, Statement, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import INT64
 from sdfg.passes.inline import INDEX_ONLY
 from sdfg.passes.overflow import fits
-from sdfg.passes.scope import KnownScalars, LoopPass
+from sdfg.passes.scope import KnownScalars, LoopPass, local_values
 from sdfg.passes.simplify import as_index_arithmetic
 
 MODEST = 2**30  # integers from data up to this size are far from overflow in the conditions, even multiplied
@@ -43,7 +42,8 @@ class _Speculator(LoopPass):
         return (doubled or self.inside(statement, facts),)
 
     def doubled(self, loop: For, facts: Facts) -> Statement | None:
-        spelt = self.with_indices_spelt_out(loop)
+        integers = {name: value for name, value in local_values(loop, INDEX_ONLY).items() if value.dtype == INT64}
+        spelt = KnownScalars(integers).statement(loop)
         names = {memlet: self.declarations.names.fresh("k") for memlet in self.offsets(spelt, facts)}
         from_data = [*names.values(), *(name for name in _from_data(facts) if name in loop.symbols)]
         if not from_data or sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
@@ -63,18 +63,6 @@ class _Speculator(LoopPass):
         for memlet, name in names.items():
             result = Let(name, Read(INT64, memlet), (result,), source=loop.source)
         return result
-
-    def with_indices_spelt_out(self, loop: For) -> Statement:
-        """Its cheap local integers give way to their values, as far as those need nothing else that it writes."""
-        writers = Counter(name for statement in loop.body for name in statement.writes)
-        known = KnownScalars(values := dict[str, Expr]())
-        for statement in loop.body:
-            match statement:
-                case Tasklet(output, value) if output.container in loop.locals and writers[output.container] == 1:
-                    is_cheap = value.dtype == INT64 and not output.view.shape and value.cycles <= INDEX_ONLY
-                    if is_cheap and not output.combine and statement.reads & loop.writes <= values.keys():
-                        values[output.container] = known.expression(value)
-        return known.statement(loop)
 
     def offsets(self, loop: Statement, facts: Facts) -> list[Memlet]:
         """The integers that stay the same throughout and can be read before it, in indices that are worth proving."""

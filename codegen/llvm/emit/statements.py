@@ -24,6 +24,8 @@ from sdfg.ir.nodes import Axis, Body, Break, Check, For, IfElse, Let, Loop, Map,
 from sdfg.ir.threads import Atomic, Print
 from sdfg.ir.types import BOOL, INT64
 
+_STRAIGHT = (IfElse, Check, Let, Break)  # values pass into these and beyond them, but hold no registers across a loop
+
 
 class _OpenLoop(NamedTuple):
     after: str  # its last label
@@ -43,13 +45,14 @@ class Emitter:
         self.loops: list[_OpenLoop] = []
 
     def body(self, body: Body) -> None:
-        with contextlib.ExitStack() as masks:
+        with contextlib.ExitStack() as masks, self.tasklets.scope():
             for is_tasklet, run in groupby(body, lambda statement: isinstance(statement, Tasklet)):
                 if is_tasklet:
                     self.tasklets.run([statement for statement in run if isinstance(statement, Tasklet)])
                     continue
                 for statement in run:
-                    self.statement(statement)
+                    with contextlib.nullcontext() if isinstance(statement, _STRAIGHT) else self.tasklets.apart():
+                        self.statement(statement)
                     if exits(statement) and (alive := self.loops[-1].alive):
                         masks.enter_context(self.only(self.function.active(self.lanes_at(alive))))
 

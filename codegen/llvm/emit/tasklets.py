@@ -1,7 +1,8 @@
 """Expressions and assignments, as scalars or across lanes."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
@@ -25,7 +26,8 @@ class Tasklets:
         self.streamed: str | None = None
         self.invariants: dict[Expr, Value] = {}  # computed before the lanes' loop
         self._running: dict[str, Value] = {}
-        self._shared: dict[Expr, Value] = {}  # what the tasklets of a run cannot change
+        self._shared: dict[Expr, Value] = {}  # computed on every way to this place, and still true
+        self._sources: set[str] = set()  # the containers that those may have read
         self._waiting: set[Memlet] = set()
         self._stored: dict[Memlet, Value] = {}
 
@@ -35,6 +37,7 @@ class Tasklets:
         loads = dict.fromkeys(m for tasklet in tasklets for m in tasklet.loads if m.container not in written)
         for block in find_blocks(self.function, loads):
             self._shared |= {read(memlet): value for memlet, value in load_block(self.function, block).items()}
+        self._sources.update(memlet.container for memlet in loads)
         # Stores may wait until the end if nothing here reads them, and no two of them can meet.
         reads = frozenset().union(*(tasklet.reads for tasklet in tasklets))
         outputs = [tasklet.output for tasklet in tasklets if tasklet.output.container not in reads]
@@ -46,15 +49,40 @@ class Tasklets:
             if isinstance(tasklet, ReadAhead):
                 memory.read_ahead(self.function, *tasklet.loads)
             else:
-                self._tasklet(tasklet, written)
+                self._tasklet(tasklet)
+                self._forget(tasklet.writes)
         for block in blocks:
             store_block(self.function, block, [self._stored[memlets[-1]] for memlets in block])
-        self._shared, self._running, self._stored = {}, {}, {}
+        self._forget(self._running)
+        self._running, self._stored = {}, {}
 
-    def evaluate(
-        self, roots: Sequence[Expr], source: Source | None, written: frozenset[str] | None = None
-    ) -> list[Value]:
-        values, changing = self.invariants | self._shared, set[Expr]()
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For code that may be skipped, whose values are of no use after it."""
+        before = self._shared.copy()
+        yield
+        self._shared = {node: value for node, value in before.items() if self._shared.get(node) is value}
+
+    def _forget(self, written: Collection[str]) -> None:
+        """The values that depend on these containers."""
+        if not self._sources.isdisjoint(written):
+            self._sources.difference_update(written)
+            self._shared = {
+                node: value
+                for node, value in self._shared.items()
+                if not any(memlet.container in written for memlet in node.memlets)
+            }
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """For code that shares no values with what is around it."""
+        self._shared = {}
+        yield
+        self._shared = {}
+
+    def evaluate(self, roots: Sequence[Expr], source: Source | None) -> list[Value]:
+        values = self.invariants | self._shared
+        self._sources.update(memlet.container for root in roots for memlet in root.memlets)
         for node in _needed(roots, values):
             operands = [values[child] for child in _operands(node)]
             match node:
@@ -68,10 +96,9 @@ class Tasklets:
                     values[node] = emit_apply(self.writer, function, dtype, operands)
                 case Read(memlet=memlet):
                     values[node] = self._read(memlet, operands, source)
-            is_written = isinstance(node, Read) and node.memlet.container in (written or ())
-            if written is None or is_written or not changing.isdisjoint(_operands(node)):
-                changing.add(node)
-            else:
+            if (
+                node.dtype != BOOL
+            ):  # LLVM packs a mask that passes between blocks, which costs more than comparing again
                 self._shared[node] = values[node]
         return [values[root] for root in roots]
 
@@ -79,7 +106,7 @@ class Tasklets:
         known = self._running.get(memlet.container)
         return known or memory.load(self.function, memlet, memory.address(self.function, memlet, indirect, source))
 
-    def _tasklet(self, tasklet: Tasklet, written: frozenset[str]) -> None:
+    def _tasklet(self, tasklet: Tasklet) -> None:
         output, value, function = tasklet.output, tasklet.value, self.function
         name, combine = output.container, output.combine
         is_sum = combine == "add" and not output.view.shape and output.linear == 0 and name not in self.scanned
@@ -88,7 +115,7 @@ class Tasklets:
         terms = value.children if product in ("mul", PAIR_PRODUCTS) else (value,)
         candidate = None if name in self.scanned else _passing_over_nan(value, combine)
         terms = terms if candidate is None else (candidate,)
-        evaluated = self.evaluate((*terms, *memory.given_indices(output)), tasklet.source, written)
+        evaluated = self.evaluate((*terms, *memory.given_indices(output)), tasklet.source)
         values, indirect = evaluated[: len(terms)], evaluated[len(terms) :]
 
         def combined(old: Value) -> Value:

@@ -97,8 +97,9 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
     while vectors > 1 and vectors * len(reduced_scalars(row, context.declarations)) > tuning.ACCUMULATORS:
         vectors //= 2
     extent = row.axes[0].extent
-    waits_in_a_loop = isinstance(extent, int) and any(isinstance(each, For) for each in walk(row.body))
-    return vectors if waits_in_a_loop or likely(extent, SHORT + 1, facts) else 1
+    if any(isinstance(each, For | While) for each in walk(row.body)):  # it waits, and a thread's tile is this short
+        return vectors if isinstance(extent, int) or likely(extent, SHORT, facts) else 1
+    return vectors if likely(extent, SHORT + 1, facts) else 1
 
 
 def is_one_chain(nest: Map) -> bool:
