@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from sdfg.frontend.dispatch import at_user_line, implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal
 from sdfg.frontend.numpy.linalg.matrices import (
     PANEL,
+    STRIP,
     adjoint,
     as_index,
+    from_strips,
     identities,
+    in_strips,
     is_at_most,
     lesser,
     matrices,
@@ -26,6 +30,8 @@ from sdfg.frontend.numpy.linalg.matrices import (
 )
 from sdfg.frontend.numpy.loops import loop, loop_over, scratch
 from sdfg.frontend.numpy.primitives import any_array
+
+LONGEST_STRIP = 256  # rows, up to which strips of the right-hand sides beat matrix products
 
 
 def _swap(rows: Any, i: Any, j: Any) -> None:
@@ -45,57 +51,79 @@ def _eliminate_columns(panel: Any, top: Any, sign: Any, *beside: Any) -> None:
         panel[row + 1 :, k + 1 :] -= panel[row + 1 :, k, None] * panel[row, k + 1 :]
 
 
-def _eliminate(work: Any, sign: Any) -> None:
-    """Leave the factor U in the square at its left. The columns beyond it are right-hand sides."""
+def _eliminate(work: Any, sign: Any, *beside: Any) -> None:
+    """Make it the factors L and U."""
     size = work.shape[0]
     for start, stop in panels(size):
         if stop is size:
-            _eliminate_columns(work[:, start:], start, sign)
+            _eliminate_columns(work[:, start:], start, sign, work[:, :start], *beside)
             continue
         # In these copies the panel's columns are contiguous, and the last product reads nothing that it writes.
-        panel, rows = scratch(work, (PANEL, size)).T, scratch(work, (PANEL, work.shape[1]))[:, stop:]
+        panel, rows = scratch(work, (PANEL, size)).T, scratch(work, (PANEL, size))[:, stop:]
         panel[start:] = work[start:, start:stop]
-        _eliminate_columns(panel, start, sign, work[:, stop:])
+        _eliminate_columns(panel, start, sign, work, *beside)
         rows[...] = work[start:stop, stop:]
-        with loop(1, PANEL) as k:
-            rows[k] -= panel[start + k, :k] @ rows[:k]
-        work[start:stop, start:stop], work[start:stop, stop:] = panel[start:stop], rows
+        _by_rows(panel[start:stop], rows, has_ones=True)
+        work[start:, start:stop], work[start:stop, stop:] = panel[start:], rows
         work[stop:, stop:] -= panel[stop:] @ rows
 
 
-def _factored(work: Any) -> tuple[Any, Any]:
+def _factored(work: Any, *beside: Any) -> tuple[Any, Any]:
     """Eliminate in each matrix. Gives the pivots, and the signs of the permutations."""
     signs = traced(np.ones, work.shape[:-2])
     if not is_at_most(work.shape[-2], 0):
         with loop_over(work.shape[:-2]) as at:
-            _eliminate(work[at], signs[(*at, ...)])
-    return np.diagonal(work[..., : work.shape[-2]], 0, -2, -1), signs
+            _eliminate(work[at], signs[(*at, ...)], *(each[at] for each in beside))
+    return np.diagonal(work, 0, -2, -1), signs
 
 
-def _substitute(upper: Any, x: Any) -> None:
-    """Solve in place, from the last row up."""
-    for start, stop in panels(upper.shape[0], backwards=True):
-        with loop(0, stop - start) as done:
-            k = stop - 1 - done
-            x[k] = (x[k] - upper[k, k + 1 : stop] @ x[k + 1 : stop]) / upper[k, k]
-        x[:start] -= upper[:start, start:stop] @ x[start:stop]
+def _substitute(factors: Any, x: Any, method: Callable[[Any, Any, bool], None]) -> None:
+    """Solve in place by L, and then by U, which is a lower triangle too when it is turned round."""
+    method(factors, x, True)
+    method(factors[::-1, ::-1], x[::-1], False)
+
+
+def _by_rows(lower: Any, x: Any, has_ones: bool) -> None:
+    """`has_ones` says that its diagonal is taken for ones."""
+    with loop(0, x.shape[0]) as k:
+        rest = x[k] - lower[k, :k] @ x[:k]
+        x[k] = rest if has_ones else rest / lower[k, k]
+
+
+def _by_panels(lower: Any, x: Any, has_ones: bool) -> None:
+    for start, stop in panels(x.shape[0]):
+        rows = x[start:stop].copy()
+        _by_rows(lower[start:stop, start:stop], rows, has_ones)
+        x[start:stop] = rows
+        x[stop:] -= lower[stop:, start:stop] @ rows
+
+
+def _solved(factors: Any, x: Any) -> Any:
+    size, count = x.shape[-2:]
+    is_narrow = is_at_most(count, STRIP // 2)
+    if is_narrow or is_at_most(size, LONGEST_STRIP):
+        strips = in_strips(x, 1 if is_narrow else STRIP)
+        with loop_over(strips.shape[:-2]) as at:
+            _substitute(factors[at[:-1]], strips[at], _by_rows)
+        return from_strips(strips, count)
+    with loop_over(x.shape[:-2]) as at:
+        _substitute(factors[at], x[at], _by_panels)
+    return x
 
 
 @implements_for_all(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     square, sides = matrices(a, square=True), any_array(b)
     demand(sides.ndim - 1, "the right-hand side must have at least one dimension")
-    columns, size = sides[:, None] if sides.ndim == 1 else sides, square.shape[-1]
+    columns = sides[:, None] if sides.ndim == 1 else sides
     message = f"the right-hand side must have {square.view.shape[-1]} rows; got the shape {sides.view.shape}"
     demand_equal(square.view.shape[-1], columns.view.shape[-2], message)
     batch, dtype = traced(np.broadcast_shapes, square.shape[:-2], columns.shape[:-2]), result_dtype(square, sides)
-    work = working_copy(np.concatenate([np.broadcast_to(x, batch + x.shape[-2:]) for x in (square, columns)], -1))
-    pivots, _ = _factored(work)
+    work, x = (working_copy(np.broadcast_to(each, batch + each.shape[-2:]), dtype) for each in (square, columns))
+    pivots, _ = _factored(work, x)
     check((pivots != 0).all().expression, LinAlgError, "Singular matrix")
-    solution = work[..., size].copy() if sides.ndim == 1 else work[..., size:]
-    with loop_over(batch) as at:
-        _substitute(work[at][:, :size], solution[at])
-    return solution.astype(dtype)
+    solution = _solved(work, x)
+    return (solution[..., 0] if sides.ndim == 1 else solution).astype(dtype, order="C")
 
 
 @implements_for_all(np.linalg.inv)

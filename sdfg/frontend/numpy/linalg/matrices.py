@@ -18,6 +18,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 SMALLEST = float(np.finfo(np.float64).smallest_normal)
 PANEL = 32  # columns that are factored before a matrix product updates the rest
 SMALL = 64  # rows
+STRIP = 16  # columns that stay in the cache while rows are combined: enough vectors to hide the wait for each
 
 
 def result_dtype(*arrays: Any) -> DType:
@@ -40,8 +41,20 @@ def matrices(a: Any, square: bool = False) -> Any:
     return stack
 
 
-def working_copy(a: Any) -> Any:
-    return a.astype(np.result_type(a.dtype, FLOAT64), order="C")
+def working_copy(a: Any, *beside: DType) -> Any:
+    return a.astype(np.result_type(a.dtype, FLOAT64, *beside), order="C")
+
+
+def in_strips(stack: Any, width: int) -> Any:
+    """A copy in which each strip of so many columns is a matrix of its own. Zeros fill up the last."""
+    count = (stack.shape[-1] + width - 1) // width
+    padded = np.pad(stack, [(0, 0)] * (stack.ndim - 1) + [(0, count * width - stack.shape[-1])])
+    return padded.reshape(*stack.shape[:-1], count, width).swapaxes(-2, -3).copy()
+
+
+def from_strips(strips: Any, columns: Any) -> Any:
+    *batch, count, rows, width = strips.shape
+    return strips.swapaxes(-2, -3).reshape(*batch, rows, count * width)[..., :columns]
 
 
 def identities(like: Any, rows: Any, columns: Any) -> Any:

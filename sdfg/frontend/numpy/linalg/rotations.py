@@ -12,13 +12,21 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import traced
-from sdfg.frontend.numpy.linalg.matrices import EPSILON, SMALLEST, as_index, greater, is_at_most
+from sdfg.frontend.numpy.linalg.matrices import (
+    EPSILON,
+    SMALLEST,
+    STRIP,
+    as_index,
+    from_strips,
+    greater,
+    in_strips,
+    is_at_most,
+)
 from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if, scratch
 
 NEGLIGIBLE = EPSILON / 2  # the matrix is scaled, so that its largest element is 1
 SWEEPS = 64  # whose rotations are applied together
 MOST_SWEEPS = 32  # for each value. Convergence is cubic, and takes about two
-STRIP, NARROW_STRIP = 16, 4  # columns: enough to hide the wait for a row's last rotation, and for tiny matrices
 
 Note = Callable[..., None]  # takes a row, and a cosine and a sine for each set of vectors
 Sweep = Callable[[Any, Any, Any, Any, Note], None]
@@ -27,13 +35,11 @@ Sweep = Callable[[Any, Any, Any, Any, Note], None]
 def diagonalize(sweep: Sweep, values: Any, beside: Any, sets: int) -> Any:
     """Gives so many identity matrices, whose rows have been rotated."""
     size = values.shape[0]
-    width = NARROW_STRIP if is_at_most(size, 2 * NARROW_STRIP) else STRIP
-    strips = (size + width - 1) // width
-    vectors = traced(np.eye, size, strips * width).reshape(size, strips, width).swapaxes(0, 1)
-    vectors = np.broadcast_to(vectors, (sets, strips, size, width)).copy()
+    identities = np.broadcast_to(traced(np.eye, size), (sets, size, size))
+    vectors = in_strips(identities, STRIP // 4 if is_at_most(size, STRIP // 2) else STRIP)
     if not is_at_most(size, 1):
         _iterate(sweep, values, beside, vectors)
-    return vectors.swapaxes(1, 2).reshape(sets, size, strips * width)[..., :size]
+    return from_strips(vectors, size)
 
 
 def _iterate(sweep: Sweep, values: Any, beside: Any, vectors: Any) -> None:
