@@ -21,7 +21,7 @@ from sdfg.codegen.llvm.reorder import (
     triangles,
     wavefronts,
 )
-from sdfg.codegen.llvm.schedule import choice, filters, fission, scans, scatters, sorts, tuning
+from sdfg.codegen.llvm.schedule import choice, filters, fission, jam, scans, scatters, sorts, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
 from sdfg.library import repeating, searching
 from sdfg.passes import moments, pieces
@@ -71,6 +71,7 @@ SMALL_TUNING = {
     },
     both_ways: {"LEAST_ELEMENTS": 4, "PIECES": 2, "ROWS": {True: 2, False: 3}},
     fission: {"BLOCK": 4, "LEAST_LENGTH": 2},
+    jam: {"LEAST_TERMS": 2},
     probes: {"BLOCK": 2},
     rotation: {"LEAST_ELEMENTS": 2},
     borders: {"BORDER_SHARE": 1},

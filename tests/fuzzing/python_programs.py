@@ -218,7 +218,7 @@ class Statements(Expressions):
         kinds = {self.write: 2 + 4 * len(self.counters), self.rebind: 1, self.new_variable: 1.5}
         if self.loops < DEEPEST and self.depth <= DEEPEST:
             kinds |= {self.for_loop: (14, 8, 2.5)[self.loops], self.time_loop: (8, 0.2, 0)[self.loops]}
-            kinds[self.while_loop] = 1
+            kinds |= {self.while_loop: 1, self.pointwise_loop: (3, 1, 0)[self.loops]}
         if self.loops:
             kinds |= {self.accumulate: 2 * self.loops, self.exchange: 0.3, self.leave: 0.7, self.count: 0.5}
         if self.counters:
@@ -372,6 +372,27 @@ class Statements(Expressions):
             steps_of_body = (self.time_step(*pair, extents, name) for pair in ((first, second), (second, first)) * 2)
             body = "\n".join(itertools.islice(steps_of_body, self.choice((1, 1, 2, 2, 3))))
         return _block(f"for {name} in range({steps})", body)
+
+    def pointwise_loop(self):
+        """Whole arrays from their own old values, and a little scalar work between them."""
+        name, first = self.fresh("t"), self.choice(list(self.arrays))
+        steps = self.choice((1, 2, 3, 6, 9, "5, 0, -2", "2, 5", self.argument(Input("int64", (), "steps", "D"))))
+        arrays = (first, self.twin(first))
+
+        def step():
+            (own, other), given = self.random.sample(arrays, 2), self.value(tuple(map(Extent, self.arrays[first])), 0)
+            forms = (
+                f"{own} = ({own} * {self.choice(('s', name, other, given))} + 1) % 7",
+                f"{own} = {own} + {self.choice(('s', name, other, given))}",
+                f"{own} -= {other}",
+                f"{own}, {other} = {other}, np.minimum({own}, {other} + {name})",
+                f"s = (s + {name}) % 5",
+                f"s = {self.value((), 1)} % 3",
+            )
+            return self.choice(forms) if self.chance(0.93) else self.statement()
+
+        with self.scope(is_loop=True):
+            return _block(f"for {name} in range({steps})", "\n".join(step() for _ in range(self.random.randint(1, 4))))
 
     def time_step(self, old, new, extents, time):
         usual = self.chance(0.7)
