@@ -44,7 +44,7 @@ def run(case, target="cpu"):
                 np.testing.assert_array_equal(result, expected)
             else:
                 tolerance = max(case.rtol, LEAST_TOLERANCES.get(expected.dtype, 0))
-                np.testing.assert_allclose(np.float64(result), np.float64(expected), tolerance, case.atol)
+                np.testing.assert_allclose(np.asarray(result, float), expected.astype(float), tolerance, case.atol)
 
 
 def outcome(case, target):

@@ -82,25 +82,26 @@ CALLS = (
 RESULTS = ("out", "out", "out.T + 1", "out.sum(1)")
 
 SOURCE = """\
-# {front}
-T, R, C, S = np.{dtype}, {rows}, {columns}, {size}
+# {self.front}
+T, (R, C) = np.{self.inputs[x].dtype}, {self.group}
+S = R * C
 
 @make_kernel(outputs=lambda x, n: (Array(x.dtype, x.shape), Array('int32', 6)), local_threads={local_threads})
 def kernel(t, x, n, out, tally):
-    (rows, columns), kept, {start}
+    (rows, columns), kept = x.shape, t.private_array(T, 3)
+    {start}
     a, b, u, inside = T(own), T(1), 2, t.row < rows and t.column < columns
 {body}
     if not inside: return
     out[t.row, t.column] += a + 100 * (b % 50) + kept.sum() % 9 + T(u)
+    # the end
 
 def f(x, n):
-    out, tally = {call}
-    return {result}, tally
+    out, tally = {self.results[0]}
+    return {self.results[1]}, tally
 """
-WITH_GROUPS = (
-    "own = x.shape, t.private_array(T, 3), t.local_row * C + t.local_column\n    tile = t.local_array(T, 2 * S)"
-)
-WITHOUT_GROUPS = "own = x.shape, t.private_array(T, 3), t.column % S"
+WITH_GROUPS = "own, tile = t.local_row * C + t.local_column, t.local_array(T, 2 * S)"
+WITHOUT_GROUPS = "own = t.column % S"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,22 +113,14 @@ class KernelProgram(SourceProgram):
 
     @functools.cached_property
     def source(self):
-        (rows, columns), (call, result) = self.group, self.results
-        return SOURCE.format(
-            **{"front": self.front, "dtype": self.inputs["x"].dtype, "call": call, "result": result},
-            **{"rows": rows, "columns": columns, "size": rows * columns},
-            local_threads=self.group if self.has_groups else None,
-            start=WITH_GROUPS if self.has_groups else WITHOUT_GROUPS,
-            body=textwrap.indent("\n".join(self.lines), "    "),
-        )
+        local_threads, start = (self.group, WITH_GROUPS) if self.has_groups else (None, WITHOUT_GROUPS)
+        body = textwrap.indent("\n".join(self.lines), "    ")
+        return SOURCE.format_map({"self": self, "local_threads": local_threads, "start": start, "body": body})
 
     _draws = (small_values,)
 
     def expected(self, arguments, sizes):
-        """The kernel's last `yield` makes it a generator, also if it has no barrier."""
-        source = re.sub(r"t\.barrier\(.*\)", "yield", self.source).replace(
-            "    if not inside", "    yield\n    if not inside"
-        )
+        source = re.sub(r"t\.barrier\(.*\)|# the end", "yield", self.source)  # a generator, even without barriers
         scope = {"np": np, "Array": lambda dtype, shape: np.zeros(shape, dtype), "make_kernel": _interpreted}
         exec(source, scope)
         return Outcome(scope["f"](**arguments), (0, 0))
