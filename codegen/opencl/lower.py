@@ -40,13 +40,13 @@ def lower(graph: Graph, sizes: Sizes, gpu: Gpu, optimize: bool, numbers: frozens
 
     started, context = time.perf_counter(), Context(declarations, gpu, starts)
     body = loosened(context, graph.body, facts) if optimize else graph.body
-    sorter = Units(context, body, facts, numbers, optimize)
-    units = tuple(unit if unit.children else Map((), (unit,)) for unit in sorter.of(body, facts))
-    parts = Scheduler(context, sorter, optimize).parts(units, facts)
+    grouping = Units(context, body, facts, numbers, optimize)
+    units = tuple(unit if unit.children else Map((), (unit,)) for unit in grouping.of(body, facts))
+    parts = Scheduler(context, grouping, optimize).parts(units, facts)
     debug("schedule", started, Block(sum(parts, ())))
 
     started = time.perf_counter()
-    module = Module(gpu, declarations.containers, starts, sorter.on_host, fuse=optimize)
+    module = Module(gpu, declarations.containers, starts, grouping.on_host, fuse=optimize)
     emitter = HostEmitter(module, sizes)
     transients = (name for name in graph.containers if declarations.is_transient(name) and name not in graph.private)
     emitter.scope(tuple(Map((), part) for part in parts), transients, numbered=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdfg.codegen.math import definitions, logarithms
 from sdfg.codegen.math.primitives import Variable, convert, integer_dtype, primitive
+from sdfg.codegen.opencl.emit.helpers import HELPERS
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import Apply, Constant, Expr, apply, select
 from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_bfloat16, kind
@@ -23,42 +24,11 @@ _BUILT_IN = {
     "gamma": "tgamma",
     "muladd": "fma",
 }
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "quotient": "/", "and": "&", "or": "|", "xor": "^"}
 _OPERATORS |= {"left": "<<", "right": ">>"}
 _LOGIC = {"add": "|", "max": "|", "mul": "&", "min": "&"}
 _WRAPPING = ("add", "sub", "mul", "left")  # done unsigned, since C leaves signed overflow undefined
-
-# Primitives that take a statement, or a function of their own. They are printed only where a kernel calls them.
-HELPERS = {
-    "floor_divide": "long floor_divide(long a, long b) "
-    "{ return b == 0 || b == -1 ? as_long((ulong)a * b) : a / b - (a % b != 0 && (a < 0) != (b < 0)); }",
-    "floor_modulo": "long floor_modulo(long a, long b) "
-    "{ return b == 0 ? a : b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0)) * b; }",
-    "from_half": "float from_half(ushort x) { return vload_half(0, (const half *)&x); }",
-    # Without the zero, `y` would only be written through a cast pointer: see `emit.pocl`.
-    "to_half": "ushort to_half(float x) { ushort y = 0; vstore_half_rte(x, 0, (half *)&y); return y; }",
-    "to_bfloat16": "ushort to_bfloat16(float x) "
-    '{ ushort y; __asm__("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }',
-    **{
-        f"{name}_pair": f"uint {name}_pair(float low, float high) "
-        f'{{ uint y; __asm__("cvt.rn.{type}x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high)); return y; }}'
-        for name, type in (("float16", "f16"), ("bfloat16", "bf16"))
-    },
-    "quick_exp2": 'float quick_exp2(float x) { __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }',
-    **{
-        f"{name}_keeping_nan": f"float {name}_keeping_nan(float a, float b) "
-        f'{{ __asm__("{name}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }}'
-        for name in ("min", "max")
-    },
-    # The permutation leaves each byte in its place, but the assembler does not look through it.
-    "opaque": 'int opaque(int a) { __asm__("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(a)); return a; }',
-    **{
-        name: f"uint {name}(uint x, uint lanes) "
-        f'{{ __asm__ volatile("shfl.sync.{mode}.b32 %0, %0, %1, {clamp}, -1;" : "+r"(x) : "r"(lanes)); return x; }}'
-        for name, mode, clamp in (("shuffle_xor", "bfly", 31), ("shuffle_up", "up", 0))
-    },
-}
 
 
 def value_type(dtype: DType) -> str:
@@ -74,20 +44,18 @@ def stored_type(dtype: DType) -> str:
 
 def literal(constant: Constant) -> str:
     dtype, value = constant.dtype, constant.value
+    type, suffix = value_type(dtype), "L" * (dtype.itemsize == 8)
     if dtype == BOOL:
         return "true" if value else "false"
     if dtype in (FLOAT32, FLOAT64) and np.isfinite(value):
         text = f"{value}f" if dtype == FLOAT32 else str(value)
         return f"({text})" if np.signbit(value) else text
     if kind(dtype) == "i" and value > np.iinfo(dtype).min:
-        return (
-            f"({value_type(dtype)}){value}"
-            if dtype.itemsize < 4 or value < 0
-            else f"{value}{'L' * (dtype.itemsize > 4)}"
-        )
-    bits = f"(ushort){constant.bits:#x}" if dtype.itemsize == 2 else f"(uchar){constant.bits:#x}"
-    bits = bits if dtype.itemsize < 4 else f"{constant.bits:#x}u{'L' * (dtype.itemsize > 4)}"
-    return bits if value_type(dtype).startswith("u") else f"as_{value_type(dtype)}({bits})"
+        is_plain = dtype.itemsize >= 4 and value >= 0
+        return f"{value}{suffix}" if is_plain else f"({type}){value}"
+    unsigned = "u" + _INTEGERS[dtype.itemsize]
+    bits = f"({unsigned}){constant.bits:#x}" if dtype.itemsize < 4 else f"{constant.bits:#x}u{suffix}"
+    return bits if type == unsigned else f"as_{type}({bits})"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -141,11 +109,8 @@ def format_primitive(node: Apply, operands: Sequence[str], helper: Callable[[str
     x, listed = operands[0], ", ".join(operands)
     match function:
         case "select" | "rarely":
-            return (
-                f"({type})({x} ? {operands[1]} : {operands[2]})"
-                if node.dtype.itemsize < 4
-                else f"({x} ? {operands[1]} : {operands[2]})"
-            )
+            promoted = f"({x} ? {operands[1]} : {operands[2]})"
+            return f"({type}){promoted}" if node.dtype.itemsize < 4 else promoted
         case "fence":
             return x
         case "bitcast":
@@ -158,8 +123,8 @@ def format_primitive(node: Apply, operands: Sequence[str], helper: Callable[[str
             return f"popcount({x})"
         case _ if function in HELPERS:
             return f"{helper(function)}({listed})"
-        case _ if function in _COMPARISONS:
-            return f"({x} {_COMPARISONS[function]} {operands[1]})"
+        case _ if function in COMPARISONS:
+            return f"({x} {COMPARISONS[function]} {operands[1]})"
         case _ if source == BOOL:
             return f"({x} {_LOGIC.get(function) or _OPERATORS[function]} {operands[1]})"
         case "min" | "max":

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from sdfg.codegen.opencl.emit.arithmetic import COMPARISONS
 from sdfg.codegen.opencl.emit.indices import polynomial
 from sdfg.ir.expr import Apply, Constant, Expr
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.index import Atom, Index
 from sdfg.ir.types import BOOL, DTYPES, INT64, kind
 
-_OPERATORS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=", "and": "and", "or": "or"}
+_OPERATORS = COMPARISONS | {"and": "and", "or": "or"}
 
 
 def _cast(value: Any, dtype: str) -> Any:

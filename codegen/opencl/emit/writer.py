@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sdfg.codegen.opencl.emit import arithmetic
-from sdfg.codegen.opencl.emit.arithmetic import value_type
+from sdfg.codegen.opencl.emit.arithmetic import COMPARISONS, value_type
+from sdfg.codegen.opencl.emit.helpers import HELPERS
 from sdfg.codegen.opencl.emit.indices import Indices, Reaches
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.errors import UnsupportedError
@@ -17,8 +18,6 @@ from sdfg.ir.index import Index
 from sdfg.ir.types import FLOAT64, DType
 
 LONGEST_INLINE = 60  # characters; a longer expression gets a name
-
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Module:
     has_float64: bool = False
 
     def helper(self, name: str) -> str:
-        self.helpers[name] = arithmetic.HELPERS[name]
+        self.helpers[name] = HELPERS[name]
         return name
 
     def error(self, kind: str, message: str) -> int:
@@ -105,9 +104,9 @@ class Writer:
     def _comparison(self, node: Apply) -> str | None:
         """One of indices, which need not be widened."""
         sides = [index for index in map(as_index, node.operands) if index is not None]
-        if node.function not in _COMPARISONS or len(sides) < 2 or not all(map(self.indices.reaches.is_narrow, sides)):
+        if node.function not in COMPARISONS or len(sides) < 2 or not all(map(self.indices.reaches.is_narrow, sides)):
             return None
-        return f"({self.indices.text(sides[0])} {_COMPARISONS[node.function]} {self.indices.text(sides[1])})"
+        return f"({self.indices.text(sides[0])} {COMPARISONS[node.function]} {self.indices.text(sides[1])})"
 
     def apply(self, node: Apply, operands: Sequence[str]) -> str:
         leaves = tuple(map(arithmetic.stand_in, node.operands, range(len(operands))))

@@ -12,7 +12,7 @@ from sdfg.codegen.opencl.schedule.context import Context, exceeds, power_of_two
 from sdfg.codegen.opencl.schedule.fragments import FRAGMENT, Sums
 from sdfg.codegen.opencl.schedule.spread import Spread, vector_width
 from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, tensor_kernel, tensor_shape
-from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, tile_count
+from sdfg.codegen.opencl.schedule.tiling import Operand, Tiling, keeps_busy, tile_count
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.expr import constant, read
 from sdfg.ir.facts import Facts
@@ -48,17 +48,15 @@ def _fitting(context: Context) -> list[int]:
 
 
 def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, int]:
-    """The largest tile that is not mostly empty, and that leaves no unit idle."""
+    """The largest tile that is not mostly empty, and that keeps the units busy."""
     sides = _fitting(context)
     rows, columns = (
         next((side for side in sides if not exceeds(volume(axes), side, facts)), sides[-1])
         for axes in (product.rows, product.columns)
     )
-    if not exceeds(tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts):
-        return min(rows, 64), min(columns, 64)
-    if rows == 128 and not exceeds(tile_count(product, rows, columns, facts), 3 * context.gpu.units, facts):
-        return rows, min(columns, 64)
-    return rows, columns
+    large = ((rows, columns), (rows, min(columns, 64)))
+    busy = (sides for sides in large if keeps_busy(context, tile_count(product, *sides, facts), facts))
+    return next(busy, (min(rows, 64), min(columns, 64)))
 
 
 def split_depth(context: Context, product: Contraction, facts: Facts) -> int | None:

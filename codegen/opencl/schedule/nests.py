@@ -11,8 +11,8 @@ from sdfg.codegen.opencl.schedule.context import Context, exceeds, operations
 from sdfg.codegen.opencl.schedule.flat import flat_kernel, through_tiles
 from sdfg.codegen.opencl.schedule.grids import grid_kernel
 from sdfg.codegen.opencl.schedule.launches import backwards, together
-from sdfg.codegen.opencl.schedule.one_pass import without_array
 from sdfg.codegen.opencl.schedule.products import Products
+from sdfg.codegen.opencl.schedule.recomputing import without_array
 from sdfg.codegen.opencl.schedule.scatter import as_scatter, in_parallel
 from sdfg.codegen.opencl.schedule.serial import serial
 from sdfg.codegen.opencl.schedule.sort import sort_kernels

@@ -13,11 +13,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sdfg.codegen.opencl.schedule.context import Context
-from sdfg.codegen.restructure import memlets, tile
-from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, Read, apply, cast, identity, index_value, read, select
+from sdfg.codegen.opencl.schedule.recomputing import is_empty, recomputed
+from sdfg.codegen.restructure import tile
+from sdfg.ir.expr import Apply, Expr, IndexValue, Memlet, apply, cast, identity, index_value, read, select
 from sdfg.ir.index import Index, symbols_of
 from sdfg.ir.nodes import Body, Map, Statement, Tasklet
-from sdfg.ir.rewrite import Rewriter, Substitute
+from sdfg.ir.rewrite import Substitute
 from sdfg.ir.types import FLOAT32, FLOAT64
 
 Chunks = dict[int, Index]  # the size of a chunk, by the id of a long loop
@@ -49,7 +50,7 @@ def fewer_passes(context: Context, nest: Map, chunks: Chunks) -> tuple[Map, Chun
     sizes = [chunks.get(id(statement)) for statement in nest.body]
     body = list(nest.body)
     for name in nest.locals:
-        body = _recomputed(body, name, nest) or body
+        body = recomputed(body, name) or body
     stages: dict[int, Map] = {}
     for later in range(len(body)):
         for earlier in range(later):
@@ -59,50 +60,8 @@ def fewer_passes(context: Context, nest: Map, chunks: Chunks) -> tuple[Map, Chun
                 sizes[earlier] = sizes[later] = None
                 nest = replace(nest, locals=nest.locals + arrays)
     pairs = [pair for at in range(len(body)) for pair in ((stages.get(at), 1), (body[at], sizes[at]))]
-    kept = tuple(statement for statement, _ in pairs if statement and not _is_empty(statement))
+    kept = tuple(statement for statement, _ in pairs if statement and not is_empty(statement))
     return replace(nest, body=kept), {id(statement): size for statement, size in pairs if statement and size}
-
-
-def _is_empty(statement: Statement) -> bool:
-    return isinstance(statement, Map) and not statement.body
-
-
-def without_array(nest: Map, name: str) -> Map:
-    """The map with a local array computed wherever it is read, or else the map itself."""
-    body = _recomputed(list(nest.body), name, nest)
-    if body is None:
-        return nest
-    kept = tuple(statement for statement in body if not _is_empty(statement))
-    return replace(nest, body=kept, locals=tuple(local for local in nest.locals if local != name))
-
-
-def _recomputed(body: list[Statement], name: str, nest: Map) -> list[Statement] | None:
-    """The statements without a local array that one tasklet of a map defines, from what does not change afterwards."""
-    at, *others = [at for at, statement in enumerate(body) if name in statement.writes] or (None,)
-    loop = None if at is None or others else body[at]
-    if not isinstance(loop, Map) or len(loop.axes) != 1 or at is None:
-        return None
-    first, *later = (statement for statement in loop.body if name in statement.touches)
-    changing = Map((), tuple(body[at:])).writes
-    if type(first) is not Tasklet or first.output.linear != loop.axes[0].at or first.output.combine:
-        return None
-    uses = [memlet for memlet in memlets(tuple(body)) if memlet.container == name]
-    if (
-        first.reads & changing
-        or any(name in s.writes for s in later)
-        or any(m.indirections for m in (*uses, *first.loads))
-    ):
-        return None
-    if any(name in statement.touches for statement in body[:at]) or loop.indices != first.output.view.shape:
-        return None
-
-    class Inline(Rewriter):
-        def node(self, node: Expr) -> Expr:
-            is_use = isinstance(node, Read) and node.memlet.container == name
-            return Substitute({loop.bound[0]: node.memlet.linear}).expression(first.value) if is_use else node  # type: ignore[attr-defined,union-attr]
-
-    rest = replace(loop, body=tuple(statement for statement in loop.body if statement is not first))
-    return [Inline().statement(s) if name in s.reads else s for s in (*body[:at], rest, *body[at + 1 :])]
 
 
 def _reduction(statement: Statement) -> tuple[Map, Memlet, Expr] | None:

@@ -10,7 +10,7 @@ from sdfg.codegen.opencl.schedule.attention_form import as_attention
 from sdfg.codegen.opencl.schedule.context import Context, exceeds
 from sdfg.codegen.opencl.schedule.launches import together
 from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_depth
-from sdfg.codegen.opencl.schedule.one_pass import without_array
+from sdfg.codegen.opencl.schedule.recomputing import without_array
 from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, straightened
 from sdfg.codegen.opencl.schedule.tiling import oriented
 from sdfg.codegen.restructure import Distribution, can_distribute, clamped, tile, tiles

@@ -1,8 +1,10 @@
-"""A stable merge sort. One work-group sorts a tile in shared memory, and longer rows are then merged tile by tile.
+"""A stable sort. One work-group sorts a tile in shared memory, and longer rows are then merged tile by tile.
 
-What is sorted are integer keys with their places. Zeros and NaNs, which share keys, are fetched by place in the end.
+The longest take a radix sort instead. What is sorted are integer keys with their places. Zeros and NaNs, which share
+keys, are fetched by place in the end.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds, power_of_two, small, trusted
 from sdfg.codegen.opencl.schedule.merging import EACH, Runs, Tile, search
+from sdfg.codegen.opencl.schedule.radix import Radix, Source, has_room
 from sdfg.codegen.restructure import clamped, unflatten
 from sdfg.ir.expr import Expr, Memlet, apply, cast, constant, identity, index_value, read, select
 from sdfg.ir.facts import Facts
@@ -24,8 +27,6 @@ from sdfg.library.sorting import Sort, sort_key
 
 SMALLEST_TILE = 512
 MOST_LEVELS = 30  # of merges between tiles
-
-Source = Callable[[Index, Index], tuple[Expr, Expr]]  # the key and the place at a position in a row
 
 
 def sort_kernels(context: Context, node: LibraryNode, facts: Facts, schedule: Callable[[Body], Body]) -> Body:
@@ -82,6 +83,9 @@ class _Sort:
             body += (Tasklet(self.element("Y1", row, at), cast(place, INT64)),)
         return body
 
+    def finish(self, row: Index, at: Index, key: Expr, place: Expr) -> Body:
+        return when([below(at, self.kept)], self.results(row, at, key, place))
+
     def given(self, row: Index, at: Index) -> tuple[Expr, Expr]:
         return _key(read(self.element("X", row, at)), self.sort.descending), cast(index_value(at), self.place)
 
@@ -90,11 +94,7 @@ class _Sort:
         context, kept = self.context, self.kept
         capacity = context.capacity(length, self.facts)
         if capacity is not None and capacity <= self.largest:
-
-            def finish(row: Index, at: Index, *pair: Expr) -> Body:
-                return when([below(at, kept)], self.results(row, at, *pair))
-
-            return (self.in_tiles(source, length, max(power_of_two(capacity), EACH), 1, finish),)
+            return (self.in_tiles(source, length, max(power_of_two(capacity), EACH), 1, self.finish),)
         tiles = ceildiv(length, self.largest)
         arrays = [context.declarations.add("best", Array(d, (self.rows, tiles * kept))) for d in (self.key, self.place)]
 
@@ -116,19 +116,36 @@ class _Sort:
         def keep(row: Index, at: Index, *pair: Expr) -> Body:
             return when([below(at, self.length)], self.keep(0, row, at, *pair))
 
-        # Each level of merges goes from one side of these to the other.
+        # Each level of merges, or pass by one byte, goes from one side of these to the other.
         shape, tiles = (2, self.rows, self.length), ceildiv(self.length, self.largest)
         self.arrays = [context.declarations.add("runs", Array(dtype, shape)) for dtype in (self.key, self.place)]
+        size = self.memlets["X"].dtype.itemsize
+        if self.place == INT32 and has_room(context.gpu) and exceeds(tiles, 1 << size + tuning.RADIX_LEVELS, facts):
+            return scope(self.by_bytes(size, schedule), tuple(array.name for array in self.arrays))
         levels, level = context.axis("levels", 0), context.axis("level", 0)
         needed = total(minimum(maximum(tiles - 1, 0) // 2**power, 1) for power in range(MOST_LEVELS))
         row, at = context.axis("row", self.rows), context.axis("i", kept)
-        final = self.results(row.at, at.at, *(read(array.at(levels.at % 2, row.at, at.at)) for array in self.arrays))
+        final = self.results(row.at, at.at, *self.held(levels.at % 2, row.at, at.at))
         merges = For(level.name, 0, levels.at, 1, self.merges(level.at, tiles, schedule))
         body = (
             self.in_tiles(self.given, self.length, self.largest, tiles, keep),
             Let(levels.name, index_value(needed), (merges, *schedule((Map((row, at), final),)))),
         )
         return scope(body, tuple(array.name for array in self.arrays))
+
+    def by_bytes(self, size: int, schedule: Callable[[Body], Body]) -> Body:
+        radix, byte = Radix(self.context, self.rows, self.length, self.key, size), self.context.axis("byte", size)
+
+        def one_pass(number: Index) -> Body:
+            source = self.given if number == 0 else functools.partial(self.held, number % 2)
+            target = self.finish if number == size - 1 else functools.partial(self.keep, (number + 1) % 2)
+            return radix.by_byte(number, source, target, schedule)
+
+        middle = (For(byte.name, 1, size - 1, 1, one_pass(byte.at)),) if size > 2 else ()
+        return one_pass(0) + middle + (one_pass(size - 1) if size > 1 else ())
+
+    def held(self, side: Index, row: Index, at: Index) -> tuple[Expr, Expr]:
+        return read(self.arrays[0].at(side, row, at)), read(self.arrays[1].at(side, row, at))
 
     def keep(self, side: Index, row: Index, at: Index, *pair: Expr) -> Body:
         return tuple(Tasklet(array.at(side, row, at), value) for array, value in zip(self.arrays, pair, strict=True))

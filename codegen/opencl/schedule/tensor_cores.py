@@ -8,7 +8,7 @@ from sdfg.codegen.opencl.loops import Kernel
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
 from sdfg.codegen.opencl.schedule.fragments import PIECE, Stages, Sums, is_straight, narrow, pipelined
-from sdfg.codegen.opencl.schedule.tiling import Tiling, tile_count
+from sdfg.codegen.opencl.schedule.tiling import Tiling, keeps_busy, tile_count
 from sdfg.codegen.restructure import clamped
 from sdfg.ir.contraction import Contraction, volume
 from sdfg.ir.expr import Expr, Memlet, cast, read
@@ -36,12 +36,12 @@ def are_narrow(context: Context, *factors: Expr) -> bool:
 
 
 def tensor_shape(context: Context, product: Contraction, facts: Facts) -> Shape:
-    """The largest tile that is not half empty, and that leaves no unit idle."""
+    """The largest tile that is not half empty, and that keeps the units busy."""
     *large, least = map(Shape._make, tuning.GROUP_TILES if context.gpu.warp_groups else tuning.WARP_TILES)
     for shape in large:
         sides = ((product.rows, shape.rows), (product.columns, shape.columns))
         is_filled = all(exceeds(volume(axes), size // 2, facts) for axes, size in sides)
-        if is_filled and exceeds(tile_count(product, *shape[:2], facts), context.gpu.units * 3 // 4, facts):
+        if is_filled and keeps_busy(context, tile_count(product, *shape[:2], facts), facts):
             return shape
     return least
 

@@ -1,16 +1,17 @@
 """What all matrix products share: which tile a work-group has, its operands there, and the statements after it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sdfg.codegen.loops import scope
 from sdfg.codegen.opencl.loops import Kernel, below, bound, unrolled, when
-from sdfg.codegen.opencl.schedule.context import Context, count_of
+from sdfg.codegen.opencl.schedule.context import Context, count_of, exceeds
 from sdfg.codegen.opencl.schedule.spread import stage
 from sdfg.codegen.restructure import memlets, tiles, unflatten
 from sdfg.ir.collapse import at_position, collapse
 from sdfg.ir.contraction import Contraction, volume
-from sdfg.ir.expr import Expr, Memlet, read
+from sdfg.ir.expr import Expr, Memlet, constant, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, ceildiv, stride_of
@@ -27,6 +28,12 @@ def oriented(product: Contraction) -> Contraction:
 def tile_count(product: Contraction, rows: int, columns: int, facts: Facts) -> Index:
     across = ceildiv(count_of(product.rows, facts), rows) * ceildiv(count_of(product.columns, facts), columns)
     return count_of(product.batch, facts) * across
+
+
+def keeps_busy(context: Context, tiles: Index, facts: Facts) -> bool:
+    """Do the units, which take tiles in waves, work for three quarters of the time?"""
+    units = context.gpu.units
+    return exceeds(4 * tiles, 3 * units * ceildiv(tiles, units), facts)
 
 
 class Operand(NamedTuple):
@@ -87,7 +94,12 @@ class Tiling:
         context, product = self.context, self.product
         element, step = context.axis("e", width), context.axis("step", 1)
         added = Tasklet(product.total, read(at_position(first, first.linear + element.at)))
-        body = self._at((*product.before, added, *product.after), product.rows, self.origin[0] + row)
+        start = Tasklet(replace(product.total, combine=None), constant(0, first.dtype))
+        if product.before[-1:] == (start,):  # the sums started from zero too, and compilers keep an addition of it
+            body: Body = (*product.before[:-1], replace(start, value=added.value), *product.after)
+        else:
+            body = (*product.before, added, *product.after)
+        body = self._at(body, product.rows, self.origin[0] + row)
         body = self._at(body, product.columns, self.origin[1] + column, width, element.at)
         ragged = [
             not isinstance(extent, int) or extent != o.size

@@ -60,3 +60,5 @@ WORTH_SKIPPING = 512  # with more keys, a look at the values pays for leaving ou
 
 SORTED_BY_THREAD = 8  # elements; a power of two
 SORTED_BY_GROUP = 4096
+RADIX_LEVELS = 4  # a radix sort beats this many levels of merges, and one more for each byte of a key
+RADIX_BYTES = 96  # of keys and places for each of its threads

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from sdfg.codegen.opencl.emit import arithmetic, tensor_cores
+from sdfg.codegen.opencl.emit import helpers, tensor_cores
 from sdfg.codegen.opencl.loops import AsyncMove, GroupMultiply, LoadFragments, SharedFactor, TileMultiply
 from sdfg.codegen.opencl.runtime.device import current_device
 
@@ -125,4 +125,5 @@ def emulate(monkeypatch, ptx=90):
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")  # `emit.pocl` knows nothing of these barriers
     monkeypatch.setattr(device, "build", build)
     monkeypatch.setattr(tensor_cores, "instruction", _instruction)
-    monkeypatch.setattr(arithmetic, "HELPERS", arithmetic.HELPERS | HELPERS)
+    for name, text in HELPERS.items():
+        monkeypatch.setitem(helpers.HELPERS, name, text)

@@ -218,6 +218,15 @@ def test_the_top_of_long_rows(monkeypatch):
     agree(tuple(map(np.asarray, ops.topk(sdfg.to_device(x), 9))), ops.topk(x, 9), tolerance=0)
 
 
+@pytest.mark.parametrize(("dtype", "descending"), [(np.float32, False), (np.uint8, True), (np.int64, False)])
+def test_a_radix_sort(dtype, descending, monkeypatch):
+    monkeypatch.setattr(tuning, "RADIX_LEVELS", -np.dtype(dtype).itemsize)
+    x = awkward(floats(2, 7001)) if dtype == np.float32 else rng.integers(-(2**63), 2**63, (2, 7001)).astype(dtype)
+    compiled = sdfg.jit(lambda x: ops.sort(x, descending=descending), target="opencl")
+    agree(tuple(compiled(x)), tuple(ops.sort(x, descending=descending)), tolerance=0)
+    assert "radix" in compiled.explain(x)
+
+
 def test_convolution():
     x, w = floats(2, 5, 14, 15), floats(12, 5, 3, 3)
     agree(np.asarray(ops.conv2d(sdfg.to_device(x), w, padding=1)), ops.conv2d(x, w, padding=1))

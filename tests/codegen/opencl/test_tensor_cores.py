@@ -67,4 +67,5 @@ def test_attention_whose_mask_hides_whole_tiles_and_rows():
 
 
 def test_attention_whose_heads_are_as_long_as_a_tile_of_keys():
-    check(ops.attention, floats(np.float16, (1, 1, 64, 64), (1, 1, 320, 64), (1, 1, 320, 64)), 6e-4, "attention")
+    """NVIDIA's assembler then overwrote queries that were held in registers."""
+    check(ops.attention, floats(np.float16, (1, 1, 256, 64), (1, 1, 256, 64), (1, 1, 256, 64)), 6e-4, "attention")
