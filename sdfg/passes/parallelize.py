@@ -12,7 +12,7 @@ from operator import and_
 
 from sdfg.ir.access import accesses, exits
 from sdfg.ir.contraction import contractions, volume
-from sdfg.ir.cost import SHORT, arithmetic, iterations, likely
+from sdfg.ir.cost import SHORT, iterations, likely
 from sdfg.ir.dependence import Carried, carried, in_scalars
 from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
 from sdfg.ir.facts import Facts
@@ -21,9 +21,9 @@ from sdfg.ir.graph import Graph
 from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Source, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Substitute, splice, with_bodies
-from sdfg.ir.types import Scalar, View, kind, working_dtype
+from sdfg.ir.types import Scalar, kind, working_dtype
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.scope import Declarations, KnownScalars
+from sdfg.passes.scope import Declarations, KnownScalars, local_values
 
 SUNK = 2  # the arithmetic of a scalar that may be repeated in an inner loop, to make a reduction of the outer one
 
@@ -118,25 +118,14 @@ def _added(target: Memlet, value: Expr, source: Source | None) -> Tasklet:
     return Tasklet(replace(target, combine=None), apply(target.combine or "", read(target), value), source=source)
 
 
-def _sunk(loop: Statement) -> Statement:
+def sunk(loop: Statement) -> Statement:
     """Cheap scalars moved into the one loop that follows them, which makes a perfect nest of the two."""
     match loop:
         case For(body=(*before, Map() | For() as inner)) if before and not inner.has_loops:
-            pass
-        case _:
-            return loop
-    scalars = tuple(name for each in before for name in each.writes)
-    is_cheap = all(
-        isinstance(each, Tasklet) and each.output.view == View() and arithmetic(each.value) <= SUNK for each in before
-    )
-    if not is_cheap or sorted(scalars) != sorted(loop.locals) or any(may_raise(each) for each in before):
-        return loop
-    if any(not each.touches.isdisjoint(inner.writes) or each.writes & each.reads for each in before):
-        return loop
-    values: dict[str, Expr] = {}
-    for tasklet in before:
-        values[tasklet.stores[0].container] = KnownScalars(values).expression(tasklet.expressions[0])
-    return replace(loop, body=(KnownScalars(values).statement(inner),), locals=())
+            values = local_values(loop, SUNK)
+            if len(values) == len(before) == len(loop.locals) and not any(map(may_raise, before)):
+                return replace(loop, body=(KnownScalars(values).statement(inner),), locals=())
+    return loop
 
 
 def _split(nest: Map, ordered: frozenset[str]) -> tuple[Map, Map] | None:
@@ -178,7 +167,7 @@ class _Parallelizer:
         if statement.steered and isinstance(statement, Map):  # one around a steered map is steered from now on too
             statement = replace(statement, schedule=statement.schedule or Schedule())
         nest = None if statement.steered else as_map(statement)
-        if nest and (sunk := _sunk(statement)) is not statement and (deeper := as_map(sunk)):
+        if nest and (perfect := sunk(statement)) is not statement and (deeper := as_map(perfect)):
             found = carried(deeper, facts, self.declarations.containers)
             is_reduction = found[deeper.axes[0].name].reduced and not any(ordered for _, ordered in found.values())
             nest = deeper if is_reduction and len(deeper.axes) > 1 else nest

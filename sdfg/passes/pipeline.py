@@ -74,9 +74,16 @@ def refit_sorts(graph: Graph, facts: Facts) -> Graph:
     return graph.with_body(splice(graph.body, refit))
 
 
+def _tidied(step: Pass, graph: Graph, facts: Facts) -> Graph:
+    """The graph after a step that may lay values bare, or the very same one if the step changes nothing."""
+    changed = step(graph, facts)
+    if changed.body == graph.body:
+        return graph
+    return remove_dead_code(simplify(inline(simplify(changed, facts), facts), facts), facts)
+
+
 def unroll(graph: Graph, facts: Facts) -> Graph:
-    unrolled = unroll_steps(graph, facts)
-    return graph if unrolled is graph else remove_dead_code(inline(simplify(unrolled, facts), facts), facts)
+    return _tidied(unroll_steps, graph, facts)
 
 
 def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
@@ -84,26 +91,19 @@ def dissolve_pieces(graph: Graph, facts: Facts) -> Graph:
     return graph if chosen.body == graph.body else inline(remove_dead_code(chosen, facts), facts)
 
 
-_EASING = (
-    make_selects,
-    follow_shortcuts,
-    coalesce_scalars,
-    follow_inductions,
-    recompute_delays,
-    make_selects,
-    speculate,
-    privatize_scratch,
-)
-
-
 def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
-    """Each step may lay values bare for the next, once what it leaves is tidied. Selects nest, so they come twice."""
+    """Selects nest, so they are made for as long as any appear."""
     if not any(isinstance(statement, For | While | IfElse) for statement in walk(graph.body)):
         return graph
     graph = simplify(graph, facts)
-    for step in _EASING:
-        if (eased := step(graph, facts)).body != graph.body:
-            graph = remove_dead_code(simplify(inline(simplify(eased, facts), facts), facts), facts)
+    for steps in (
+        (follow_shortcuts, coalesce_scalars, follow_inductions, recompute_delays),
+        (speculate, privatize_scratch),
+    ):
+        while (chosen := _tidied(make_selects, graph, facts)) is not graph:
+            graph = chosen
+        for step in steps:
+            graph = _tidied(step, graph, facts)
     return graph
 
 
@@ -146,6 +146,7 @@ FUSION: tuple[Pass, ...] = (
     tabulate_steps,
     *MERGING,
     turn_sweeps,
+    make_selects,  # again, for the branches that now follow a store to their element
 )
 
 

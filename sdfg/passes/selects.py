@@ -2,6 +2,7 @@
 
     if x[i] > best: best = x[i]      =>      best = select(x[i] > best, x[i], best)
     if x[i] > 0: n = n + 1           =>      n = n + select(x[i] > 0, 1, 0)
+    y[i] = 0; if c: y[i] = v         =>      y[i] = select(c, v, 0)
 
 The value can then be inlined or seen as a reduction, and lanes need no mask for it.
 """
@@ -11,12 +12,13 @@ from dataclasses import replace
 from itertools import takewhile
 
 from sdfg.ir.cost import arithmetic
-from sdfg.ir.expr import Apply, Expr, Memlet, constant, read, select
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, constant, read, select
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, Check, IfElse, Statement, Tasklet
 from sdfg.ir.rewrite import with_bodies
 from sdfg.ir.types import View, kind
+from sdfg.passes.dead_code import may_raise
 
 CHEAP = 6  # arithmetic that is worth doing for nothing
 
@@ -29,17 +31,36 @@ def make_selects(graph: Graph, facts: Facts) -> Graph:
 def with_selects(body: Body, containers: Mapping[str, Container], defined: frozenset[str]) -> Body:
     """A scalar that is not `defined` may have no value yet, so no select may read it."""
 
-    def convert(statement: Statement) -> Body:
-        if statement.has_effects or not statement.children:
-            return (statement,)
-        statement = with_bodies(statement, lambda inner: with_selects(inner, containers, defined))
-        if isinstance(statement, IfElse):
-            checks, branch = _without_checks(statement)
-            if (branch.writes <= defined or len(branch.children) > 1) and (chosen := _as_select(branch, containers)):
-                return (*checks, chosen)
-        return (statement,)
+    result: list[Statement] = []
 
-    return tuple(new for old in body for new in convert(old))
+    def convert(branch: IfElse) -> Body:
+        checks, rest = _without_checks(branch)
+        if (rest.writes <= defined or len(rest.children) > 1) and (chosen := _as_select(rest, containers)):
+            return (*checks, chosen)
+        at = _default(result, branch)
+        if at is not None and (chosen := _as_select(replace(branch, otherwise=(result[at],)), containers)):
+            del result[at]
+            return (chosen,)
+        return (branch,)
+
+    for old in body:
+        new = old if old.has_effects else with_bodies(old, lambda inner: with_selects(inner, containers, defined))
+        converted = convert(new) if isinstance(new, IfElse) and not new.has_effects else (new,)
+        result.extend(converted)
+    return tuple(result)
+
+
+def _default(before: list[Statement], branch: IfElse) -> int | None:
+    """Where the element that a branch sets was given a number, which nothing has looked at or could show by raising."""
+    for position in reversed(range(len(before))) if not branch.otherwise else ():
+        match before[position]:
+            case Tasklet(output, Constant()) if output.container in branch.writes - branch.reads:
+                return None if may_raise(branch) else position
+            case Tasklet() as other if other.touches.isdisjoint(branch.writes) and not may_raise(other):
+                pass
+            case _:
+                break
+    return None
 
 
 def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:

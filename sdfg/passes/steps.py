@@ -25,6 +25,7 @@ from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Array
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.inline import is_array_copy
+from sdfg.passes.parallelize import sunk
 from sdfg.passes.scope import LoopPass, Rename
 
 MOST_UNROLLED = 8  # steps
@@ -116,6 +117,8 @@ class _Tabulator(LoopPass):
         loop = self.inside(statement, facts)
         if not isinstance(loop, For) or loop.step != 1 or not self.can_part(loop, facts):
             return (loop,)
+        if (perfect := sunk(loop)) is not loop:  # a table would hide a matrix product
+            return (perfect,)
         scalars = frozenset[str]().union(*(each.writes for each in loop.body if not each.children))
         ahead: list[Statement] = []
         maps: list[Statement] = []

@@ -239,3 +239,17 @@ def test_indices_that_multiply_integers_from_data():
     agrees(sdfg.jit(butterflies), floats(32))
     with pytest.raises(IndexError):
         sdfg.jit(butterflies)(floats(24))
+
+
+def alive(count, cell):
+    new = np.zeros_like(cell)
+    for i in range(len(cell)):
+        if count[i] > 1.3 or (count[i] > 1 and cell[i] > 1):
+            new[i] = 1
+    return new
+
+
+def test_a_branch_that_overwrites_a_default_is_a_select():
+    arguments = floats(40), floats(40)
+    assert not any(isinstance(each, IfElse) for each in walk(optimized(alive, *arguments).body))
+    agrees(sdfg.jit(alive), *arguments)

@@ -61,7 +61,8 @@ def _is_open_ended(loop: Loop) -> bool:
     """Is it a sequential loop of more than a few steps? Those poll whatever the sizes are."""
     if isinstance(loop, For) and not isinstance(loop, Lanes | Threads):
         length = loop.stop - loop.start
-        return not (isinstance(length, int) and abs(length) <= FEW) and not _walks_an_array(loop)
+        is_short = isinstance(length, int) and abs(length) <= (FEW if loop.has_loops else FUEL // FEW)
+        return not is_short and not _walks_an_array(loop)
     return isinstance(loop, While)
 
 

@@ -200,15 +200,28 @@ class Emitter:
         self.loops.pop()
 
     def branch(self, branch: IfElse) -> None:
-        function = self.function
         condition = self.evaluate(branch.condition, branch)
+        if condition.lanes == 1:
+            self.either(branch, condition)
+            return
         opposite = emit_apply(self.writer, "not", BOOL, (condition,))
-        for taken, (body, facts) in zip((condition, opposite), function.facts.scopes(branch), strict=True):
+        # What holds in some lanes need not hold in the first, for which indices are computed, so no facts are gained.
+        for taken, body in ((condition, branch.body), (opposite, branch.otherwise)):
             if body:
-                with self.only(function.active(taken) if taken.lanes > 1 else taken):
-                    # What holds in some lanes need not hold in the first, for which indices are computed.
-                    function.facts = function.facts if taken.lanes > 1 else facts
+                with self.only(self.function.active(taken)):
                     self.body(body)
+
+    def either(self, branch: IfElse, condition: Value) -> None:
+        """A branch on which all lanes agree."""
+        function, writer = self.function, self.writer
+        *sides, after = map(writer.label, ("then", "else", "after"))
+        writer.line(f"br {condition}, label %{sides[0]}, label %{sides[1]}")
+        for label, (body, facts) in zip(sides, function.facts.scopes(branch), strict=True):
+            writer.start(label)
+            with function.region(facts):
+                self.body(body)
+            writer.line(f"br label %{after}")
+        writer.start(after)
 
     def task(self, loop: Threads) -> Task:
         task = Emitter(self.module, self.function.facts, self.fuse, is_task=True)

@@ -29,7 +29,7 @@ class _Hoister(LoopPass):
             return (statement,)
         loop = self.inside(statement, facts)
         # An outermost map moves them out of its lanes by itself, and stays one kernel.
-        if type(loop) not in (For, While, Map) or not facts.ranges:
+        if type(loop) not in (For, While, Map) or not facts.ranges or trips(loop) == 1:
             return (loop,)
         assert isinstance(loop, Loop)
         values = (value for each in loop.children for value in each.expressions)
