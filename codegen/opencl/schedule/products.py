@@ -13,7 +13,8 @@ from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_
 from sdfg.codegen.opencl.schedule.recomputing import without_array
 from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, straightened
 from sdfg.codegen.opencl.schedule.tiling import oriented
-from sdfg.codegen.restructure import Distribution, can_distribute, clamped, tile, tiles
+from sdfg.codegen.reductions import in_chunks
+from sdfg.codegen.restructure import Distribution, can_distribute, clamped, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import Contraction, as_contraction, contractions, volume
 from sdfg.ir.expr import constant, read
 from sdfg.ir.facts import Facts
@@ -42,7 +43,19 @@ class Products:
         nest = self.recomputing(nest, facts)
         if attention := as_attention(self.context, nest, facts):
             return AttentionKernel(self.context, attention, facts).kernels(self.schedule)
-        return self.in_slices(nest, facts)
+        return self.in_slices(self.reductions_apart(nest, facts), facts)
+
+    def reductions_apart(self, nest: Map, facts: Facts) -> Map:
+        """A reduction around a product first stores its terms, since only a map without one can be taken apart."""
+        body: Body = ()
+        for statement in nest.body:
+            stages: Body = (statement,)
+            if self.inside(nest, statement, facts) and reduced_scalars(statement, self.declarations):
+                assert isinstance(statement, Map)
+                terms, total, arrays = in_chunks(statement, statement.axes[0], 1, self.declarations)
+                stages, nest = (terms, total), replace(nest, locals=nest.locals + arrays)
+            body += stages
+        return replace(nest, body=body)
 
     def tiled(self, nest: Map, whole: Contraction, facts: Facts) -> Body:
         copies: list[Map] = []

@@ -112,6 +112,11 @@ def extremes(x, y):
     return x.argmax(1), x.argmin(1), finite.argmax(1), finite.argmin(1), y.argmax(0), y.argmin(0)
 
 
+def spreads(a, b):
+    products = a @ b
+    return (products - products.max(-1, keepdims=True)).sum((1, 2))
+
+
 def awkward(x):
     x = np.round(x * 8)
     x.flat[::7], x.flat[::11], x.flat[::13], x.flat[::17] = np.nan, -0.0, np.inf, -np.inf
@@ -140,6 +145,7 @@ CASES = {
     "matmul large": (lambda a, b: a @ b.T, lambda: (floats(896, 20), floats(900, 20)), "tiles of 128 x 128"),
     "matmul deep": (lambda a, b: a.T @ b, lambda: (floats(1001, 16), floats(1001, 20)), "then"),
     "matmul batch": (lambda a, b: a @ b, lambda: (integers(20, 16, 16), integers(20, 16, 16)), "tiles of 16 x 16"),
+    "matmul in a sum": (spreads, lambda: (integers(4, 48, 16), integers(16, 48)), "tiles"),
     "matvec": (lambda a, x: a @ x, lambda: (floats(50, 600), floats(600)), "each row"),
     "attention": (lambda q, k, v: softmax(q @ k.mT) @ v, lambda: [floats(2, 64, 16) for _ in "qkv"], "tiles"),
     "sort short rows": (sorted_with_places, lambda: (awkward(floats(70, 21)),), "sort in tiles"),
