@@ -81,7 +81,8 @@ def _as_extreme(statement: Statement) -> Body:
         ):
             tests = _conjuncts(condition)
             for test in (test for test in tests if isinstance(test, Apply) and test.function in _EXTREMES):
-                function = dict(zip(((new, old), (old, new)), _EXTREMES[test.function], strict=True)).get(test.operands)
+                orders: tuple[tuple[Expr, ...], ...] = ((new, old), (old, new))
+                function = dict(zip(orders, _EXTREMES[test.function], strict=True)).get(test.operands)
                 others = [other for other in tests if other is not test] + [new.eq(new)] * (kind(dtype) == "f")
                 if function is not None:
                     new = select(reduce(and_, others), new, identity(function, dtype)) if others else new
