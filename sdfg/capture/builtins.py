@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -109,7 +108,7 @@ def _as_text(function: Callable[..., Any]) -> None:
     overrides(function)(lambda tracer, *args: function(*map(tracer.calls.in_text, args)))
 
 
-for _function in (map, filter, functools.reduce, itertools.starmap):
+for _function in (filter, itertools.starmap):
     _with_callback(_function)
 for _formatter in (str, repr, format):
     _as_text(_formatter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -15,12 +16,13 @@ from sdfg.capture import complex_numbers, integers, numbers  # noqa: F401 - they
 from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
 from sdfg.capture.control.flow import Exit
+from sdfg.capture.control.lists import SEARCHES
 from sdfg.capture.control.ranges import Generated, with_arrays
 from sdfg.capture.functions import Functions, Globals
 from sdfg.capture.operations import Operations
 from sdfg.capture.origins import LOOKED_THROUGH, Origin, origin, package_of
 from sdfg.capture.paths import Path
-from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of
+from sdfg.capture.standins import Subject, class_member, is_proxy, subject_of, with_traced_methods
 from sdfg.capture.structures import leaves
 from sdfg.errors import UnsupportedError
 from sdfg.frontend import dispatch
@@ -62,6 +64,8 @@ class Calls(Operations):
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
         if isinstance(function, View):
             raise unsupported("ndarray.view", "Use astype or reshape")
+        if type(getattr(function, "__self__", None)) is list and function.__name__ in SEARCHES:
+            return functools.partial(self.lists.call, function)
         if function is np.vectorize:
             return lambda pyfunc, *args, **options: self.vectorized(pyfunc, np.vectorize(abs, *args, **options))
         if not callable(function) or isinstance(getattr(function, "__globals__", None), Globals):
@@ -110,9 +114,14 @@ class Calls(Operations):
         if class_member(cls, "__new__") is not object.__new__ or not isinstance(initialize, FunctionType):
             instance = cls(*args, **kwargs)
             is_plain = class_member(cls, "__new__") is object.__new__
-            return Subject(self.tracer, instance, None).proxy if is_plain else instance
+            return (
+                Subject(self.tracer, instance, None).proxy if is_plain else with_traced_methods(self.tracer, instance)
+            )
         proxy = Subject(self.tracer, object.__new__(cls), None).proxy
         self.callee(initialize)(proxy, *args, **kwargs)
+        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+            if field.default_factory is list and type(items := getattr(proxy, field.name)) is list and not items:
+                subject_of(proxy).set(field.name, self.lists.made(field, items), object.__setattr__)
         return proxy
 
     def _pure(self, function: Any) -> Callable[..., Any]:

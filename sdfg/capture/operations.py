@@ -12,7 +12,7 @@ import numpy as np
 
 from sdfg.capture.control import equivalents
 from sdfg.capture.control.choices import OneOf
-from sdfg.capture.control.ranges import Countable, CountedRange, with_arrays
+from sdfg.capture.control.ranges import FEW_ITEMS, Countable, CountedRange, with_arrays
 from sdfg.capture.outside import LONG_SEQUENCE
 from sdfg.capture.standins import python_type
 from sdfg.capture.structures import leaves
@@ -24,6 +24,7 @@ from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.grids import BY_KEY
 from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import symbols_of
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
@@ -31,7 +32,10 @@ if TYPE_CHECKING:
 
 def _is_table(items: Sequence[Any], key: Any) -> bool:
     """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
-    is_data = isinstance(key, Tensor) or (isinstance(key, SymbolicInt) and len(items) > LONG_SEQUENCE)
+    is_data = isinstance(key, Tensor)
+    if isinstance(key, SymbolicInt):
+        is_of_a_loop = not symbols_of(key.index).isdisjoint(key.builder.facts.ranges)
+        is_data = len(items) > (FEW_ITEMS if is_of_a_loop and len({*map(type, items)}) == 1 else LONG_SEQUENCE)
     return is_data and len(items) > 0 and all(map(is_number, items))
 
 
@@ -41,6 +45,8 @@ def _is_chosen_by_data(items: Any, key: Any) -> bool:
         isinstance(part, OneOf) or (isinstance(part, Tensor) and part.scalar and not part.recipe)
         for part in leaves(key)
     )
+    if hasattr(items, "__missing__"):  # a Counter has no KeyError to raise
+        return False
     return is_data and len(items) <= LONG_SEQUENCE and (isinstance(items, dict) or not _is_table(items, key))
 
 
@@ -68,12 +74,10 @@ class Operations(ABC):
     def item(self, value: Any, key: Any) -> Any:
         if isinstance(value, Tensor | Complex):
             return value[with_arrays(key)]
-        if (
-            isinstance(key, Symbolic)
-            and isinstance(value, list)
-            and not all(type(item) in (int, float, bool) for item in value)
-        ):  # else a constant
-            self.lists.indexed(value, key)
+        if isinstance(value, list) and isinstance(key, Symbolic | slice):
+            is_constant = isinstance(key, Symbolic) and {*map(type, value)} <= {int, float, bool}
+            if not is_constant:
+                self.lists.indexed(value, key)
         if isinstance(value, list | tuple | dict) and _is_chosen_by_data(value, key):
             return self._look_up(value, key)
         if isinstance(value, list | tuple) and _is_table(value, key):
@@ -114,6 +118,8 @@ class Operations(ABC):
         """Python's `in`."""
         if isinstance(items, Tensor | Complex | CountedRange | Countable):
             return self.flow.boolean((with_arrays(items) == value).any())
+        if isinstance(items, bytes) and isinstance(value, Symbolic):
+            items = tuple(items)
         if not isinstance(items, tuple | list | set | dict | range):
             return value in items
         parts = leaves((value, items if isinstance(items, tuple | list) else ()))

@@ -20,7 +20,16 @@ import numpy as np
 from sdfg.arrays import as_array, is_tensor
 from sdfg.capture.origins import Origin, origin, package_of
 from sdfg.capture.paths import Guard, Held, Path, Test
-from sdfg.capture.standins import MISSING, READ_ONLY, Bound, Slot, Subject, Transparent, refuse_change
+from sdfg.capture.standins import (
+    MISSING,
+    READ_ONLY,
+    Bound,
+    Slot,
+    Subject,
+    Transparent,
+    refuse_change,
+    with_traced_methods,
+)
 from sdfg.device_array import DeviceArray
 from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic, unsupported
@@ -103,9 +112,8 @@ class Outside:
         cls = type(value)
         if cls is int:
             return self.tracer.inputs.integer(value, path)
-        if cls in (float, complex) or (
-            isinstance(value, np.generic) and value.dtype.kind in "biufcV" and cls is not np.void
-        ):
+        is_numpys = isinstance(value, np.generic) and value.dtype.kind in "biufcV" and cls is not np.void
+        if cls in (float, complex) or is_numpys:
             return self.tracer.inputs.scalar(value, path)
         if isinstance(value, np.vectorize):
             self.guard(path, "is", value)
@@ -114,10 +122,9 @@ class Outside:
             raise AlreadySymbolic
         if cls is DeviceArray:
             self.guard(path, "type", cls)
-            is_held = self.tracer.call.standalone and not self.tracer.is_given(path)
-            return (
-                as_tensor(self.tracer.builder, np.asarray(value)) if is_held else self.tracer.inputs.array(value, path)
-            )
+            if self.tracer.call.standalone and not self.tracer.is_given(path):
+                return as_tensor(self.tracer.builder, np.asarray(value))
+            return self.tracer.inputs.array(value, path)
         if is_tensor(value):
             return self._array(value, path)
         if cls in (list, tuple) or (isinstance(value, tuple) and hasattr(cls, "_fields")):
@@ -159,7 +166,9 @@ class Outside:
         self.guard(path, "type", cls)
         self.guard(path, "length", len(value))
         items = [self.adopt(item, path.item(position)) for position, item in enumerate(value)]
-        return self._assignable(list, items, value, path) if cls is list else tuple.__new__(cls, items)
+        if cls is list:
+            return self._assignable(list, items, value, path)
+        return with_traced_methods(self.tracer, tuple.__new__(cls, items))
 
     def _assignable(self, base: Any, items: Any, owner: Any, path: Path) -> Any:
         """A copy whose items may be replaced. New keys are only names: others would differ from call to call."""

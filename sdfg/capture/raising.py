@@ -10,6 +10,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from sdfg.capture.structures import leaves
+from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.ir.expr import constant
 from sdfg.ir.nodes import ERRORS, Check
@@ -17,6 +18,10 @@ from sdfg.ir.types import BOOL
 
 # These are about values. Any other that the function did not raise itself more likely comes from a stand-in.
 _OF_VALUES = (ValueError, IndexError, ZeroDivisionError, OverflowError, UnboundLocalError, LinAlgError)
+
+
+class TooDeep(UnsupportedError):
+    """Each trace that ends so takes long."""
 
 
 class Raised:
@@ -32,7 +37,9 @@ class Raised:
     def check_for(self, error: Exception) -> Check:
         cls = type(error)
         if isinstance(error, RecursionError):
-            raise unsupported("a recursion whose depth depends on data", "Use a while loop, and a list") from None
+            raise TooDeep(
+                *unsupported("a recursion whose depth depends on data", "Use a while loop, and a list").args
+            ) from None
         if cls not in _OF_VALUES and error is not self._latest:
             raise unsupported(f"a path that depends on data and ends in {cls.__name__} ({error})") from error
         base = next(each for each in cls.__mro__ if ERRORS.get(each.__name__) is each)

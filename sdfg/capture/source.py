@@ -64,7 +64,8 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 def _meaning(step: dis.Instruction, with_tests: bool) -> str:
     """What an instruction says wherever its code stands. Bytes depend on more, such as which names were imported."""
     if step.opcode in dis.hasconst:
-        return "" if isinstance(step.argval, CodeType | None) else repr(step.argval)
+        # A class holds its own qualified name.
+        return "" if isinstance(step.argval, CodeType | None) else repr(step.argval).rpartition("<locals>")[2]
     if step.opcode in _NAMING:
         return f"name {step.argval}"
     if "_IF_" in step.opname:

@@ -66,6 +66,7 @@ def _read_only(base: type[Any], mutators: str) -> type[Any]:
             self.assign(key, value)
 
     methods = {
+        "_original_": base,
         "__setitem__": put_back,
         "assign": refuse,  # unless `Outside` gives the instance its own
         "__reduce_ex__": lambda self, protocol: (base, (base(self),)),  # copies are the function's own
@@ -239,7 +240,6 @@ def is_proxy(value: Any) -> bool:
 
 
 _PYTHON_SCALARS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
-_BASES = {standin: base for base, standin in READ_ONLY.items()}
 
 
 def python_type(value: Any) -> type:
@@ -254,7 +254,25 @@ def python_type(value: Any) -> type:
         return int if isinstance(value, SymbolicInt) else bool
     if isinstance(value, Tensor | Complex):
         return _PYTHON_SCALARS[kind(value.dtype)] if value.weak else value.dtype.type if value.scalar else np.ndarray
-    return _BASES.get(type(value), type(value))
+    cls: type = vars(type(value)).get("_original_", type(value))
+    return cls
+
+
+def with_traced_methods(tracer: Tracer, value: Any) -> Any:
+    """A tuple of the user's class cannot have a proxy. It gets a subclass whose operators and properties run traced."""
+    cls = python_type(value)
+    if not isinstance(value, tuple) or cls is tuple:
+        return value
+    if cls not in tracer.tuples:
+
+        def traced(function: Any) -> Callable[..., Any]:
+            return lambda *args: tracer.calls.callee(function)(*args)
+
+        found = {name: class_member(cls, name) for name in dir(cls)}
+        members: dict[str, Any] = {n: traced(m) for n, m in found.items() if n in _SPECIAL and type(m) is FunctionType}
+        members |= {name: property(traced(each.fget)) for name, each in found.items() if isinstance(each, property)}
+        tracer.tuples[cls] = type(cls.__name__, (cls,), {**members, "__slots__": (), "_original_": cls})
+    return tuple.__new__(tracer.tuples[cls], value)
 
 
 @functools.lru_cache(maxsize=256)

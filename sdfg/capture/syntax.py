@@ -13,7 +13,6 @@ import __future__
 
 import ast
 import functools
-import itertools
 import pickle
 from types import CodeType
 from typing import Any
@@ -28,16 +27,11 @@ _NAME = "__sdfg_function__"
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
 
-def _is_new_list(node: ast.expr) -> bool:
-    if isinstance(node, ast.Call):
-        return last_name(node.func) in ("list", "deque")
-    return isinstance(node, ast.List)
-
-
 class _Expressions(Transformer):
     def __init__(self) -> None:
         self.receiver: str | None = None  # the first parameter of the innermost function
         self.in_message = self.in_class = False
+        self.named: set[ast.expr] = set()  # the values that are assigned
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, self.in_class = (self.receiver, self.in_class), False
@@ -47,12 +41,13 @@ class _Expressions(Transformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_list = last_name(node.func) in ("list", "deque") and (node in self.named or not node.args)
         self.generic_visit(node)
         match node:
             case ast.Call(ast.Name("super"), []) if self.receiver:
                 node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.receiver, ast.Load())]
         node.func = hook("callee", node.func, at=node)
-        return node
+        return hook("lists.made", position(node), node, at=node) if is_list else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
@@ -80,14 +75,14 @@ class _Expressions(Transformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         """A list that gets a name may have to grow in a loop."""
-        values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
-        are_new = list(map(_is_new_list, values))
+        self.named.update(node.value.elts if isinstance(node.value, ast.Tuple) else [node.value])
+        return self.generic_visit(node)
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        """So may an empty one, wherever it is kept."""
         self.generic_visit(node)
-        values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
-        for at in itertools.compress(range(len(values)), are_new):
-            values[at] = hook("lists.made", position(values[at]), values[at], at=node)
-        node.value = node.value if isinstance(node.value, ast.Tuple) else values[0]
-        return node
+        is_new = isinstance(node.ctx, ast.Load) and (node in self.named or not node.elts)
+        return hook("lists.made", position(node), node, at=node) if is_new else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)

@@ -26,6 +26,7 @@ from sdfg.capture.inputs import Inputs
 from sdfg.capture.outside import Outside
 from sdfg.capture.overflow.checks import with_overflow_checks
 from sdfg.capture.paths import Feed, Guard, Path
+from sdfg.capture.raising import TooDeep
 from sdfg.capture.results import Recipe, Results
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import active_builder
@@ -98,6 +99,7 @@ class Tracer:
         self.changes, self.lists = Changes(self), Lists(self)
         self.flow = Flow(self)
         self.tags: dict[Any, int] = {}  # for the labels that paths choose between
+        self.tuples: dict[type, type[Any]] = {}  # for the user's named tuples, the classes that stand for them
         self.extents: dict[str, Extent] = {}  # by their symbols
         self.merged: dict[str, tuple[object, str]] = {}  # for each array that is a copy, its loop and its variable
         self.bindings: dict[int, Binding] = {}  # by the ids of their statements
@@ -145,9 +147,10 @@ class Tracer:
             return graph
         names = (name for stale, written, _ in aliases.hazards for name in (written, stale) if name in self.merged)
         merged = {name: self.merged[name] for name in names}
+        variable = next((name for _, name in merged.values()), "an item of a list")
         message = (
             f"{next(iter(aliases.hazards)).source}: this write cannot be compiled, since which array "
-            f"{next(iter(merged.values()))[1]!r} is depends on a loop or a branch, and it is also used under another "
+            f"{variable!r} is depends on a loop or a branch, and it is also used under another "
             "name. Copy it first, or write into one array all along"
         )
         mended = mirrored(graph, aliases) if may_mirror else None
@@ -201,8 +204,8 @@ def trace(call: Call, history: History) -> Trace:
         return _settled(call, history, Choices(symbolic_integers=False if call.standalone else None))
     except TooLong:
         raise
-    except UnsupportedError:
-        for concession in _CONCESSIONS:
+    except UnsupportedError as refusal:
+        for concession in _CONCESSIONS[-1:] if isinstance(refusal, TooDeep) else _CONCESSIONS:
             try:
                 return _settled(call, history, Choices(symbolic_integers=False, **concession))
             except Exception:

@@ -141,7 +141,8 @@ class Tensor(Symbolic):
         if isinstance(self.size, int) and self.size != 1:
             raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous. Use any() or all()")
         if self.recipe is None:
-            raise unsupported("a decision on a value that is known only when the program runs", "Use np.where")
+            advice = "Libraries, generators and functions without source cannot make one. Use a plain loop, or np.where"
+            raise unsupported("a decision on a value that is known only when the program runs", advice)
         return bool(self.recipe())
 
     def __index__(self) -> int:

@@ -9,5 +9,5 @@ choices, extents    values that are None on some paths, and sizes that differ be
 aliases, mirrors    find the writes that miss an array's copy from where paths met, and repeat them there
 ranges              what can be looped over without unrolling
 folds, equivalents  `sum`, `max`, `sorted` and their like, and the plain Python that they are traced as
-lists               decides which lists lie in arrays; stored and items are such a list and its items
+lists               decides which lists lie in arrays; stored, items and appends make up such a list
 """

@@ -47,11 +47,18 @@ def _can_wait(*nodes: ast.AST) -> bool:
     return not any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for part in parts)
 
 
+def _callee(node: ast.Call) -> str | None:
+    """The last name of what it calls, which stands in a hook by now."""
+    return last_name(node.func.args[0]) if isinstance(node.func, ast.Call) and node.func.args else None
+
+
 def _is_plain(node: ast.ListComp | ast.GeneratorExp) -> bool:
     """Does it mean the same if each item has variables of its own? A lambda would share them with later items."""
-    has_closure = isinstance(node.elt, ast.GeneratorExp) or any(
-        isinstance(part, ast.Lambda) for part in ast.walk(node.elt)
-    )
+    parts = list(ast.walk(node.elt))
+    calls = (part for part in parts if isinstance(part, ast.Call) and _callee(part) in (*_FOLDS, "reduce"))
+    used_up = {each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))}
+    lambdas = (part for part in parts if isinstance(part, ast.Lambda) and part not in used_up)
+    has_closure = isinstance(node.elt, ast.GeneratorExp) or any(lambdas)
     return _can_wait(node) and not has_closure and not any(part.is_async for part in node.generators)
 
 
@@ -135,8 +142,8 @@ class Conditions(Transformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """The generator in `sum(... for ...)` becomes something that can be looped over without unrolling."""
         match node:
-            case ast.Call(ast.Call(args=[callee]), [ast.GeneratorExp() as generator, *others]):
-                if last_name(callee) in _FOLDS and _is_plain(generator):
+            case ast.Call(_, [ast.GeneratorExp() as generator, *others]):
+                if _callee(node) in _FOLDS and _is_plain(generator):
                     node.args = [self._generated(generator, generator.generators), *map(self.visit, others)]
                     node.keywords = list(map(self.visit, node.keywords))
                     return node

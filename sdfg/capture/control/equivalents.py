@@ -125,6 +125,50 @@ def count(items: Any, wanted: Any) -> int:
     return sum(1 for item in items if equal(item, wanted))
 
 
+def insert(items: Any, index: Any, item: Any) -> None:
+    gap = max(index + len(items), 0) if index < 0 else min(index, len(items))
+    items.append(item)
+    for position in range(len(items) - 1, gap, -1):
+        items[position] = items[position - 1]
+    items[gap] = item
+
+
+def pop(items: Any, index: Any) -> Any:
+    item = items[index]
+    for position in range(index + len(items) if index < 0 else index, len(items) - 1):
+        items[position] = items[position + 1]
+    items.pop()
+    return item
+
+
+def insort(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect(is_right, a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    totals = []
+    if initial is not None:
+        totals.append(initial)
+    for item in iterable:
+        initial = item if initial is None else initial + item if func is None else func(initial, item)
+        totals.append(initial)
+    return totals
+
+
+def bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        if not precedes(x, item) if is_right else precedes(item, x):
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
 def heappush(heap: Any, item: Any) -> None:
     heap.append(item)
     _rise(heap, len(heap) - 1, item)

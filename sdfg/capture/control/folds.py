@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import collections
 import functools
 import heapq
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -12,10 +15,14 @@ import numpy as np
 
 from sdfg.capture.builtins import overrides
 from sdfg.capture.control import equivalents
-from sdfg.capture.control.ranges import Generated, as_generated, is_counted
+from sdfg.capture.control.ranges import Countable, Generated, as_generated, as_iterator, counted, is_counted
+from sdfg.capture.control.stored import StoredList
 from sdfg.capture.structures import leaves
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic, unsupported
+from sdfg.frontend.numpy.extents import holds
+from sdfg.frontend.source import user_source
+from sdfg.frontend.tensor import Tensor
 
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
@@ -111,7 +118,8 @@ def _sorted(tracer: Tracer, items: Any, /, *, key: Any = None, reverse: bool = F
     direction = slice(None, None, -1 if reverse else 1)  # equal items keep their order either way
     stored = tracer.lists.of(_terms(listed) or Generated(listed, position=sorted)).taken(direction)
     keys = stored if key is None else tracer.lists.of(Generated(stored, tracer.calls.callee(key), position="key"))
-    return stored.taken(np.lexsort(tuple(keys.copy().window())[::-1])[direction])
+    order = np.lexsort(tuple(keys.window())[::-1])
+    return tracer.lists.given_out("sorted", stored.taken(order[direction]))
 
 
 @overrides(list)
@@ -120,11 +128,39 @@ def _list(tracer: Tracer, items: Any = (), /) -> Any:
     return tracer.lists.comprehended(as_generated(items)) if is_symbolic else list(items)
 
 
+@overrides(collections.deque)
+def _deque(tracer: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
+    items = _list(tracer, iterable) if maxlen is None else iterable
+    if not isinstance(items, StoredList) or maxlen is not None:
+        return collections.deque(items, maxlen)
+    items.python_type = collections.deque
+    return items
+
+
 @overrides(np.fromiter)
 def _from_iterable(tracer: Tracer, iter: Any, dtype: Any, count: Any = -1) -> Any:
     items = tracer.lists.comprehended(as_generated(iter))
     array = tracer.calls.compute(np.array, items, dtype)
     return array if count < 0 else array[:count].reshape(count)
+
+
+@overrides(functools.reduce)
+def _reduce(tracer: Tracer, function: Any, items: Any, /, *initial: Any) -> Any:
+    sequence, combine = counted(items), tracer.calls.callee(function)
+    if sequence is None or sequence.is_short or not (initial or holds(sequence.count - 1)):
+        return functools.reduce(combine, items if sequence is None else sequence, *initial)
+    terms, start = (sequence, *initial) if initial else (sequence.after(1), sequence.nth(0))
+    return tracer.calls.run(equivalents.total, Generated(terms), start, combine)
+
+
+@overrides(itertools.accumulate)
+def _accumulate(tracer: Tracer, iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    """Of an array, all totals are worked out at once."""
+    if not isinstance(iterable, Tensor | Countable):
+        return itertools.accumulate(iterable, func and tracer.calls.callee(func), initial=initial)
+    with tracer.loops.called_from(user_source()):
+        totals = tracer.calls.callee(equivalents.accumulate)(iterable, func, initial=initial)
+    return as_iterator(totals)
 
 
 def _traced_as(equivalent: Callable[..., Any], tracer: Tracer, /, *args: Any, **options: Any) -> Any:
@@ -137,6 +173,10 @@ _EQUIVALENTS: dict[Any, Callable[..., Any]] = {
     heapq.heappush: equivalents.heappush,
     heapq.heappop: equivalents.heappop,
     heapq.heapify: equivalents.heapify,
+    bisect.bisect_left: functools.partial(equivalents.bisect, False),
+    bisect.bisect_right: functools.partial(equivalents.bisect, True),
+    bisect.insort_left: functools.partial(equivalents.insort, False),
+    bisect.insort_right: functools.partial(equivalents.insort, True),
     np.ndarray.tolist: equivalents.to_list,
 }
 for _function, _equivalent in _EQUIVALENTS.items():

@@ -46,9 +46,8 @@ def taken_apart(item: Any) -> tuple[Form, list[Any]]:
     elif isinstance(item, Tensor | np.ndarray):
         return None, [item]
     else:
-        found = (
-            structure(item) if issubclass(python_type(item), tuple | list) and not isinstance(item, Imitation) else None
-        )
+        is_sequence = issubclass(python_type(item), tuple | list) and not isinstance(item, Imitation)
+        found = structure(item) if is_sequence else None
     if not found or not found.parts:
         raise unsupported(f"a {python_type(item).__name__} in a list that is filled when the program runs")
     forms, leaves = zip(*map(taken_apart, found.parts), strict=True)

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 from sdfg.capture.control import equivalents
 from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
-from sdfg.capture.control.ranges import FEW_ITEMS, Generated, as_generated, counted, is_counted
+from sdfg.capture.control.ranges import FEW_ITEMS, Counted, Generated, as_generated, counted, is_counted
 from sdfg.capture.control.stored import Example, Layout, StoredList
 from sdfg.capture.standins import python_type
+from sdfg.capture.structures import leaves
 from sdfg.capture.values import is_number
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import unsupported
-from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.integer import SymbolicInt, integer
 from sdfg.frontend.numpy.extents import greatest, to_size
-from sdfg.frontend.numpy.primitives import array
+from sdfg.frontend.numpy.primitives import array, weakened
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Expr
@@ -29,6 +30,7 @@ from sdfg.ir.index import maximum
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
+SEARCHES = ("index", "count", "remove", "insert", "pop")  # by an item or a position
 MOST_REVISIONS = 6  # of the room for a list. Two lists that fill each other would need ever more
 
 
@@ -49,17 +51,21 @@ class Lists:
         if (layout := self.layouts.get(site)) is None:
             self._sites[id(value)] = value, site
             return value
+        if len(value) > FEW_ITEMS and {*map(type, value)} in ({int}, {float}):
+            table = array(list(value))
+            items = Counted(len(value), lambda at: weakened(table[integer(self.tracer.builder, at)]))
+            stored = self.of(Generated(items, position=position))
+            stored.python_type = type(value)
+            return stored
         stored = self._new(site, layout, None if layout.grows else len(value), type(value))
-        for position, item in enumerate(value):
-            stored.append(item) if layout.grows else stored.put(position, item)
+        for at, item in enumerate(value):
+            stored.append(item) if layout.grows else stored.put(at, item)
         return stored
 
     def repeated(self, position: object, items: list[Any], count: Any) -> Any:
         """`[item] * count`."""
         site = user_source(), position
-        layout = self.layouts.get(site) or (
-            Layout() if self._depth else None
-        )  # the row of a list that lies in an array
+        layout = self.layouts.get(site) or (Layout() if self._depth else None)  # a row of a list that lies in an array
         if layout and not layout.grows and len(items) == 1 and is_number(items[0]) and is_number(count):
             stored = self._new(site, layout, greatest(to_size(count), 0), list)
             stored.put(slice(None), items[0])
@@ -87,7 +93,7 @@ class Lists:
         for item in generated.items:
             is_kept = generated.keep is None or self.tracer.flow.truth(generated.keep(item))
             if isinstance(is_kept, Expr):
-                self._convert(site, Layout(grows=True))
+                self._convert({site: Layout(grows=True)})
                 raise unsupported("this comprehension, whose condition depends on data,", "Index an array with a mask")
             if is_kept:
                 items += self._unrolled(site, generated.term(item)) if generated.is_nested else [generated.term(item)]
@@ -110,6 +116,11 @@ class Lists:
             self._depth -= 1
         return stored
 
+    def given_out(self, position: str, stored: StoredList) -> StoredList:
+        """A list of fixed length that is made of another's items. The function may yet show that it has to grow."""
+        stored.site = user_source(), position
+        return self.of(Generated(stored, position=position)) if self.layouts.get(stored.site) else stored
+
     def _new(self, site: object, layout: Layout, length: Any, cls: type) -> StoredList:
         self.tracer.is_flexible = True
         self.stored.append(StoredList(self.tracer, site, layout, length, cls))
@@ -126,44 +137,53 @@ class Lists:
     def _restart(self, changes: dict[object, Layout | None]) -> BaseException:
         return self.tracer.restart(lists=self.layouts | changes)
 
-    def _convert(self, site: object, layout: Layout) -> None:
-        if not self.tracer.choices.rigid and not self.layouts.get(site):
+    def _convert(self, layouts: dict[object, Layout]) -> None:
+        new: dict[object, Layout | None] = {site: each for site, each in layouts.items() if not self.layouts.get(site)}
+        if new and not self.tracer.choices.rigid:
             self.tracer.is_flexible = True
-            raise self._restart({site: layout})
+            raise self._restart(new)
 
-    def resized(self, value: Any, items: list[Any]) -> None:
-        """Its length differs between paths, on which it holds these items."""
-        if id(value) in self._sites:
-            self._convert(self._sites[id(value)][1], Layout(grows=True, example=self._example(items)))
+    def resized(self, lists: list[tuple[Any, list[Any]]]) -> None:
+        """Their lengths differ between paths, on which each holds these items."""
+        known = ((self._sites[id(value)][1], items) for value, items in lists if id(value) in self._sites)
+        self._convert({site: Layout(grows=True, example=self._example(items)) for site, items in known})
 
     def _example(self, items: list[Any]) -> Example | None:
         try:
-            form, leaves = taken_apart(items[-1])
+            form, parts = taken_apart(items[-1])
         except UnsupportedError:
             return None
-        types = tuple((array(leaf).dtype, array(leaf).view.shape) for leaf in leaves)
+        types = tuple((array(leaf).dtype, array(leaf).view.shape) for leaf in parts)
         return (form, types) if all(self.tracer.sizes.knows(size) for _, shape in types for size in shape) else None
+
+    def _is_data(self, value: Any) -> bool:
+        return any(isinstance(leaf, Tensor) and leaf.recipe is None for leaf in leaves(value))
 
     def indexed(self, value: Any, key: Any) -> None:
         """A short list under a loop's index is better unrolled, as its items then stay plain numbers."""
-        is_data = isinstance(key, Tensor) and key.recipe is None
-        is_index = isinstance(key, SymbolicInt) and not self.tracer.sizes.knows(key.index)
-        if id(value) in self._sites and (is_data or is_index):
+        parts = (key.start, key.stop) if isinstance(key, slice) else (key,)
+        is_index = any(isinstance(part, SymbolicInt) and not self.tracer.sizes.knows(part.index) for part in parts)
+        if id(value) in self._sites and ((is_data := self._is_data(parts)) or is_index):
             numbers = [each for item in value for each in (item if isinstance(item, list) else [item])]
             if all(map(is_number, numbers)) and (is_data or len(numbers) > FEW_ITEMS):
-                self._convert(self._sites[id(value)][1], Layout())
+                self._convert({self._sites[id(value)][1]: Layout()})
 
-    def let_grow(self, stored: StoredList) -> BaseException:
+    def call(self, method: Any, /, *args: Any) -> Any:
+        """One of `SEARCHES` of a plain list. What it does may depend on data."""
+        items = method.__self__
+        if id(items) in self._sites and args and self._is_data(args[0]):
+            self._convert({self._sites[id(items)][1]: Layout(grows=method.__name__ not in ("index", "count"))})
+        return method(*args)
+
+    def revise(self, stored: StoredList, **changes: Any) -> BaseException:
         if stored.site is None:
             return unsupported("changing the length of this list, which lies in an array,")
-        return self._restart({stored.site: stored.layout._replace(grows=True)})
+        return self._restart({stored.site: stored.layout._replace(**changes)})
 
     def widen(self, stored: StoredList, form: Form) -> BaseException:
         if stored.site is None or stored.has_rows or None in leaf_forms(form) or form == stored.form:
             return unsupported("a list with items of different types that is filled when the program runs")
-        return self._restart(
-            {stored.site: stored.layout._replace(widened={**stored.layout.widened, stored.first: form})}
-        )
+        return self.revise(stored, widened={**stored.layout.widened, stored.first: form})
 
     def hold_still(self, item: Any) -> None:
         """A list or dict for which a copy now stands must not change any more."""
@@ -187,14 +207,18 @@ class Lists:
         for site in dict.fromkeys(each.site for each in self.stored):
             alike = [each for each in self.stored if each.site == site]
             if any(each.seen and functools.reduce(common_form, each.seen) != each.form for each in alike):
-                raise UnsupportedError(
-                    f"{alike[0].source}: the lists that this line makes start alike, and then differ in their types"
-                )
-            needs, layout = [each.needed for each in alike], alike[0].layout
+                problem = "the lists that this line makes start alike, and then differ in their types"
+                raise UnsupportedError(f"{alike[0].source}: {problem}")
+            if any(each.appends.left_gaps() for each in alike):
+                raise self.revise(alike[0], is_regular=False)
+            lengths, layout = [each.appends.so_far() for each in alike], alike[0].layout
+            needs = [each.appends.most for each in alike] if None in lengths else lengths
             is_unlimited = None in needs or layout.revisions >= MOST_REVISIONS
             room = None if is_unlimited else functools.reduce(maximum, needs)  # type: ignore[arg-type]
             if alike[0].length is None and room != layout.room:
-                changes[site] = layout._replace(grows=True, room=room, revisions=layout.revisions + 1)
+                changes[site] = layout._replace(
+                    grows=True, room=room, is_full=None not in lengths, revisions=layout.revisions + 1
+                )
         if changes:
             raise self._restart(changes)
 

@@ -87,6 +87,7 @@ class Loops:
         self.memory = Memory()  # of the innermost loop
         self.is_short: dict[object, bool] = {}  # by site, for loops over counted items
         self.bulky: set[object] = set()  # the sites of those that would be slow to compile if unrolled
+        self.data: set[str] = set()  # the containers of loops that have read arguments
         self.caller: object = None
 
     @contextmanager
@@ -205,7 +206,7 @@ class _Loop:
         try:
             with self.flow.within(self.flow.frame, undecided=1):
                 return self._roll(sequence, is_whole)
-        except (TooLong, GraphError):
+        except (TooLong, GraphError, RecursionError):
             raise
         except Exception as error:
             raise self.loops.escalate(self.site, str(error)) from None
@@ -291,12 +292,8 @@ class _Loop:
         memory.visits.clear()
         for name, cell in self.flow.frame.cells.items():
             value = contents(cell)
-            if (
-                isinstance(value, Tensor)
-                and value.scalar
-                and value.dtype.kind != "b"
-                and name in self.variables.assigned
-            ):
+            is_carried = isinstance(value, Tensor) and value.scalar and name in self.variables.assigned
+            if is_carried and value.dtype.kind != "b":
                 memory.types[name] = python_type(value)
             for part in value.parts if isinstance(value, Complex) else (value,):
                 if isinstance(part, Tensor) and part.container.role == "transient" and not name.startswith("__"):
@@ -339,18 +336,22 @@ class _Loop:
     def _leave_to_python(self, sequence: Counted | None, mark: int, declared: int) -> None:
         """A loop that only works on plain numbers often makes a size, which Python must then know."""
         is_short = sequence is not None and isinstance(sequence.count, int) and sequence.count <= SHORT_LOOP
+        lists, body = self.tracer.lists, self.builder.since(mark)
+        touched = frozenset[str]().union(*(part.touches for part in body))
         if (is_short or self.tracer.choices.plain_loops) and not self.plan.too_long:
             made = itertools.islice(self.builder.containers.values(), declared, None)
-            lists = self.tracer.lists.stored
-            columns = frozenset[str]().union(*(each.containers for each in lists))
-            is_scalar = {each.name: isinstance(each.type, Scalar) for each in made if each.role == "transient"}
-            scalars = {name for name in is_scalar if is_scalar[name] or name in columns}
-            scalars.update(*(each.containers for each in lists if each.length is None))
-            body = self.builder.since(mark)
-            if all(part.touches <= scalars and part.symbols.isdisjoint(self.builder.facts.ranges) for part in body):
+            columns = frozenset[str]().union(*(each.containers for each in lists.stored))
+            transients = (each for each in made if each.role == "transient")
+            plain = {each.name for each in transients if isinstance(each.type, Scalar) or each.name in columns}
+            plain.update(*(each.containers for each in lists.stored if each.length is None))
+            if touched <= plain - self.loops.data and all(
+                part.symbols.isdisjoint(self.builder.facts.ranges) for part in body
+            ):
                 plan = replace(self.plan, unrolled=True, reason="Python needs the numbers that it makes")
-                layouts = self.tracer.lists.leave_to_python(frozenset[str]().union(*(part.touches for part in body)))
-                raise self.tracer.restart(loops={**self.tracer.choices.loops, self.site: plan}, lists=layouts)
+                loops = {**self.tracer.choices.loops, self.site: plan}
+                raise self.tracer.restart(loops=loops, lists=lists.leave_to_python(touched))
+        if any(self.builder.containers[name].role == "argument" for name in touched):
+            self.loops.data |= touched
 
 
 def _period(head: State, end: State, dead: frozenset[int]) -> int:

@@ -13,7 +13,7 @@ from sdfg.capture.control.choices import OneOf, is_label, one_of
 from sdfg.capture.control.extents import Extent, Extents
 from sdfg.capture.control.ranges import Countable
 from sdfg.capture.control.state import Contents, State, write
-from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type, subject_of
+from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type, subject_of, with_traced_methods
 from sdfg.capture.structures import structure
 from sdfg.capture.values import common_type, described, is_number, is_same
 from sdfg.errors import UnsupportedError
@@ -63,28 +63,36 @@ class Merge:
 
     def run(self, dead: frozenset[int], forced: Collection[int] = ()) -> Self:
         """Set the variables. The cells in `forced` get containers even if they are the same on all paths."""
+        common = [key for key in self.states[0].holders if all(key in state.holders for state in self.states)]
+        held = {
+            key: (self.states[0].holders[key][0], [state.holders[key][1] for state in self.states]) for key in common
+        }
+        self._demand_equal_lengths(held.values())
         merged: list[tuple[Any, Contents]] = []
-        for key, (holder, first) in self.states[0].holders.items():
-            if all(key in state.holders for state in self.states):
-                sides = [state.holders[key][1] for state in self.states]
-                name = self.states[0].names.get(key, f"an item of a {python_type(holder).__name__}")
-                if isinstance(holder, CellType):
-                    values = [side.get(0, MISSING) for side in sides]
-                    value = MISSING if key in dead else self._value(values, name, key in forced)
-                    merged.append((holder, {} if value is MISSING else {0: value}))
-                elif isinstance(holder, Changes):
-                    sides = list(map(holder.completed, sides))
-                    merged.append((holder, {at: self._value([side[at] for side in sides], at.name) for at in sides[0]}))
-                elif any(side.keys() != first.keys() for side in sides):
-                    if self.tracer.loops.lets_lists_grow(self.site):
-                        self.tracer.lists.resized(holder, [item for side in sides for item in side.values()])
-                    lengths = (str(len(side)) for side in sides)
-                    raise _mismatch(f"the length of a {python_type(holder).__name__}", lengths)
-                else:
-                    merged.append((holder, {at: self._value([side[at] for side in sides], name) for at in first}))
+        for key, (holder, sides) in held.items():
+            name = self.states[0].names.get(key, f"an item of a {python_type(holder).__name__}")
+            if isinstance(holder, CellType):
+                values = [side.get(0, MISSING) for side in sides]
+                value = MISSING if key in dead else self._value(values, name, key in forced)
+                merged.append((holder, {} if value is MISSING else {0: value}))
+            elif isinstance(holder, Changes):
+                sides = list(map(holder.completed, sides))
+                merged.append((holder, {at: self._value([side[at] for side in sides], at.name) for at in sides[0]}))
+            else:
+                merged.append((holder, {at: self._value([side[at] for side in sides], name) for at in sides[0]}))
         for holder, new in merged:
             write(holder, new)
         return self
+
+    def _demand_equal_lengths(self, held: Iterable[tuple[Any, list[Contents]]]) -> None:
+        """Lists that differ are put in arrays all at once, since a loop may go through them side by side."""
+        containers = ((holder, sides) for holder, sides in held if not isinstance(holder, CellType | Changes))
+        resized = [(holder, sides) for holder, sides in containers if any(s.keys() != sides[0].keys() for s in sides)]
+        if resized and self.tracer.loops.lets_lists_grow(self.site):
+            items = [(holder, [item for side in sides for item in side.values()]) for holder, sides in resized]
+            self.tracer.lists.resized(items)
+        for holder, sides in resized:
+            raise _mismatch(f"the length of a {python_type(holder).__name__}", (str(len(side)) for side in sides))
 
     def _survives(self, value: Any) -> bool:
         """Can it be used where the paths meet? A loop's locals and indices cannot."""
@@ -238,7 +246,11 @@ class Merge:
             return Subject(self.tracer, made, None, copy_of=shared).proxy
         for value in shared:
             self.tracer.lists.hold_still(value)
-        return READ_ONLY[type(made)](made) if shared and type(made) in READ_ONLY else made
+        return (
+            READ_ONLY[type(made)](made)
+            if shared and type(made) in READ_ONLY
+            else with_traced_methods(self.tracer, made)
+        )
 
     def _is_held_elsewhere(self, value: Any) -> bool:
         if is_proxy(value) and subject_of(value).originals:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import itertools
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sdfg.capture.builtins import overrides
+from sdfg.capture.origins import Origin, origin
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import Indirect, Symbolic, active_builder, traced, unsupported
 from sdfg.frontend.integer import integer
@@ -20,6 +24,7 @@ from sdfg.frontend.numpy.extents import bound, demand, demand_equal, greatest, l
 from sdfg.frontend.numpy.methods import Flat
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.expr import clamp
 from sdfg.ir.index import Index, product
 
 if TYPE_CHECKING:
@@ -155,10 +160,15 @@ def counted(items: Any) -> Counted | None:
     return None
 
 
+def as_iterator(items: Any) -> Iterator[Any]:
+    sequence = counted(items)
+    return iter(items) if sequence is None else CountedIterator(sequence.count, sequence.nth)
+
+
 def is_counted(items: Any) -> bool:
-    return (
-        items.ndim > 0 if isinstance(items, Tensor | Complex) else isinstance(items, range | Counted | Countable | Flat)
-    )
+    if isinstance(items, Tensor | Complex):
+        return items.ndim > 0
+    return isinstance(items, range | Counted | Countable | Flat)
 
 
 def with_arrays(value: Any) -> Any:
@@ -225,6 +235,38 @@ def _zip(tracer: Tracer, *iterables: Any, strict: bool = False) -> Any:
     return CountedIterator(count, lambda position: tuple(sequence.nth(position) for sequence in sequences))
 
 
+@overrides(map)
+def _map(tracer: Tracer, function: Any, *iterables: Any) -> Any:
+    """A loop would not notice what a function remembers from one item to the next, so such a one is unrolled."""
+    apply = tracer.calls.callee(function)
+    if isinstance(apply, FunctionType):
+        may_remember = bool(apply.__closure__ or apply.__defaults__)
+    else:
+        may_remember = origin(function) is not Origin.PURE or not inspect.ismodule(getattr(function, "__self__", np))
+    sequences = [] if may_remember else _all_counted(iterables)
+    if not sequences:
+        return map(apply, *iterables)
+    count = functools.reduce(least, (sequence.count for sequence in sequences))
+    return CountedIterator(count, lambda position: apply(*(sequence.nth(position) for sequence in sequences)))
+
+
+@overrides(itertools.combinations)
+def _combinations(tracer: Tracer, iterable: Any, r: Any) -> Any:
+    """Pairs are looked up in a table of their positions."""
+    is_array = isinstance(iterable, Tensor | Complex) and iterable.ndim == 1  # as in `_product`
+    sequence = counted(iterable.copy() if is_array else iterable) if r == 2 else None
+    if sequence is None or (isinstance(sequence.count, int) and math.comb(max(sequence.count, 0), 2) <= FEW_ITEMS):
+        return itertools.combinations(iterable if sequence is None else sequence, r)
+    count = greatest(sequence.count, 0)
+    sides = traced(np.triu_indices, _number(count), 1)
+
+    def at(position: Index) -> tuple[Any, ...]:
+        places = (clamp(side[_number(position)].expression, 0, count - 1) for side in sides)
+        return tuple([sequence.nth(tracer.builder.bind(place)) for place in places])
+
+    return CountedIterator(sides[0].view.shape[0], at)
+
+
 @overrides(reversed)
 def _reversed(tracer: Tracer, iterable: Any) -> Any:
     sequence = counted(iterable)
@@ -235,10 +277,12 @@ def _reversed(tracer: Tracer, iterable: Any) -> Any:
 
 @overrides(itertools.product)
 def _product(tracer: Tracer, *iterables: Any, repeat: int = 1) -> Any:
+    """Python takes all the numbers of an array or a list first, so later writes do not show."""
+    iterables = tuple(
+        each.copy() if isinstance(each, Tensor | Complex) and each.ndim == 1 else each for each in iterables
+    )
     sequences = (
-        []
-        if any(isinstance(each, Tensor | Complex | Countable) for each in iterables)
-        else _all_counted(iterables) * repeat
+        [] if any(isinstance(each, Countable | Flat) for each in iterables) else _all_counted(iterables) * repeat
     )
     if not sequences:
         return itertools.product(*iterables, repeat=repeat)

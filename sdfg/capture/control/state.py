@@ -12,7 +12,7 @@ from sdfg.capture.changes import Changes
 from sdfg.capture.control.choices import OneOf
 from sdfg.capture.control.ranges import Countable, Generated
 from sdfg.capture.functions import Globals, contents
-from sdfg.capture.standins import MISSING, READ_ONLY, is_proxy, subject_of
+from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, subject_of
 from sdfg.capture.structures import Structure, structure
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.tensor import Tensor
@@ -84,6 +84,8 @@ def _inside(value: Any) -> Iterable[Any]:
             return value.tag, value.other
         case Generated():
             return value.items, value.term, value.keep
+        case Subject():
+            return (value.proxy,)
         case MethodType():
             return value.__self__, value.__func__
         case functools.partial():

@@ -14,6 +14,7 @@ import numpy as np
 
 from sdfg.capture.builder import loops_at
 from sdfg.capture.control import equivalents
+from sdfg.capture.control.appends import Appends
 from sdfg.capture.control.extents import SPARE_ELEMENTS
 from sdfg.capture.control.items import (
     Form,
@@ -25,12 +26,12 @@ from sdfg.capture.control.items import (
     put_together,
     taken_apart,
 )
-from sdfg.capture.control.ranges import Countable, Counted
-from sdfg.capture.standins import Imitation
+from sdfg.capture.control.ranges import Countable, Counted, Generated
+from sdfg.capture.standins import Imitation, with_traced_methods
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import unsupported
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import check, equal, greatest, least, to_size
+from sdfg.frontend.numpy.extents import check, demand_equal, equal, greatest, holds, least, to_size
 from sdfg.frontend.numpy.primitives import array, empty, from_expression, weakened
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
@@ -54,6 +55,9 @@ class Layout(NamedTuple):
     room: Index | None = None  # for how many items, if the loops that add them have limits
     widened: Mapping[Form, Form] = MappingProxyType({})  # for a first item of numbers, types that hold the later ones
     example: Example | None = None  # lets a loop read the list before the line that first adds to it
+    is_centred: bool = False  # it grows at its start too, so it has that room on either side
+    is_full: bool = False  # it comes to fill that room
+    is_regular: bool = True  # no loop changes its length in two places
     revisions: int = 0
 
 
@@ -69,10 +73,11 @@ class StoredList(Countable, Imitation):
         self.first: Form = None  # the form that it started from
         self.columns: list[Tensor] = []
         self.seen: list[Form] = []
-        self.needed: Index | None = 0  # the room that its appends can take
+        self.appends = Appends(self.builder, self.home, layout.is_regular)
         self.has_rows = False  # its items are lists of the one column's rows
         self.is_moved = self.shares_arguments = False
         self._readers: set[str] = set()  # the indices of the loops over it
+        self._origin: Any = 0  # where in the columns its ends are counted from
         if length is None:
             self._start, self._stop = array(0), array(0)
 
@@ -83,14 +88,16 @@ class StoredList(Countable, Imitation):
         room, width = self.length, greatest(total(product(shape) for _, shape in types), 1)
         if room is None:
             limit = self.layout.room
-            room = SPARE_ELEMENTS // width if limit is None else least(limit, MOST_ELEMENTS // width)
+            most = (SPARE_ELEMENTS if limit is None else MOST_ELEMENTS) // width
+            room = most if limit is None else limit if self.layout.is_full else least(limit, most)
+            if self.layout.is_centred:
+                self._origin, room = integer(self.builder, room), 2 * room
         with self.builder.at(self.home):
             if not self.builder.sees(symbols_of(*(size for _, shape in types for size in shape))):
                 raise unsupported("a list of arrays whose shapes change, filled when the program runs,")
             self.columns = [empty(self.builder, (room, *shape), dtype) for dtype, shape in types]
             for column in self.columns:
                 self.builder.emit(Discard(column.container.name))
-                self.tracer.merged[column.container.name] = None, "an item of a list"
 
     def _leaves(self, item: Any) -> list[Any]:
         """The item's value for each column."""
@@ -136,20 +143,25 @@ class StoredList(Countable, Imitation):
             leaves.append(column[key, ...].copy() if not form else weakened(column[key]) if form.weak else column[key])
             if not form:
                 self.tracer.note_binding()
-        return put_together(self.form, iter(leaves))
+        return with_traced_methods(self.tracer, put_together(self.form, iter(leaves)))
 
     def _over(self, columns: list[Tensor]) -> StoredList:
         """A list of fixed length with items like these, in given columns."""
         other = StoredList(self.tracer, None, Layout(), columns[0].view.shape[0])
-        other.form, other.columns = self.form, columns
+        other.form, other.columns, other.shares_arguments = self.form, columns, self.shares_arguments
         return other
 
     def taken(self, key: Any) -> StoredList:
         """A new list of the items at a slice, or at an array of positions."""
         columns = self.window()
-        if None in leaf_forms(self.form) or self.has_rows:
-            raise unsupported("a slice of a list of arrays or lists that is filled when the program runs")
-        return self._over([column[key].copy() for column in columns])
+        if self.has_rows or (None in leaf_forms(self.form) and not isinstance(key, slice)):
+            raise unsupported("rearranging a list of arrays or lists that is filled when the program runs")
+        copies = []
+        for column, form in zip(columns, leaf_forms(self.form), strict=True):
+            copies.append(column[key].copy())
+            if not form:
+                self.tracer.note_binding()
+        return self._over(copies)
 
     def _demand_items(self) -> None:
         if not self.columns and self.layout.example:
@@ -162,8 +174,14 @@ class StoredList(Countable, Imitation):
         self._demand_items()
         if self.length is not None:
             return self.columns
-        start, stop = self._start[()], self._stop[()]
+        length = self.appends.length()
+        start, stop = (
+            map(self._place, (self._start, self._stop)) if length is None else (0, integer(self.builder, length))
+        )
         return [column[start:stop] for column in self.columns]
+
+    def _place(self, end: Tensor) -> Any:
+        return end + self._origin if self.layout.is_centred else end[()]
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -177,8 +195,8 @@ class StoredList(Countable, Imitation):
         return all(self.builder.sees(tensor.view.symbols, tensor.container) for tensor in self.tensors)
 
     def size(self) -> Any:
-        if self.length is not None:
-            return integer(self.builder, self.length)
+        if (length := self.appends.length() if self.length is None else self.length) is not None:
+            return integer(self.builder, length)
         return weakened(from_expression(self.builder, self._stop.expression - self._start.expression))
 
     def counted(self) -> Counted:
@@ -195,33 +213,75 @@ class StoredList(Countable, Imitation):
         return as_one_array(self.form, iter(columns)).copy()
 
     def __getitem__(self, key: Any) -> Any:
-        return self.taken(key) if isinstance(key, slice) else self._read(self.window(), _one(key))
+        if isinstance(key, slice):
+            return self.tracer.lists.given_out("slice", self.taken(key))
+        return self._read(self.window(), _one(key))
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if self.has_rows:
             raise unsupported("replacing a row of a list of lists that lies in an array")
-        leaves = self._leaves(item)
-        self._write(self.window(), _one(key), leaves)
+        if isinstance(key, slice):
+            self._overwrite(key, self.tracer.lists.of(Generated(item, position="[:]")))
+        else:
+            leaves = self._leaves(item)
+            self._write(self.window(), _one(key), leaves)
+
+    def _overwrite(self, key: slice, other: StoredList) -> None:
+        if other.form != self.form or None in leaf_forms(self.form):
+            raise unsupported("assigning such items to a slice of a list that is filled when the program runs")
+        for column, new in zip(self.window(), other.window(), strict=True):
+            message = "compiled code cannot change the length of a list by assigning to a slice of it"
+            demand_equal((part := column[key]).view.shape[0], new.view.shape[0], message)
+            part[...] = new
 
     def put(self, position: Any, item: Any) -> None:
         leaves = self._leaves(item)
         self._write(self.columns, position, leaves)
 
-    def _resize(self) -> None:
+    def _resize(self, appends: bool = False) -> None:
         if self.length is not None:
-            raise self.tracer.lists.let_grow(self)
+            raise self.tracer.lists.revise(self, grows=True)
         if not self._readers.isdisjoint(self.builder.facts.ranges):
             raise unsupported("changing the length of a list in a loop over it", "Use a while loop")
+        if self.appends.was_misjudged():
+            raise self.tracer.lists.revise(self, is_regular=False)
+        self.appends.is_regular &= appends
 
     def append(self, item: Any) -> None:
+        self._resize(appends=True)
+        leaves, position = self._leaves(item), self.appends.add()
+        if position is not None and holds(self.columns[0].view.shape[0] - 1 - position):
+            self._write(self.columns, integer(self.builder, position), leaves)
+            self._stop[...] = integer(self.builder, position + 1)
+        else:
+            self._write_at(self._place(self._stop), leaves)
+            self._stop += 1
+
+    def _write_at(self, place: Tensor, leaves: list[Any]) -> None:
+        has_room = (place.expression >= 0) & (place.expression < index_value(self.columns[0].view.shape[0]))
+        check(
+            has_room, ValueError, "this list has outgrown the room that compiled code has for one. Write into an array"
+        )
+        self._write(self.columns, weakened(place), leaves)
+
+    def appendleft(self, item: Any) -> None:
+        if not self.layout.is_centred:
+            raise self.tracer.lists.revise(self, grows=True, is_centred=True, is_regular=False)
         self._resize()
-        leaves, runs = self._leaves(item), self.builder.most_runs(self.home)
-        self.needed = None if runs is None or self.needed is None else self.needed + runs
-        room, stop = self.columns[0].view.shape[0], self._stop.expression
-        message = "this list has outgrown the room that compiled code has for one. Write into an array"
-        check(stop < index_value(room), ValueError, message)
-        self._write(self.columns, weakened(from_expression(self.builder, stop)), leaves)
-        self._stop += 1
+        leaves = self._leaves(item)
+        self.appends.add()
+        self._write_at(self._place(self._start) - 1, leaves)
+        self._start -= 1
+
+    def insert(self, index: Any, item: Any) -> None:
+        if isinstance(index, int) and index == 0:
+            return self.appendleft(item)
+        self._resize()
+        self.tracer.calls.callee(equivalents.insert)(self, index, item)
+
+    def remove(self, item: Any) -> None:
+        self._resize()
+        self.pop(self.index(item))
 
     def extend(self, items: Any) -> None:
         self.tracer.lists.extend(self, items)
@@ -232,16 +292,20 @@ class StoredList(Countable, Imitation):
 
     def _take_end(self, end: Tensor, step: int) -> Any:
         self._demand_items()
-        check(self.size().expression > 0, IndexError, f"pop from an empty {self.python_type.__name__}")
-        item = self._read(self.columns, end[()] + min(step, 0))
+        check(
+            self._stop.expression > self._start.expression, IndexError, f"pop from an empty {self.python_type.__name__}"
+        )
+        item = self._read(self.columns, self._place(end) + min(step, 0))
         end += step
         return item
 
     def pop(self, index: Any = -1) -> Any:
-        if not isinstance(index, int) or index not in (0, -1):
-            raise unsupported("taking an item from the middle of a list that is filled when the program runs")
         self._resize()
-        return self._take_end(self._stop, -1) if index else self._take_end(self._start, 1)
+        if isinstance(index, int) and index in (0, -1):
+            return self._take_end(self._stop, -1) if index else self._take_end(self._start, 1)
+        return self.tracer.calls.callee(equivalents.pop)(self, _one(index))
+
+    __delitem__ = pop
 
     def popleft(self) -> Any:
         return self.pop(0)
@@ -251,7 +315,7 @@ class StoredList(Countable, Imitation):
         self._start[...] = self._stop[...] = 0
 
     def copy(self) -> StoredList:
-        return self.taken(slice(None))
+        return self.tracer.lists.given_out("copy", self.taken(slice(None)))
 
     def __add__(self, other: Any) -> Any:
         return self.tracer.lists.joined(self, other)
@@ -259,15 +323,11 @@ class StoredList(Countable, Imitation):
     def __radd__(self, other: Any) -> Any:
         return self.tracer.lists.joined(other, self)
 
-    def _become(self, other: StoredList) -> None:
-        for column, new in zip(self.window(), other.window(), strict=True):
-            column[...] = new
-
     def reverse(self) -> None:
-        self._become(self[::-1])
+        self._overwrite(slice(None), self.taken(slice(None, None, -1)))
 
     def sort(self, **options: Any) -> None:
-        self._become(self.tracer.calls.callee(sorted)(self, **options))
+        self._overwrite(slice(None), self.tracer.calls.callee(sorted)(self, **options))
 
     def index(self, item: Any) -> Any:
         return self.tracer.calls.callee(equivalents.index)(self, item)
