@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sdfg.ir.expr import Memlet
@@ -11,7 +11,6 @@ from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import LibraryNode, Statement, Tasklet, walk
 from sdfg.ir.rewrite import splice
-from sdfg.ir.types import Shape
 
 DEPTH = 6  # of the operations that are compared
 
@@ -29,13 +28,21 @@ class Definition:
     inputs: tuple[Value, ...]
     body: object  # of the innermost loop or branch. Only there is it sure to have run, and to be the last that has
     is_whole: bool  # it wrote all of its container
-    lengths: list[Shape] = field(default_factory=list)  # other names for the shape that it wrote
+
+
+class Selection(NamedTuple):
+    """A mask, or counts, that has been counted."""
+
+    counts: Value
+    body: object
+    offsets: Container
+    total: Index
 
 
 class Provenance:
     def __init__(self) -> None:
         self.latest: dict[str, Definition] = {}
-        self.selections: list[tuple[Value, object, Index]] = []  # masks, each with its body and its count
+        self.selections: list[Selection] = []
         self.bypassed: set[Definition] = set()  # others now do their work, so they may be needless
 
     def note(self, statement: Statement, body: object, containers: Mapping[str, Container]) -> None:

@@ -17,14 +17,14 @@ from sdfg.library.operator import expect_dtype
 from sdfg.library.primitive import Primitive, broadcasts, expect_same, known
 from sdfg.library.registry import built_in
 
-_OTHER_ARITIES = {"select": 3, "cast": 1, "copy": 1}
+_OTHER_ARITIES = {"select": 3, "cast": 1, "bitcast": 1, "copy": 1}
 _CONNECTORS = {1: Connectors(("X",)), 2: Connectors(("A", "B")), 3: Connectors(("A", "B", "C"))}
 _KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
 
 
 @built_in
 class Elementwise(Primitive):
-    """`op` is a scalar function, `copy`, `cast` (to the dtype of Y) or `select` (A where C holds, or else B)."""
+    """`op` is a scalar function, `copy`, `cast` or `bitcast` (to the dtype of Y), or `select` (A if C else B)."""
 
     name = "Elementwise"
     in_place = True
@@ -63,7 +63,10 @@ class Elementwise(Primitive):
             expect_dtype(first, memlets[first], kind(dtype) in row.kinds, f"to be of a kind for {self.op} ({kinds})")
         for connector in self.input_connectors.fixed[1:]:
             expect_same(memlets, connector, BOOL if connector == "C" else dtype)
-        if self.op != "cast":
+        if self.op == "bitcast":
+            y = memlets["Y"]
+            expect_dtype("Y", y, y.dtype.itemsize == dtype.itemsize and BOOL not in (dtype, y.dtype), "of X's width")
+        elif self.op != "cast":
             expect_same(memlets, "Y", *self.natural_dtypes(dtype))
 
     def expand(self, emit: Emitter, *buffers: Buffer) -> None:
@@ -75,7 +78,7 @@ class Elementwise(Primitive):
             elif self.op == "select":
                 y[at] = expr.select(values[2], values[0], values[1])
             else:
-                y[at] = expr.cast(values[0], y.dtype)
+                y[at] = (expr.bitcast if self.op == "bitcast" else expr.cast)(values[0], y.dtype)
 
 
 @built_in

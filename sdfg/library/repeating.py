@@ -4,7 +4,7 @@ The length of the result comes from data, so there are two steps: `Offsets` coun
 chunks, which are independent once each knows where its part of the result starts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,15 @@ from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.index import Index, ceildiv, minimum
 from sdfg.ir.types import BOOL, DTYPES, INT64, DType, Shape
 from sdfg.library.emitter import Buffer, Emitter
-from sdfg.library.operator import expect_dtype
+from sdfg.library.operator import Implementation, expect_dtype
 from sdfg.library.primitive import Primitive, expect_same
 from sdfg.library.reductions import accumulate
 from sdfg.library.registry import built_in
 
 CHUNK = 2048  # so that 16 bits can count its bools
 FEW = 8
+
+Values = Callable[[Index], Expr]  # by their places in a chunk
 
 
 class _InChunks(Primitive):
@@ -79,6 +81,13 @@ class Repeat(_InChunks):
 
     name = "Repeat"
     inputs = ("C", "S", "X?")
+    implementations = (
+        Implementation(
+            expand=lambda repeat, *operands: repeat.expand(*operands, in_runs=True),
+            supports=lambda repeat, target, *_: target == "cpu",
+        ),
+        Implementation(expand=lambda repeat, *operands: repeat.expand(*operands)),
+    )
 
     length: Index
     total: Index
@@ -94,20 +103,41 @@ class Repeat(_InChunks):
     def reference(self, counts: Any, offsets: Any, x: Any = None) -> Any:
         return np.repeat(np.arange(len(counts)) if x is None else x, counts)
 
-    def expand(self, emit: Emitter, counts: Buffer, offsets: Buffer, x: Buffer | None, y: Buffer) -> None:
+    def expand(
+        self, emit: Emitter, counts: Buffer, offsets: Buffer, x: Buffer | None, y: Buffer, in_runs: bool = False
+    ) -> None:
+        """With `in_runs`, a chunk that a mask takes whole is a plain copy, and one that it leaves out is skipped."""
         with emit.map(self.chunks, independent=True) as (chunk,):
             (start, length), place = self.span(chunk), emit.transient(INT64, name="place")
             place[()] = offsets[chunk]
-            with emit.loop(0, length) as at:
-                count = counts.part(start, length)[at]
-                value = emit.value(start + at) if x is None else x.part(start, length)[at]
-                if counts.dtype == BOOL:
-                    with emit.if_(count):
-                        y[place[()]] = value
-                        place[()] = place[()] + 1
-                else:
-                    self._copies(emit, value, place[()], count, offsets[chunk + 1], y)
-                    place[()] = place[()] + count
+            part, end = counts.part(start, length), offsets[chunk + 1]
+
+            def value(at: Index) -> Expr:
+                return emit.value(start + at) if x is None else x.part(start, length)[at]
+
+            if counts.dtype != BOOL:
+                with emit.loop(0, length) as at:
+                    self._copies(emit, value(at), place[()], part[at], end, y)
+                    place[()] = place[()] + part[at]
+            elif in_runs:
+                with emit.if_((end - place[()]).eq(emit.value(length))):
+                    self._run(emit, value, place[()], length, y)
+                with emit.else_(), emit.if_(end > place[()]):
+                    self._chosen(emit, value, place, part, length, y)
+            else:
+                self._chosen(emit, value, place, part, length, y)
+
+    def _chosen(self, emit: Emitter, value: Values, place: Buffer, mask: Buffer, length: Index, y: Buffer) -> None:
+        with emit.loop(0, length) as at, emit.if_(mask[at]):
+            y[place[()]] = value(at)
+            place[()] = place[()] + 1
+
+    def _run(self, emit: Emitter, value: Values, place: Expr, length: Index, y: Buffer) -> None:
+        """The branch, the clamp and the minimum change nothing. They let the bounds be proved."""
+        with emit.if_(emit.value(self.total) > 0), emit.let(expr.clamp(place, 0, self.total)) as first:
+            run = y.part(first, minimum(length, self.total - first))
+            with emit.map(*run.shape) as (at,):
+                run[at] = value(at)
 
     def _copies(self, emit: Emitter, value: Expr, place: Expr, count: Expr, end: Expr, y: Buffer) -> None:
         """A few become `FEW`, which takes no loop that could mispredict. Later elements overwrite the others."""

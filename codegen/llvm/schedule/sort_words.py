@@ -14,6 +14,8 @@ from sdfg.library.emitter import Buffer
 from sdfg.library.primitive import inserted
 from sdfg.library.sorting import Sort, signed, sort_key
 
+SCATTERING = 159  # 2**8 over the golden ratio, whose multiples fall into step with no pattern in the data
+
 Place = Callable[[Index], Index | Expr]  # from the number of a word to the place of its element in the row
 
 
@@ -41,6 +43,17 @@ class Row:
 
 def word_dtype(dtype: DType) -> DType:
     return INT64 if dtype.itemsize == 8 else INT32
+
+
+def integer_of(word: Expr, dtype: DType) -> Expr:
+    """The integer or bool that has this key."""
+    key = cast(word, signed(dtype))
+    return cast(key ^ identity("max", key.dtype) if kind(dtype) == "u" else key, dtype)
+
+
+def sample_place(number: Index, count: int, length: Index) -> Index:
+    """One in each of so many equal parts of a row."""
+    return (number * 2**8 + (number + 1) * SCATTERING % 2**8) * length // (count * 2**8)
 
 
 def room(draft: Draft, dtype: DType, count: Index, name: str) -> Buffer:
@@ -87,11 +100,10 @@ class ValueWords:
     def deliver(self, words: Buffer, spare: Buffer, count: Index, start: Index, kept: Index) -> None:
         dtype = self.row.x.dtype
         with self.draft.map(kept) as (at,):
-            key = cast(words[at], signed(dtype))
             if kind(dtype) == "f":
-                self.row.put(start + at, bitcast(_mirrored(key + _nans(dtype)), dtype))
+                self.row.put(start + at, bitcast(_mirrored(cast(words[at], signed(dtype)) + _nans(dtype)), dtype))
             else:
-                self.row.put(start + at, cast(key ^ identity("max", key.dtype) if kind(dtype) == "u" else key, dtype))
+                self.row.put(start + at, integer_of(words[at], dtype))
 
     def restore_ties(self, length: Index) -> None:
         """Put the zeros back in the order in which they came, and then the NaNs."""

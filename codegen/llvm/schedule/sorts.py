@@ -3,7 +3,8 @@
     short rows         count the smaller keys of each element, which lets the rows be lanes
     the first few      drop the keys above a bound, and sort the rest
     many rows          threads share the rows
-    few long rows      a sample sort: threads deal chunks into buckets, and then gather and sort a bucket each
+    few long rows      a sample sort: threads deal chunks into buckets, and then gather and sort a bucket each.
+                       With few different keys they count instead: see `few_keys.py`
 
 Chunks and buckets depend on sizes alone, so a partition does not depend on the threads either.
 """
@@ -14,7 +15,17 @@ from typing import NamedTuple
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.drafting import Draft
-from sdfg.codegen.llvm.schedule.sort_words import Place, PlaceWords, Row, ValueWords, room, sort_words, word_dtype
+from sdfg.codegen.llvm.schedule.few_keys import by_counting
+from sdfg.codegen.llvm.schedule.sort_words import (
+    Place,
+    PlaceWords,
+    Row,
+    ValueWords,
+    room,
+    sample_place,
+    sort_words,
+    word_dtype,
+)
 from sdfg.ir.cost import SORT_COST, likely
 from sdfg.ir.expr import apply, cast, identity, select
 from sdfg.ir.facts import Facts
@@ -36,7 +47,6 @@ LONGEST_COLUMN = 128  # that is read and written where it lies
 MOST_RANKS = 32  # with more, the whole row is sorted
 PILES = 32  # at least
 SAMPLES = 16  # for each bucket
-SCATTERING = 159  # 2**8 over the golden ratio, whose multiples fall into step with no pattern in the data
 
 
 class Dealing(NamedTuple):
@@ -110,7 +120,10 @@ class _Sorter:
             long = (SHARED_BYTES if self.ranks is None else SHARED_TO_SELECT) // word_bytes
             together = threads and likely(length, long, facts) and not likely(self.rows, tuning.FEW_PIECES, facts)
             with draft.each(*self.others, work=None if together else work) as others:
-                self._whole_row(self._row(others), long if together else None)
+                row = self._row(others)
+                may_count = together and self.sort.count is None and facts.nonnegative(length - long)
+                with draft.if_(~by_counting(draft, row, length)) if may_count else nullcontext(), draft.scope():
+                    self._whole_row(row, long if together else None)
 
     def _whole_row(self, row: Row, long: int | None) -> None:
         """From the length `long` on, if there is one, the threads work on it together."""
@@ -216,8 +229,8 @@ class _Sorter:
     def _splitters(self, words: Words, buckets: int) -> Buffer:
         draft, count = self.draft, buckets * SAMPLES
         sample, spare = (room(draft, words.dtype, count, name) for name in ("sample", "spare"))
-        with draft.loop(1, count + 1) as at:
-            sample[at - 1] = words.word(((at - 1) * 2**8 + at * SCATTERING % 2**8) * self.length // (count * 2**8))
+        with draft.loop(0, count) as at:
+            sample[at] = words.word(sample_place(at, count, self.length))
         sort_words(draft, sample.at(0), spare, count)
         with draft.loop(1, buckets) as bucket:
             sample[bucket] = sample[bucket * SAMPLES] & -draft.value(words.unit, words.dtype)

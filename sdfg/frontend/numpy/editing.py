@@ -7,8 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_sequence
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_from_data, is_sequence, to_size
+from sdfg.frontend.numpy.loops import as_index, loop, scratch
 from sdfg.frontend.numpy.primitives import any_array
+from sdfg.frontend.numpy.views import along
 
 
 def _with_axis(a: Any, axis: Any) -> tuple[Any, int]:
@@ -55,10 +57,18 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = new if places.ndim else np.moveaxis(new, 0, axis)
     count = new.shape[axis] if holds(1 - math.prod(places.view.shape)) else places.size
     new = np.broadcast_to(new, (*given.shape[:axis], count, *given.shape[axis + 1 :]))
-    # Each new element sorts in just before the old one whose place it names.
+    if not places.ndim and not is_from_data(obj) and holds(to_size(size) - to_size(abs(obj))):
+        return np.concatenate([along(given, axis, None, obj), new, along(given, axis, obj)], axis)
     places = np.broadcast_to(_from_start(places, size, size), count)
-    order = np.argsort(np.concatenate([places, traced(np.arange, size)]))
-    return np.take(np.concatenate([new, given], axis), order, axis)
+    order = np.argsort(places)
+    cuts = np.concatenate([[0], places[order], any_array(size)[None]])
+    result = scratch(given, (*given.shape[:axis], size + count, *given.shape[axis + 1 :]))
+    rows, old = np.moveaxis(result, axis, 0), np.moveaxis(given, axis, 0)
+    if not holds(-given.view.shape[axis]):
+        with loop(0, count + 1) as passed, loop(*(as_index(cuts[passed + end], size + 1) for end in range(2))) as i:
+            rows[i + passed] = old[i]
+    rows[places[order] + traced(np.arange, count)] = np.moveaxis(new, axis, 0)[order]
+    return result
 
 
 @implements_for_all(np.resize)

@@ -11,7 +11,8 @@ from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.primitives import cast, convert, elementwise, reduce
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.functions import FUNCTIONS
-from sdfg.ir.types import BOOL, FLOAT64, INT32, INT64, kind, working_dtype
+from sdfg.ir.types import BOOL, FLOAT64, INT64, DType, kind, working_dtype
+from sdfg.library.sorting import signed
 
 Formula = Callable[..., Any]
 
@@ -105,12 +106,8 @@ def _reciprocal(x: Tensor) -> Tensor:
     return 1 / x if kind(x.dtype) == "f" else cast(1 / cast(x, FLOAT64), x.dtype)
 
 
-def _skipping_nan(name: str) -> Formula:
-    def extreme(a: Tensor, b: Tensor) -> Tensor:
-        plain = elementwise(name, a, b)
-        return select(np.isnan(a), b, select(np.isnan(b), a, plain)) if kind(a.dtype) == "f" else plain
-
-    return extreme
+def _skipping_nan(beats: str) -> Formula:
+    return lambda a, b: select(np.isnan(a), b, select(elementwise(beats, b, a), b, a))
 
 
 def _log_add_exp(exponential: Formula, log_of_base: float) -> Formula:
@@ -134,18 +131,24 @@ def _times_power_of_two(x: Any, exponent: Any) -> Any:
     middle = np.clip(exponent - last, -1022, 1023)
     product = cast(x, FLOAT64)
     for step in (exponent - last - middle, middle, last):
-        product = product * np.exp2(cast(step, FLOAT64))
+        product = product * _same_bits(step + 1023 << 52, FLOAT64)
     return cast(product, x.dtype)
 
 
 def _frexp(x: Any) -> tuple[Any, Any]:
-    wide: Any = cast(x, FLOAT64)
-    regular = np.isfinite(wide) & (wide != 0)
-    guess = cast(select(regular, np.floor(np.log2(abs(wide))) + 1, 0), INT32)
-    # The logarithm may have rounded across a whole number.
-    fraction = abs(_times_power_of_two(wide, -guess))
-    exponent = guess + (regular & (fraction >= 1)) - (regular & (fraction < 0.5))
-    return _times_power_of_two(x, -exponent), exponent
+    """Subnormal numbers are first scaled up, so that their bits too hold the exponent."""
+    wide: Any = cast(x, working_dtype(x.dtype))
+    limits, is_regular = np.finfo(wide.dtype), np.isfinite(wide) & (wide != 0)
+    is_small, field = abs(wide) < 1, (1 << limits.nexp) - 1
+    bits: Any = _same_bits(select(is_small, wide * 2.0**limits.nmant, wide), signed(wide.dtype))
+    exponent = (bits >> limits.nmant & field) - field // 2 + 1
+    exponent = select(is_regular, select(is_small, exponent - limits.nmant, exponent), 0)
+    fraction = _same_bits(bits & ~(field << limits.nmant) | field // 2 - 1 << limits.nmant, wide.dtype)
+    return cast(select(is_regular, fraction, wide), x.dtype), exponent
+
+
+def _same_bits(x: Tensor, dtype: DType) -> Tensor:
+    return elementwise("bitcast", x, dtype=dtype)
 
 
 def _spacing(x: Any) -> Any:
@@ -177,8 +180,8 @@ FORMULAS: dict[np.ufunc, Formula] = {
     np.reciprocal: _reciprocal,
     np.power: _power,
     np.float_power: _row("pow"),
-    np.fmax: _skipping_nan("max"),
-    np.fmin: _skipping_nan("min"),
+    np.fmax: _skipping_nan("gt"),
+    np.fmin: _skipping_nan("lt"),
     np.divmod: lambda a, b: (a // b, a % b),
     np.logaddexp: _log_add_exp(np.exp, 1),
     np.logaddexp2: _log_add_exp(np.exp2, math.log(2)),

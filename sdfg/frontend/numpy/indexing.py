@@ -12,7 +12,7 @@ from sdfg.frontend.numpy import formulas
 from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, holds, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
-from sdfg.frontend.numpy.masked import unselected, with_known_length
+from sdfg.frontend.numpy.masked import unselected
 from sdfg.frontend.numpy.primitives import (
     array,
     cast,
@@ -121,7 +121,7 @@ def getitem(a: Any, key: Any, /) -> Tensor:
     match items:
         case [Tensor() as chosen] if chosen.dtype == BOOL and chosen.ndim == tensor.ndim > 0:
             demand_shape(chosen, tensor.view.shape, "the mask", IndexError)
-            return with_known_length(repeated(chosen, tensor))
+            return repeated(chosen, tensor)
     if gives_view(tensor, items):
         return select(tensor, items, as_view=True).tensor
     return deliver(_gather(*_arranged(select(tensor, items))))

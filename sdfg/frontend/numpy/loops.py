@@ -11,7 +11,7 @@ from sdfg.frontend.dispatch import Symbolic, active_builder
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import to_size, to_sizes
 from sdfg.frontend.numpy.selection import unwritten
-from sdfg.ir.expr import constant
+from sdfg.ir.expr import clamp, constant
 from sdfg.ir.index import symbol
 from sdfg.ir.nodes import Axis, Break, For, IfElse, Map
 from sdfg.ir.types import BOOL, Shape
@@ -51,6 +51,11 @@ def only_if(condition: Any) -> Iterator[None]:
 
 def break_if(condition: Any) -> None:
     active_builder.get().emit(IfElse(condition.expression, (Break(),)))
+
+
+def as_index(place: Any, size: Any) -> Any:
+    """An integer from data that is known to lie below a size, so that what it indexes needs no check."""
+    return integer(place.builder, place.builder.bind(clamp(place.expression, 0, to_size(size) - 1)))
 
 
 def scratch(like: Any, shape: tuple[Any, ...], dtype: Any = None) -> Any:

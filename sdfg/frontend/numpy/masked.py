@@ -11,23 +11,10 @@ from typing import Any
 from sdfg import library
 from sdfg.frontend.builder import Builder
 from sdfg.frontend.numpy.primitives import elementwise
-from sdfg.frontend.provenance import Definition, Provenance, Value, are_equal
+from sdfg.frontend.provenance import Provenance, Value, are_equal
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.index import symbols_of
 from sdfg.ir.nodes import LibraryNode
 from sdfg.ir.types import BOOL, View
-
-RECENT = 8  # masks that a new one is compared with
-
-
-def _is_all_of(view: View, definition: Definition) -> bool:
-    """Does it see just what was written? The length of a selection may go by the name of an equal one."""
-    match definition.statement:
-        case LibraryNode(library.Repeat(), _, ((_, written),)):
-            return view == View.dense(view.shape) and (
-                view.shape == written.view.shape or view.shape in definition.lengths
-            )
-    return [memlet.view for memlet in definition.statement.stores] == [view]
 
 
 class _Spreader:
@@ -47,7 +34,9 @@ class _Spreader:
         memlet, definition = value
         if memlet.view.strides == (0,):
             return self.provenance.is_current(value)
-        if not definition or definition.body is not self.builder.body or not _is_all_of(memlet.view, definition):
+        if not definition or definition.body is not self.builder.body:
+            return False
+        if [written.view for written in definition.statement.stores] != [memlet.view]:
             return False
         match definition.statement, definition.inputs:
             case LibraryNode(library.Elementwise()), inputs:
@@ -73,21 +62,6 @@ class _Spreader:
                 operator.op, *map(self.spread, definition.inputs), dtype=value.memlet.dtype
             )
         return self._spread[value]
-
-
-def with_known_length(selection: Tensor) -> Tensor:
-    """A new selection. If an earlier one has the same mask, their lengths are one symbol, and need no comparing."""
-    builder = selection.builder
-    if not (provenance := builder.provenance):
-        return selection
-    definition = provenance.latest[selection.container.name]
-    for mask, body, length in provenance.selections[-RECENT:]:
-        is_visible = body is builder.body and symbols_of(length) <= builder.facts.ranges.keys()
-        if is_visible and are_equal(mask, definition.inputs[0], body):
-            definition.lengths.append((length,))
-            return selection.viewed(View.dense((length,)))
-    provenance.selections.append((definition.inputs[0], builder.body, selection.view.shape[0]))
-    return selection
 
 
 def unselected(selected: Tensor, chosen: Tensor | None = None) -> tuple[Any, Any] | None:

@@ -1,4 +1,4 @@
-"""`reduce`, `accumulate` and `at` of the ufuncs that no memlet combines with: loops that apply them in order."""
+"""`reduce`, `accumulate` and `at` of the ufuncs that no memlet combines with: loops that apply them in turn."""
 
 import math
 from typing import Any
@@ -6,17 +6,26 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import at_user_line
-from sdfg.frontend.numpy.extents import demand
+from sdfg.frontend.numpy.extents import demand, holds
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import Operand, array
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir.index import product
+
+IN_ANY_ORDER = (
+    *(np.fmax, np.fmin, np.hypot, np.logaddexp, np.logaddexp2, np.gcd),
+    *(np.multiply, np.maximum, np.minimum),  # of complex numbers
+)
+PIECES, LANES, LEAST_STEPS = 8, 32, 4
 
 
 def fold_in_order(ufunc: np.ufunc, tensor: Any, axes: tuple[int, ...], initial: Any, where: Tensor | None) -> Any:
     """The axes of `where` are those of the tensor."""
-    if len(axes) > 1:
-        ufunc.reduce(np.ones((1, 1), tensor.dtype), (0, 1))  # raises unless the order is free
+    if len(axes) > 1 and ufunc not in IN_ANY_ORDER:
+        raise ValueError(at_user_line(f"the reduction operation {ufunc.__name__} has an order, so takes one axis"))
     rows, initial = _rows(tensor, axes), ufunc.identity if initial is None else initial
+    if ufunc in IN_ANY_ORDER and where is None and holds(LANES - product(rows.view.shape[1:])):
+        rows = _shortened(ufunc, _shortened(ufunc, rows, PIECES), 1)
     result = np.empty_like(tensor, shape=rows.shape[1:])
     if initial is None:
         if where is not None:
@@ -26,6 +35,18 @@ def fold_in_order(ufunc: np.ufunc, tensor: Any, axes: tuple[int, ...], initial: 
     with loop(int(initial is None), rows.shape[0]) as i:
         ufunc(result, rows[i], out=result, where=True if where is None else _rows(where, axes)[i])
     return result
+
+
+def _shortened(ufunc: np.ufunc, rows: Any, pieces: int) -> Any:
+    """Fewer rows with the same fold. The pieces and the lanes in each are folded side by side."""
+    if not holds(rows.view.shape[0] - LEAST_STEPS * pieces * LANES):
+        return rows
+    steps, others = rows.shape[0] // (pieces * LANES), rows.shape[1:]
+    blocks = rows[: pieces * steps * LANES].reshape(pieces, steps, LANES, *others)
+    folds = blocks[:, 0].copy()
+    with loop(0, pieces) as piece, loop(1, steps) as step:
+        ufunc(folds[piece], blocks[piece, step], out=folds[piece])
+    return np.concatenate([folds.reshape(pieces * LANES, *others), rows[pieces * steps * LANES :]])
 
 
 def _rows(tensor: Any, axes: tuple[int, ...]) -> Any:

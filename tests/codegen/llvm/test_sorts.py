@@ -16,14 +16,16 @@ argsort = sdfg.jit(lambda x: np.argsort(x), dynamic=True)
 
 
 def samples(shape, dtype):
-    """Any bits; few values; neighbours beside a far one; and those in order and backwards."""
+    """Any bits; few values, also with one stray; neighbours beside a far one; and few in order and backwards."""
     dtype = np.dtype(dtype)
     bits = RANDOM.integers(0, 2 if dtype.kind == "b" else 256**dtype.itemsize, shape, f"u{dtype.itemsize}")
     special = [0, 1] if dtype.kind in "biu" else [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1, -2]
     few = np.array(special, dtype)[RANDOM.integers(0, len(special), shape)]
     close = np.where(RANDOM.random(shape) < 0.01, bits, bits % 99 + (bits.max(initial=0) >> 2))
     ordered = np.take_along_axis(few, order_of(few), -1)
-    return bits.view(dtype), few, close.view(dtype), ordered, ordered[..., ::-1].copy()
+    stray = few.copy()
+    stray.flat[-2:-1] = bits.view(dtype).flat[-2:-1]
+    return bits.view(dtype), few, stray, close.view(dtype), ordered, ordered[..., ::-1].copy()
 
 
 def comparable(x):

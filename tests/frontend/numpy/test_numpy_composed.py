@@ -24,6 +24,7 @@ ARRAYS = {
     np.mgrid[1 : len(v), 0:1:3j], np.ogrid[:2, : len(v)], np.r_[0, v, 1:3], np.c_[k, v], x[np.ix_(k[:2], v > 0)]
     x[np.triu_indices(len(x), 1)], np.unravel_index(x.argmax(), x.shape), np.ravel_multi_index((k, k), (4, 5))
     np.delete(x, k[0], 0), np.delete(v, [0, -1]), np.insert(x, 1, 7, axis=1), np.insert(v, [3, -6, 3], k[:3])
+    np.insert(x, k[2], v, 0), np.insert(x, k, 1, 1), np.insert(v, -2, v), np.insert(x[:0], [0], 1, 0)
     np.block([[x, x[:, :1]], [v, 1]]), np.resize(v, (3, 3)), np.extract(v > 0, k), np.choose(k % 2, [v, 1]), x.flat[7]
     np.fill_diagonal(x.T, v[:3]), np.put(v, [0, 2], k), np.putmask(k, v > 0, [7, 8]), np.place(holes, holes > 0, 5)
     np.vander(v, 3), np.polyder(v, 2), np.unwrap(v * 20), np.correlate(v[:2], v, "same"), np.ediff1d(k, 9)

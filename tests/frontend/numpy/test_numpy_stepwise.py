@@ -25,6 +25,17 @@ def test_results_are_numpys(function, dynamic):
         np.testing.assert_allclose(found, expected, rtol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_long_folds_in_any_order(dynamic):
+    x = np.random.default_rng(1).uniform(0.9, 1.1, (2503, 2))
+    x[::7] = np.nan
+    folds = sdfg.jit(
+        lambda x: (np.fmin.reduce(x), np.logaddexp.reduce(x[1::7, 0]), (x[2::7] * 1j).prod()), dynamic=dynamic
+    )
+    for found, expected in zip(folds(x), folds.__wrapped__(x), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12, strict=True)
+
+
 @pytest.mark.parametrize("function", [lambda x: np.subtract.reduce(x, (0, 1)), lambda x: np.fmax.reduce(x[:0])])
 def test_exceptions_are_numpys(function):
     for each in (function, sdfg.jit(function)):

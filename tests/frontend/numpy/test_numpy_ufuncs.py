@@ -28,6 +28,7 @@ TABLES = {
         np.maximum(s, 1), np.fmax(s, 1), np.fmin(s[::-1], s + 3), np.heaviside(s, 0.5), np.sign(s), np.fabs(s)
         np.logaddexp(s, s[:, None]), np.logaddexp2(x, y), np.logaddexp(h, h[0]), np.reciprocal(s), np.reciprocal(i | 1)
         np.modf(s) + np.frexp(s) + np.frexp(x) + (np.spacing(s), np.spacing(h), np.ldexp(s, -1060), np.ldexp(x, i))
+        np.frexp(h * 1e-4) + np.frexp(x * 1e-40) + np.frexp(x * 1e37)
         np.isnan(i), np.isfinite(i), np.isinf(s), np.floor(i), np.rint(c), np.signbit(s), np.bitwise_count(c)
         np.logical_and(x, i), np.logical_not(s), np.logical_xor(m, 2), np.deg2rad(x), np.degrees(h), np.conj(x)
         np.tanh(np.array([1e-20, 100])), np.exp(np.array([-200, 200], "f4")), np.sin(np.full(2, 1e10, "f4"))

@@ -11,11 +11,11 @@ from numpy.linalg._linalg import SlogdetResult
 
 from sdfg.frontend.dispatch import at_user_line, implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal
+from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.linalg.matrices import (
     PANEL,
     STRIP,
     adjoint,
-    as_index,
     from_strips,
     identities,
     in_strips,
@@ -28,7 +28,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
     rough_sizes,
     working_copy,
 )
-from sdfg.frontend.numpy.loops import loop, loop_over, scratch
+from sdfg.frontend.numpy.loops import as_index, loop, loop_over, scratch
 from sdfg.frontend.numpy.primitives import any_array
 
 LONGEST_STRIP = 256  # rows, up to which strips of the right-hand sides beat matrix products
@@ -184,6 +184,20 @@ def multi_dot(arrays: Any) -> Any:
     if len(arrays) < 2:
         raise ValueError(at_user_line(f"np.linalg.multi_dot takes at least two arrays; got {len(arrays)}"))
     factors = [any_array(each) for each in arrays]
-    if factors[-1].ndim == 1:  # from that end, each step only multiplies a vector
-        return functools.reduce(lambda right, left: left @ right, reversed(factors))
-    return functools.reduce(operator.matmul, factors)
+    heights = [(1, *factors[0].view.shape)[-2], *(each.view.shape[0] for each in factors[1:])]
+    sides = [typical(size) for size in (*heights, (*factors[-1].view.shape, 1)[1])]  # either end may be a vector
+
+    @functools.cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """The work for the product of these factors, and where they are parted for it."""
+        ways = (
+            (cheapest(start, cut)[0] + cheapest(cut, stop)[0] + sides[start] * sides[cut] * sides[stop], cut)
+            for cut in range(start + 1, stop)
+        )
+        return min(ways, default=(0, start))
+
+    def product(start: int, stop: int) -> Any:
+        cut = cheapest(start, stop)[1]
+        return factors[start] if cut == start else product(start, cut) @ product(cut, stop)
+
+    return product(0, len(factors))

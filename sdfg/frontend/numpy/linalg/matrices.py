@@ -11,7 +11,6 @@ from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, least, to_size
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
-from sdfg.ir.expr import clamp
 from sdfg.ir.types import FLOAT64, DType, kind
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -120,8 +119,3 @@ def lesser(left: Any, right: Any) -> Any:
 
 def greater(left: Any, right: Any) -> Any:
     return integer(active_builder.get(), greatest(to_size(left), to_size(right)))
-
-
-def as_index(place: Any, size: Any) -> Any:
-    """An integer from data that is known to lie below a size, so that what it indexes needs no check."""
-    return integer(place.builder, place.builder.bind(clamp(place.expression, 0, to_size(size) - 1)))

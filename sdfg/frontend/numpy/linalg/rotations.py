@@ -16,13 +16,12 @@ from sdfg.frontend.numpy.linalg.matrices import (
     EPSILON,
     SMALLEST,
     STRIP,
-    as_index,
     from_strips,
     greater,
     in_strips,
     is_at_most,
 )
-from sdfg.frontend.numpy.loops import break_if, loop, loop_over, only_if, scratch
+from sdfg.frontend.numpy.loops import as_index, break_if, loop, loop_over, only_if, scratch
 
 NEGLIGIBLE = EPSILON / 2  # the matrix is scaled, so that its largest element is 1
 SWEEPS = 64  # whose rotations are applied together
