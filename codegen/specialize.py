@@ -1,10 +1,10 @@
-"""Fixes those sizes of a large job on which its best loops depend: tiny sizes, and short rows."""
+"""Fixes those sizes of a large job on which its best loops depend, tiny sizes and short rows, and unites equal ones."""
 
 from sdfg.ir.cost import SHORT, likely, work
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, name_of, symbol, symbols_of
-from sdfg.ir.nodes import Map, walk
+from sdfg.ir.index import Index, constant_term, name_of, substitute, symbol, symbols_of
+from sdfg.ir.nodes import For, Map, walk
 from sdfg.ir.rewrite import Substitute
 
 LARGE = 1 << 18  # operations; below this, another variant would cost more than it ever saves
@@ -13,7 +13,7 @@ LARGER, RAGGED = 8 * LARGE, 40  # from so many on, rows of up to this length cou
 
 
 def specialize(graph: Graph, facts: Facts) -> Graph:
-    sizes = facts.sizes
+    sizes, graph = facts.sizes, _with_equal_sizes_as_one(graph, facts)
     if sizes is None or not graph.symbol_names or not likely(amount := work(graph.body, facts), LARGE, facts):
         return graph
     memlets = (memlet for statement in walk(graph.body) for memlet in statement.loads + statement.stores)
@@ -21,13 +21,27 @@ def specialize(graph: Graph, facts: Facts) -> Graph:
     views = {view for memlet in used for view in (memlet.view, graph.containers[memlet.container].view)}
     rows = {name_of(size) for view in views for size, step in zip(view.shape, view.strides, strict=True) if step == 1}
     extents = {name_of(axis.extent) for nest in walk(graph.body) if isinstance(nest, Map) for axis in nest.axes}
+    stops = {name_of(loop.stop) for loop in walk(graph.body) if isinstance(loop, For)}
     moving = symbols_of(*(memlet.linear for memlet in used))
 
     def is_short(name: str) -> bool:
         size = symbol(name)
-        if name in rows and name in extents | moving:
+        if name in rows and name in extents | stops | moving:
             return sizes.at_least(SHORT, size) or (likely(amount, LARGER, facts) and sizes.at_least(RAGGED, size))
         return name in extents and sizes.at_least(TINY, size)
 
     values: dict[str, Index] = {name: sizes.pin(symbol(name)) for name in graph.symbol_names if is_short(name)}
+    return Substitute(values).graph(graph)
+
+
+def _with_equal_sizes_as_one(graph: Graph, facts: Facts) -> Graph:
+    """Loops fuse only if their extents are spelt alike, which a requirement that `m - 2 == n` does not make them."""
+    margins = dict.fromkeys(requirement.margin for requirement in graph.requirements)
+    values: dict[str, Index] = {}
+    for margin in margins:
+        gap = substitute(facts.simplify(margin), values) if -margin in margins else 0
+        for name in sorted(symbols_of(gap))[1:]:
+            if name_of(symbol(name) - gap + constant_term(gap)):
+                values = {old: substitute(new, {name: symbol(name) - gap}) for old, new in values.items()}
+                values[name] = symbol(name) - gap
     return Substitute(values).graph(graph)

@@ -76,3 +76,14 @@ def test_explain_names_variables_that_are_returned_or_hide_an_argument():
     text = sdfg.jit(settle).explain(floats(40))
     assert all(words in text for words in ("'steps' is set", "'error' is set", "an element of 'u' "))
     assert "a value" not in text
+
+
+def test_sizes_that_must_be_equal_fuse():
+    def turned(u):
+        doubled = 2 * u[0, 1:-1]
+        return doubled + np.exp(u[1:-1, 0]) + doubled * doubled
+
+    compiled = sdfg.jit(turned, dynamic=True)
+    for side in (40, 41, 2):
+        agrees(compiled, floats(side, side))
+    assert "1 kernel\n" in compiled.explain(floats(40, 40))
