@@ -8,7 +8,7 @@ from dataclasses import replace
 from sdfg.ir.expr import Expr, IndexValue, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, stride_of, substitute, symbols_of
-from sdfg.ir.nodes import Axis, Map, walk
+from sdfg.ir.nodes import Axis, Map, memlets_in, walk
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import View
 
@@ -23,8 +23,7 @@ def at_position(memlet: Memlet, linear: Index) -> Memlet:
 def collapse(nest: Map, facts: Facts) -> Map:
     if len(nest.axes) < 2:
         return nest
-    inner = list(walk(nest.body))
-    memlets = [memlet for statement in inner for memlet in statement.loads + statement.stores]
+    inner, memlets = list(walk(nest.body)), list(memlets_in(nest.body))
     values = (node for statement in inner for value in statement.expressions for node in value.nodes())
     fixed = symbols_of(
         *(index for statement in inner for index in statement.indices),

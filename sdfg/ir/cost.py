@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from sdfg.ir.access import Access, varying
-from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, ceildiv, product, substitute, symbols_of, total
 from sdfg.ir.nodes import For, LibraryNode, Map, Statement, While, walk
@@ -14,14 +13,9 @@ SHORT = 16  # loops up to this long behave differently from all longer ones
 SORT_COST = 48  # for each element of a sort, the one library node that stays whole
 
 
-def arithmetic(value: Expr) -> int:
-    """Rough cycles for one vector of an expression, less its plain reads."""
-    return value.cycles
-
-
 def arithmetic_of(body: Iterable[Statement]) -> int:
     """Of all expressions at any depth, each counted once."""
-    return sum(arithmetic(value) for statement in walk(body) for value in statement.expressions)
+    return sum(value.cycles for statement in walk(body) for value in statement.expressions)
 
 
 def iterations(loop: For) -> Index:
@@ -64,7 +58,7 @@ def work(body: Iterable[Statement], facts: Facts) -> Index:
     amounts: list[Index] = []
     for statement in body:
         memory = sum(bool(memlet.view.shape or memlet.view.offset) for memlet in statement.loads + statement.stores)
-        amounts.append(max(memory + sum(map(arithmetic, statement.expressions)), len(statement.stores)))
+        amounts.append(max(memory + sum(value.cycles for value in statement.expressions), len(statement.stores)))
         inner = total(work(children, within) for children, within in facts.scopes(statement))
         if isinstance(statement, LibraryNode):
             amounts.append(SORT_COST * in_sizes(product(statement.loads[0].view.shape), facts))

@@ -30,6 +30,10 @@ def whole(container: Container) -> Box:
     return tuple((0, size) for size in container.view.shape)
 
 
+def box_symbols(box: Box) -> frozenset[str]:
+    return symbols_of(*(end for ends in box for end in ends))
+
+
 @remembered
 def contiguous(view: View) -> bool:
     """Is it row-major in some order of its axes?"""
@@ -44,7 +48,7 @@ def contiguous(view: View) -> bool:
 def written(statement: Statement, container: Container, facts: Facts) -> list[Box]:
     if isinstance(statement, Let):
         inner = (box for child in statement.body for box in written(child, container, facts.within(statement)))
-        return [box for box in inner if statement.name not in symbols_of(*(end for ends in box for end in ends))]
+        return [box for box in inner if statement.name not in box_symbols(box)]
     if isinstance(statement, IfElse):
         sides = facts.scopes(statement)
         one, other = ([box for child in body for box in written(child, container, within)] for body, within in sides)

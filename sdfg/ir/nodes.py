@@ -145,6 +145,11 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
         waiting += statement.children[::-1]
 
 
+def memlets_in(body: Iterable[Statement]) -> Iterator[Memlet]:
+    """Every memlet at any depth."""
+    return (memlet for statement in walk(body) for memlet in statement.loads + statement.stores)
+
+
 def read_counts(body: Iterable[Statement]) -> Counter[str]:
     """How many memlets at any depth read each container, or combine into it."""
     memlets = (memlet for statement in walk(body) for memlet in statement.fetches)

@@ -191,7 +191,7 @@ class MapMemlets(Rewriter):
 
 
 class ReplaceParts(Rewriter):
-    """Puts other values for some subexpressions, none of which is part of another."""
+    """Puts other values for some subexpressions. One that holds another of them stays, with that replaced."""
 
     def __init__(self, values: Mapping[Expr, Expr]) -> None:
         self.values = values

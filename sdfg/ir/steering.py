@@ -11,7 +11,7 @@ from sdfg.ir.dependence import carried, in_scalars, runs_in_step
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import format_name
-from sdfg.ir.nodes import Body, LibraryNode, Map, Schedule, Statement, walk
+from sdfg.ir.nodes import Body, LibraryNode, Map, Schedule, Statement, memlets_in, walk
 from sdfg.ir.rewrite import splice
 
 Containers = Mapping[str, Container]
@@ -73,8 +73,7 @@ def unsteered(graph: Graph) -> Graph:
 
 def _only_combines(nest: Map, container: str) -> bool:
     """Is the container only ever combined into, and by one function?"""
-    memlets = (memlet for statement in walk(nest.body) for memlet in statement.loads + statement.stores)
-    combines = {memlet.combine for memlet in memlets if memlet.container == container}
+    combines = {memlet.combine for memlet in memlets_in(nest.body) if memlet.container == container}
     return len(combines) == 1 and None not in combines
 
 

@@ -13,12 +13,12 @@ from dataclasses import replace
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import likely
 from sdfg.ir.dependence import carried
-from sdfg.ir.expr import Expr, Memlet, Read, read
+from sdfg.ir.expr import Memlet, Read, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, stride_of, symbols_of
-from sdfg.ir.nodes import Body, Map, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Substitute
+from sdfg.ir.nodes import Body, Map, Statement, Tasklet, memlets_in
+from sdfg.ir.rewrite import ReplaceParts, Substitute
 from sdfg.ir.types import Array, Scalar
 from sdfg.passes.scope import LoopPass
 
@@ -32,7 +32,7 @@ def update_in_place(graph: Graph, facts: Facts) -> Graph:
 class _Updater(LoopPass):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.uses = Counter(m.container for statement in walk(graph.body) for m in statement.loads + statement.stores)
+        self.uses = Counter(memlet.container for memlet in memlets_in(graph.body))
 
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
         if before and (joined := self.joined(before[-1], statement, facts)):
@@ -81,7 +81,7 @@ class _Updater(LoopPass):
     def joined(self, producer: Statement, copy: Statement, facts: Facts) -> Body:
         """What stands for the two, or nothing."""
         match update := self.direct(producer, copy, facts):
-            case Map(_, (Tasklet(output, value) as tasklet,)):
+            case Map(_, (Tasklet(output, value),)):
                 pass
             case _:
                 return ()
@@ -89,13 +89,10 @@ class _Updater(LoopPass):
         clashes = [m for m in own if not self.is_free(replace(update, body=(Tasklet(output, read(m)),)), facts)]
         if not all(self.is_small(memlet, update, facts) for memlet in clashes):
             return ()
-        copies, held = (
-            zip(*(self.hold(memlet, update, facts) for memlet in clashes), strict=True) if clashes else ((), ())
-        )
-        reads: dict[Expr, Expr] = {read(old): read(new) for old, new in zip(clashes, held, strict=True)}
-        value = value.transform(lambda node: reads.get(node, node))
-        update = replace(update, body=(replace(tasklet, output=output, value=value),))
-        return (*copies, update) if not clashes or self.is_free(update, facts) else ()
+        held = {memlet: self.hold(memlet, update, facts) for memlet in clashes}
+        reads = ReplaceParts({read(old): read(new) for old, (_, new) in held.items()})
+        update = replace(update, body=reads.body(update.body))
+        return (*(copy for copy, _ in held.values()), update) if not clashes or self.is_free(update, facts) else ()
 
     def is_free(self, nest: Map, facts: Facts) -> bool:
         return not any(found.ordered for found in carried(nest, facts, self.declarations.containers).values())

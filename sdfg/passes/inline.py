@@ -12,15 +12,15 @@ from dataclasses import dataclass, replace
 from sdfg.ir.access import injective, locate, loop_view
 from sdfg.ir.collapse import collapse
 from sdfg.ir.contraction import as_contraction, volume
-from sdfg.ir.cost import arithmetic, likely, trips
-from sdfg.ir.expr import Apply, Expr, Memlet, Read, as_index
+from sdfg.ir.cost import likely, trips
+from sdfg.ir.expr import Apply, Expr, Memlet, Read, as_index, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
 from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Axis, Body, For, Map, Source, Statement, Tasklet, While, read_counts, walk
 from sdfg.ir.refine import refine
-from sdfg.ir.rewrite import Names, Rewriter, Substitute
+from sdfg.ir.rewrite import Names, ReplaceParts, Substitute
 from sdfg.ir.threads import Grid
 from sdfg.ir.types import View
 from sdfg.passes.simplify import Simplifier
@@ -45,7 +45,7 @@ class _Definition:
     def cost(self) -> int:
         """Casts are free: a matrix product or a reduction does better to convert as it reads."""
         value = self.tasklet.value
-        return arithmetic(value) - sum(isinstance(node, Apply) and node.function == "cast" for node in value.nodes())
+        return value.cycles - sum(isinstance(node, Apply) and node.function == "cast" for node in value.nodes())
 
     def at(self, memlet: Memlet, facts: Facts) -> Expr | None:
         index = locate(memlet, self.frame, facts)
@@ -155,8 +155,8 @@ class _Inliner:
                 and definition.through_reshape(memlet, facts.within(statement)) is None
             ):
                 finer = refine(statement, memlet, definition.frame, facts, self.names)
-                reads = (read for read in finer.body[0].loads if read.container == memlet.container)
-                if all(definition.at(read, facts.within(finer)) is not None for read in reads):
+                loads = (load for load in finer.body[0].loads if load.container == memlet.container)
+                if all(definition.at(load, facts.within(finer)) is not None for load in loads):
                     return finer
         return statement
 
@@ -180,7 +180,7 @@ class _Inliner:
         statement = facts.descend(statement, lambda body, within: self.body(body, inside(), within, nested))
         if not found:
             return statement
-        statement = ReplaceReads({memlet: value for memlet, (value, _) in found.items()}).statement(statement)
+        statement = _ReplaceOwn({read(memlet): value for memlet, (value, _) in found.items()}).statement(statement)
         if any(as_index(value) is not None for value, _ in found.values()):
             statement = Simplifier(facts).statement(statement)  # an array of indices may become a plain index
         if isinstance(statement, Tasklet):
@@ -201,7 +201,7 @@ class _Inliner:
             return None  # it will be the product's epilogue
         if not _worthwhile(definition, between, others, facts):
             return None
-        if any(read.indirections for read in tasklet.loads) and not _is_one_to_one(memlet, between, facts):
+        if any(load.indirections for load in tasklet.loads) and not _is_one_to_one(memlet, between, facts):
             return None
         value = definition.through_reshape(memlet, facts)
         if value is None:
@@ -209,7 +209,7 @@ class _Inliner:
         if only:
             self.moved.add(id(definition.statement))
         else:
-            self.reads.update(read.container for read in tasklet.loads)
+            self.reads.update(load.container for load in tasklet.loads)
         return value, (*tasklet.inlined, *filter(None, (tasklet.source,)))
 
 
@@ -279,14 +279,8 @@ def _worthwhile(definition: _Definition, between: tuple[Statement, ...], others:
     return False
 
 
-class ReplaceReads(Rewriter):
+class _ReplaceOwn(ReplaceParts):
     """In one statement's own expressions."""
-
-    def __init__(self, values: dict[Memlet, Expr]) -> None:
-        self.values = values
-
-    def node(self, node: Expr) -> Expr:
-        return self.values.get(node.memlet, node) if isinstance(node, Read) else node
 
     def body(self, body: Body) -> Body:
         return body

@@ -11,9 +11,10 @@ A result of such a size is made by the `Let` that completes its shape.
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sdfg.ir.access import exits
 from sdfg.ir.expr import constant, read
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Body, Break, For, IfElse, Let, Loop, Statement, Tasklet, walk
+from sdfg.ir.nodes import Break, For, IfElse, Let, Loop, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Names, splice, updated
 from sdfg.ir.types import BOOL, Scalar
 
@@ -48,7 +49,7 @@ def _around(let: Let, transients: list[str], names: Names, flags: list[Container
         return let
     start, stop = users[0], users[-1] + 1
     once = For(names.fresh("_once"), 0, 1, 1, let.body[start:stop], locals=tuple(transients), source=let.source)
-    if not _breaks_out(once.body):
+    if not any(map(exits, once.body)):
         return replace(let, body=(*let.body[:start], once, *let.body[stop:]))
     # A break now leaves only the new loop, so it is repeated unless that has run to its end.
     flags.append(Container(names.fresh("_broke"), Scalar(BOOL)))
@@ -57,7 +58,3 @@ def _around(let: Let, transients: list[str], names: Names, flags: list[Container
     return replace(
         let, body=(*let.body[:start], before, replace(once, body=(*once.body, after)), again, *let.body[stop:])
     )
-
-
-def _breaks_out(body: Body) -> bool:
-    return any(isinstance(each, Break) or (not isinstance(each, Loop) and _breaks_out(each.children)) for each in body)

@@ -7,33 +7,28 @@ are steered by hand are the exception: they stay as they are, and their schedule
 """
 
 from dataclasses import replace
-from functools import reduce
-from operator import and_
 
 from sdfg.ir.access import accesses, exits
 from sdfg.ir.contraction import contractions, volume
 from sdfg.ir.cost import SHORT, iterations, likely
 from sdfg.ir.dependence import Carried, carried, in_scalars
-from sdfg.ir.expr import Apply, Expr, Memlet, Read, apply, cast, identity, index_value, read, select
+from sdfg.ir.expr import Expr, Memlet, Read, apply, cast, identity, index_value, read
 from sdfg.ir.facts import Facts
-from sdfg.ir.functions import COMBINERS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import symbol, symbols_of
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Map, Schedule, Source, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Substitute, splice, with_bodies
-from sdfg.ir.types import Scalar, kind, working_dtype
+from sdfg.ir.rewrite import Substitute, splice
+from sdfg.ir.types import Scalar, working_dtype
+from sdfg.passes.combines import with_combines
 from sdfg.passes.dead_code import may_raise
 from sdfg.passes.scope import Declarations, KnownScalars, local_values
 
 SUNK = 2  # the arithmetic of a scalar that may be repeated in an inner loop, to make a reduction of the outer one
 
-# What a comparison keeps when the new value is on its left, and when it is on its right.
-_EXTREMES = {"gt": ("max", "min"), "ge": ("max", "min"), "lt": ("min", "max"), "le": ("min", "max")}
-
 
 def parallelize(graph: Graph, facts: Facts) -> Graph:
     declarations = Declarations(graph)
-    body = splice(graph.body, _with_combines)
+    body = splice(graph.body, with_combines)
     return declarations.finish(_Parallelizer(declarations).body(body, facts))
 
 
@@ -62,54 +57,6 @@ def as_map(loop: Statement) -> Map | None:
         case Map():
             return loop
     return None
-
-
-def _with_combines(statement: Statement) -> Body:
-    if not isinstance(statement, For):
-        return (statement,)
-    return (with_bodies(statement, lambda body: splice(splice(body, _as_extreme), _as_combine)),)
-
-
-def _as_extreme(statement: Statement) -> Body:
-    """`m = x if x > m else m`, which is Python's `max(m, x)`, is a maximum that passes over NaN.
-
-    So it is with further conditions, which pass over more.
-    """
-    match statement:
-        case Tasklet(output, Apply(dtype, "select", (condition, new, old))) if (
-            not output.combine and not output.view.shape and old is read(output)
-        ):
-            tests = _conjuncts(condition)
-            for test in (test for test in tests if isinstance(test, Apply) and test.function in _EXTREMES):
-                orders: tuple[tuple[Expr, ...], ...] = ((new, old), (old, new))
-                function = dict(zip(orders, _EXTREMES[test.function], strict=True)).get(test.operands)
-                others = [other for other in tests if other is not test] + [new.eq(new)] * (kind(dtype) == "f")
-                if function is not None:
-                    new = select(reduce(and_, others), new, identity(function, dtype)) if others else new
-                    return (replace(statement, value=apply(function, old, new)),)
-    return (statement,)
-
-
-def _conjuncts(condition: Expr) -> list[Expr]:
-    match condition:
-        case Apply(_, "and", (left, right)):
-            return _conjuncts(left) + _conjuncts(right)
-    return [condition]
-
-
-def _as_combine(statement: Statement) -> Body:
-    """`s = s + x` is `s += x`."""
-    match statement:
-        case Tasklet(output, Apply(_, function, (left, right))) if (
-            not output.combine and output.container in statement.reads
-        ):
-            old = read(output)
-            if function == "sub" and left is old and output.dtype == working_dtype(output.dtype):
-                function, right = "add", -right
-            for own, other in ((left, right), (right, left)):
-                if own is old and function in COMBINERS and all(m.container != output.container for m in other.memlets):
-                    return (replace(statement, output=replace(output, combine=function), value=other),)
-    return (statement,)
 
 
 def _added(target: Memlet, value: Expr, source: Source | None) -> Tasklet:

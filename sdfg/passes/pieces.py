@@ -15,17 +15,17 @@ from typing import NamedTuple
 
 from sdfg.ir.access import accesses, locate, pinned, varying
 from sdfg.ir.contraction import contractions
-from sdfg.ir.cost import arithmetic, likely
+from sdfg.ir.cost import likely
 from sdfg.ir.coverage import Box, join, whole
-from sdfg.ir.expr import Expr, Memlet, index_value, select
+from sdfg.ir.expr import Expr, Memlet, index_value, read, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.index import Index, maximum, minimum, product, symbols_of
-from sdfg.ir.nodes import Body, Map, Statement, Tasklet, walk
-from sdfg.ir.rewrite import Substitute, splice
+from sdfg.ir.nodes import Body, Map, Statement, Tasklet, memlets_in, walk
+from sdfg.ir.rewrite import ReplaceParts, Substitute
 from sdfg.ir.types import Shape
 from sdfg.passes.dead_code import may_raise
-from sdfg.passes.inline import REPEATED, ReplaceReads, as_assignment
+from sdfg.passes.inline import REPEATED, as_assignment
 
 LEAST_ELEMENTS = 1024  # of an array that is worth the longer code
 REACH = 64  # statements from the first piece to the last read, which keeps this pass linear
@@ -97,14 +97,13 @@ def _inlined(statements: list[Statement], array: Container, facts: Facts) -> lis
             join(covered, (piece.box,))
             sources.update(memlet.container for memlet in piece.value.memlets)
         result.append(statement)
-    cost = max(arithmetic(piece.value) for piece in pieces)
+    cost = max(piece.value.cycles for piece in pieces)
     return result if repeats * cost <= REPEATED and likely(product(array.view.shape), LEAST_ELEMENTS, facts) else None
 
 
 def _updates_in_place(statement: Statement, array: Container) -> bool:
     """Does no iteration read what another has written?"""
-    places = (memlet for inner in walk((statement,)) for memlet in inner.loads + inner.stores)
-    return len({memlet.linear for memlet in places if memlet.container == array.name}) == 1
+    return len({memlet.linear for memlet in memlets_in((statement,)) if memlet.container == array.name}) == 1
 
 
 def _as_piece(statement: Statement, array: Container, facts: Facts) -> _Piece | None:
@@ -146,7 +145,7 @@ def _chosen(reader: Statement, array: Container, pieces: list[_Piece], facts: Fa
         if values.setdefault(use.memlet, value) is not value or not likely(size, count, use.facts):
             return None
         repeats += likely(2 * count, size, use.facts)
-    (changed,) = splice((reader,), lambda inner: (ReplaceReads(values).statement(inner),))
+    changed = ReplaceParts({read(memlet): value for memlet, value in values.items()}).statement(reader)
     return (changed, repeats) if sum(len(inner.loads) for inner in walk((changed,))) <= MOST_READS else None
 
 

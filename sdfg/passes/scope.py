@@ -10,12 +10,12 @@ from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.lazy import lazy
 from sdfg.ir.nodes import Body, For, Let, Loop, Source, Statement, Tasklet
-from sdfg.ir.rewrite import MapMemlets, Names, Rewriter, S, splice
+from sdfg.ir.rewrite import Names, Rewriter, S, splice
 from sdfg.ir.threads import Discard
 from sdfg.ir.types import Type, View
 
 
-class Rename(MapMemlets):
+class Rename(Rewriter):
     """Gives containers other names."""
 
     def __init__(self, names: Mapping[str, str]) -> None:
@@ -29,7 +29,7 @@ class Rename(MapMemlets):
             return statement
         if isinstance(statement, Discard):
             return replace(statement, container=self.names[statement.container])
-        statement = super(MapMemlets, self).statement(statement)
+        statement = super().statement(statement)
         if isinstance(statement, Let):
             return replace(statement, results=tuple(self.names.get(name, name) for name in statement.results))
         if isinstance(statement, Loop):

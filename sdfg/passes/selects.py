@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
 
-from sdfg.ir.cost import arithmetic
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, constant, read, select
 from sdfg.ir.facts import Facts, margins
 from sdfg.ir.graph import Container, Graph
@@ -67,7 +66,7 @@ def _without_checks(branch: IfElse) -> tuple[Body, IfElse]:
     """The cheap checks of scalars that its sides open with, made so that they can come before it, and what is left."""
 
     def can_move(statement: Statement) -> bool:
-        is_cheap = isinstance(statement, Check) and arithmetic(statement.condition) <= CHEAP
+        is_cheap = isinstance(statement, Check) and statement.condition.cycles <= CHEAP
         return is_cheap and all(memlet.view == View() for memlet in statement.loads) and not statement.symbols
 
     first, second = (tuple(takewhile(can_move, side)) for side in (branch.body, branch.otherwise))

@@ -20,7 +20,7 @@ from sdfg.ir.expr import read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import symbol, symbols_of
-from sdfg.ir.nodes import Body, Check, For, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, Check, For, Map, Statement, Tasklet, memlets_in
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Array
 from sdfg.passes.dead_code import may_raise
@@ -47,7 +47,7 @@ def _updates(loop: For, scope: LoopPass, facts: Facts) -> list[Statement]:
     maps = [statement for statement in loop.body if not isinstance(statement, Tasklet | Check)]
     if any(type(nest) is not Map or exits(nest) or any(each.children for each in nest.body) for nest in maps):
         return []
-    uses = [m for each in walk(loop.body) for m in each.loads + each.stores if m.container in loop.writes]
+    uses = [memlet for memlet in memlets_in(loop.body) if memlet.container in loop.writes]
     is_fixed = all(loop.name not in memlet.symbols and not memlet.indirections for memlet in uses)
     is_pointwise = len({(memlet.container, memlet.linear) for memlet in uses}) == len(loop.writes)
     has_fixed_sizes = all(

@@ -14,11 +14,11 @@ from sdfg.codegen.llvm.reorder.outside import OutsideMaps
 from sdfg.codegen.loops import Attempt, Buffers, Swap
 from sdfg.ir.access import accesses, exits, span
 from sdfg.ir.cost import likely, trips
-from sdfg.ir.coverage import Box, contiguous, whole
+from sdfg.ir.coverage import Box, box_symbols, contiguous, whole
 from sdfg.ir.expr import Memlet, Read, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import product, symbols_of
+from sdfg.ir.index import product
 from sdfg.ir.nodes import Axis, Body, For, Loop, Map, Statement, Tasklet, While, read_counts, walk
 from sdfg.ir.rewrite import MapMemlets, splice
 from sdfg.ir.threads import fence
@@ -162,7 +162,7 @@ class _Rotation:
         # The next iteration starts by overwriting it, if there is one, and nothing else looks.
         users = [each for each in loop.body if array.name in each.touches]
         dead = next_overwrite(users[:1], array, facts) if array.name in self.unseen else None
-        return dead if dead and self.bound.isdisjoint(symbols_of(*(end for ends in dead for end in ends))) else None
+        return dead if dead and self.bound.isdisjoint(box_symbols(dead)) else None
 
     def may_swap(self, array: Container, facts: Facts) -> bool:
         return (
@@ -175,7 +175,7 @@ class _Rotation:
 
     def box(self, nest: Map, memlet: Memlet, facts: Facts) -> Box | None:
         box = covered(nest, memlet, self.declarations[memlet.container], facts)
-        return box if box and self.bound.isdisjoint(symbols_of(*(end for ends in box for end in ends))) else None
+        return box if box and self.bound.isdisjoint(box_symbols(box)) else None
 
     def swap(self, *arrays: Container) -> Swap:
         self.swapped.update(array.name for array in arrays)

@@ -35,7 +35,7 @@ class _Writer(LoopPass):
         if not self.is_short(inner) or (nest := as_map(inner)) is None:
             return (inner,)
         self.homeless += nest.locals
-        return simplified(unroll(nest), facts)
+        return simplified(unroll(nest), facts) or unroll(nest)  # a kernel must keep a body
 
     def is_short(self, loop: Statement) -> bool:
         """A map inside another is left to the schedule, which may give the lanes to either."""

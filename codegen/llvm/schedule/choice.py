@@ -8,7 +8,7 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, reduced_scalars
-from sdfg.ir.cost import SHORT, arithmetic, estimate, likely, trips
+from sdfg.ir.cost import SHORT, estimate, likely, trips
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
@@ -203,4 +203,4 @@ def _recurrence(loop: For) -> float:
 
 def _own_cycles(statement: Statement) -> float:
     memory = sum(memlet.linear != 0 for memlet in statement.loads + statement.stores)
-    return (memory + sum(map(arithmetic, statement.expressions))) / 2
+    return (memory + sum(value.cycles for value in statement.expressions)) / 2

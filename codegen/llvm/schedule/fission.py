@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sdfg.codegen.nesting import Nesting
 from sdfg.ir.access import exits
-from sdfg.ir.cost import arithmetic, arithmetic_of, iterations, likely
+from sdfg.ir.cost import arithmetic_of, iterations, likely
 from sdfg.ir.expr import Apply, Expr, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import DIVISION
@@ -82,7 +82,7 @@ class _Splitter:
 
     def without_parts(self, value: Expr) -> Expr:
         """With new scalars for its largest parts that are independent and costly."""
-        if arithmetic(value) < DIVISION or not isinstance(value, Apply):
+        if value.cycles < DIVISION or not isinstance(value, Apply):
             return value
         if any(memlet.container in self.moving or memlet.indirections for memlet in value.memlets):
             return value.with_children(tuple(map(self.without_parts, value.children)))
