@@ -9,10 +9,10 @@ from typing import Any
 
 from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.integer import SymbolicInt
-from sdfg.frontend.numpy.primitives import as_tensor, cast, write
+from sdfg.frontend.numpy.primitives import as_number, as_tensor, write
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Poly
-from sdfg.ir.types import BOOL, FLOAT64, INT64, Array, kind
+from sdfg.ir.types import Array
 from sdfg.library.attributes import can_describe
 from sdfg.library.calls import JittedOperator, add_node, in_builder_of, targets, tensors_of
 from sdfg.library.captures import guard_captures
@@ -59,7 +59,9 @@ def define(
             if not any(map(_holds_scalar, attributes.values())):
                 return add_node(node, tensors, out)
             # A node holds its attributes as numbers. For one that comes from data, the body stands in its place.
-            values |= {name: value for name, value in _with_scalars(attributes, _weak).items() if _holds_scalar(value)}
+            values |= {
+                name: value for name, value in _with_scalars(attributes, as_number).items() if _holds_scalar(value)
+            }
             return _delivered(form.call(function, tensors, values), out)
 
         return in_builder_of((*inputs, *attributes.values(), out), add)
@@ -85,12 +87,6 @@ def _with_scalars(attributes: Mapping[str, Any], change: Callable[[Tensor], Any]
         return change(value) if isinstance(value, Tensor) else tuple(map(changed, value))
 
     return {name: changed(value) for name, value in attributes.items()}
-
-
-def _weak(tensor: Tensor) -> Tensor:
-    """As the Python number that an attribute is, which promotes nothing."""
-    number = cast(tensor, {"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64))
-    return Tensor(tensor.builder, number.container, number.view, weak=True)
 
 
 def _delivered(found: Any, out: Any) -> Any:

@@ -1,6 +1,6 @@
 """NumPy over symbolic tensors. Importing a module enters its functions in the table of `dispatch.py`."""
 
-from sdfg.frontend.numpy import (
+from sdfg.frontend.numpy import (  # noqa: F401
     assembly,
     complex,
     creation,
@@ -24,28 +24,3 @@ from sdfg.frontend.numpy import (
     ufuncs,
     views,
 )
-
-__all__ = [
-    "assembly",
-    "complex",
-    "creation",
-    "editing",
-    "einsum",
-    "grids",
-    "histograms",
-    "indexing",
-    "methods",
-    "operators",
-    "ordering",
-    "pointwise",
-    "polynomials",
-    "products",
-    "reductions",
-    "sampled",
-    "selection",
-    "sets",
-    "special",
-    "statistics",
-    "ufuncs",
-    "views",
-]

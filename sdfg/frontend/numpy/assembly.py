@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfg.frontend.dispatch import implements, implements_for_all, traced, unsupported
+from sdfg.frontend.dispatch import implements, implements_for_all, unsupported
 from sdfg.frontend.numpy.creation import iota, new_like
 from sdfg.frontend.numpy.extents import (
     check,
@@ -21,19 +21,22 @@ from sdfg.frontend.numpy.extents import (
 )
 from sdfg.frontend.numpy.layout import memory_order
 from sdfg.frontend.numpy.primitives import (
+    any_array,
     array,
     copy,
     deliver,
     demand_cast,
     demand_shape,
     empty,
+    is_weak,
     operand,
+    result_type,
     stretched,
     supported,
     write,
 )
 from sdfg.frontend.numpy.selection import repeated
-from sdfg.frontend.numpy.views import along, expand_dims, moveaxis, reshape
+from sdfg.frontend.numpy.views import along, expand_dims, moveaxis, reshape, with_axis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import Index, total
 from sdfg.ir.types import BOOL, INT64, Shape, View
@@ -72,12 +75,14 @@ def concatenate(
             if axis is None
             else reshape(stacked, (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :]))
         ]
-    parts = [array(part).reshape(-1) if axis is None else array(part) for part in arrays]
-    demand(len(parts) - 1, "need at least one array to concatenate")
+    operands = list(map(operand, arrays))
+    demand(len(operands) - 1, "need at least one array to concatenate")
+    dtype = result_type(*operands) if dtype is None else supported(dtype)
+    parts = [array(each, dtype if is_weak(each) else None) for each in operands]
+    parts = [part.reshape(-1) for part in parts] if axis is None else parts
     first = parts[0]
     demand(first.ndim - 1, "zero-dimensional arrays cannot be concatenated")
     axis = normalize_axis_index(0 if axis is None else axis, first.ndim)
-    dtype = supported(np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype)
     for part in parts:
         demand_equal(part.ndim, first.ndim, "all the arrays must have the same number of dimensions")
         demand_shape(part, _resized(first.view.shape, axis, part.view.shape[axis]), "each array that is joined")
@@ -130,7 +135,7 @@ def column_stack(tup: Any) -> Tensor:
 
 @implements_for_all(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
-    return traced(np.concatenate, (arr, values), axis)
+    return np.concatenate((any_array(arr), any_array(values)), axis)
 
 
 @implements(np.roll)
@@ -209,8 +214,7 @@ def tile(A: Any, reps: Any) -> Tensor:
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    tensor = array(a).reshape(-1) if axis is None else array(a)
-    axis = normalize_axis_index(0 if axis is None else axis, tensor.ndim)
+    tensor, axis = with_axis(a, axis)
     shape = tensor.view.shape
     if not is_sequence(repeats):
         (count,) = to_shape(repeats)

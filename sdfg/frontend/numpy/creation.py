@@ -10,7 +10,7 @@ import numpy as np
 from sdfg import library
 from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements, implements_for_all
 from sdfg.frontend.numpy import primitives
-from sdfg.frontend.numpy.extents import demand, greatest, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, demand_one_of, greatest, holds, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.layout import is_row_major
 from sdfg.frontend.numpy.primitives import (
@@ -45,8 +45,7 @@ def _unfilled(tensor: Tensor) -> Tensor:
 
 def _new(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
     sizes = to_shape(shape)
-    if order not in ("C", "F"):
-        raise ValueError(at_user_line(f"the order must be 'C' or 'F'; got {order!r}"))
+    demand_one_of("the order", order, ("C", "F"))
     axes = range(len(sizes))
     return primitives.empty(active_builder.get(), sizes, supported(dtype), axes[::-1] if order == "F" else axes)
 
@@ -199,8 +198,7 @@ def diag(v: Any, k: Any = 0) -> Tensor:
 
 @implements_for_all(np.meshgrid)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
-    if indexing not in ("xy", "ij"):
-        raise ValueError(at_user_line(f"the indexing must be 'xy' or 'ij'; got {indexing!r}"))
+    demand_one_of("the indexing", indexing, ("xy", "ij"))
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -4,19 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_from_data, is_sequence, to_size
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_from_data, is_sequence, to_shape, to_size
 from sdfg.frontend.numpy.loops import as_index, loop, scratch
-from sdfg.frontend.numpy.primitives import any_array
-from sdfg.frontend.numpy.views import along
-
-
-def _with_axis(a: Any, axis: Any) -> tuple[Any, int]:
-    """No axis means the one axis of all the elements."""
-    given = any_array(a).reshape(-1) if axis is None else any_array(a)
-    return given, normalize_axis_index(axis or 0, given.ndim)
+from sdfg.frontend.numpy.primitives import any_array, demand_cast, demand_shape
+from sdfg.frontend.numpy.views import along, with_axis
+from sdfg.ir.types import INT64
 
 
 def _from_start(places: Any, size: Any, last: Any) -> Any:
@@ -27,7 +21,7 @@ def _from_start(places: Any, size: Any, last: Any) -> Any:
 
 @implements_for_all(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None) -> Any:
-    given, axis = _with_axis(a, axis)
+    given, axis = with_axis(a, axis)
     demand_equal(any_array(condition).ndim, 1, "the condition must have one dimension")
     return np.take(given, np.flatnonzero(any_array(condition)), axis)
 
@@ -37,23 +31,27 @@ implements_for_all(np.extract)(lambda condition, arr: compress(any_array(conditi
 
 @implements_for_all(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    given, axis = _with_axis(arr, axis)
+    given, axis = with_axis(arr, axis)
     size = given.shape[axis]
     if not isinstance(obj, slice) and not is_sequence(obj):
         at, kept = _from_start(obj, size, size - 1), traced(np.arange, size - 1)
         return np.take(given, kept + (kept >= at), axis)
     is_kept = traced(np.ones, size, bool)
+    if not isinstance(obj, slice) and (chosen := any_array(obj)).dtype == bool:
+        demand_shape(chosen, is_kept.view.shape, "the mask")
     is_kept[obj] = False
     return compress(is_kept, given, axis)
 
 
 @implements_for_all(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    given, axis = _with_axis(arr, axis)
+    given, axis = with_axis(arr, axis)
     size, new = given.shape[axis], traced(np.array, values, given.dtype, ndmin=given.ndim)
-    places = traced(np.arange, size)[obj] if isinstance(obj, slice) else any_array(obj)
+    is_empty = isinstance(obj, list | tuple) and not obj
+    places = traced(np.arange, size)[obj] if isinstance(obj, slice) else any_array(obj, INT64 if is_empty else None)
     if places.dtype == bool:
         raise unsupported("np.insert with a mask", "Give it np.flatnonzero(mask)")
+    demand_cast(places.dtype, INT64, "same_kind")
     new = new if places.ndim else np.moveaxis(new, 0, axis)
     count = new.shape[axis] if holds(1 - math.prod(places.view.shape)) else places.size
     new = np.broadcast_to(new, (*given.shape[:axis], count, *given.shape[axis + 1 :]))
@@ -73,9 +71,9 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 @implements_for_all(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
-    elements, shape = any_array(a).reshape(-1), tuple(new_shape) if is_sequence(new_shape) else (new_shape,)
+    elements, shape = any_array(a).reshape(-1), to_shape(new_shape)
     if elements.size == 0:
-        return np.zeros_like(elements, shape=shape)
+        return traced(np.zeros, shape, elements.dtype)
     return elements[traced(np.arange, math.prod(shape)) % elements.size].reshape(shape)
 
 
@@ -126,5 +124,5 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 @implements(np.ediff1d)
 def differences(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     steps = np.diff(any_array(ary).reshape(-1))
-    parts = [any_array(part, steps.dtype) for part in (to_begin, steps, to_end) if part is not None]
-    return np.concatenate(parts, None)
+    parts = [any_array(part) for part in (to_begin, steps, to_end) if part is not None]
+    return np.concatenate(parts, None, dtype=steps.dtype)

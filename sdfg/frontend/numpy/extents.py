@@ -1,7 +1,7 @@
 """Questions about sizes and demands on them, put to the builder of the call in progress."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,12 @@ def demand_equal(left: Index, right: Index, message: str, error: type[Exception]
     demand(left - right, message, error)
     demand(right - left, message, error)
     return right if isinstance(right, int) else left
+
+
+def demand_one_of(what: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        *others, last = map(repr, choices)
+        raise ValueError(at_user_line(f"{what} must be {', '.join(others)} or {last}; got {value!r}"))
 
 
 def is_one(size: Index, other: Index = 1) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand_equal, is_sequence
+from sdfg.frontend.numpy.extents import check, demand_equal, demand_one_of, is_sequence
 from sdfg.frontend.numpy.primitives import any_array, demand_cast, is_weak
 from sdfg.ir.types import INT64
 
@@ -72,6 +72,7 @@ def _of_shape(function: Any, *numbers: Any) -> Any:
 
 
 def _steps(sizes: Any, order: str) -> list[Any]:
+    demand_one_of("the order", order, ("C", "F"))
     return [math.prod(sizes[:axis] if order == "F" else sizes[axis + 1 :]) for axis in range(len(sizes))]
 
 

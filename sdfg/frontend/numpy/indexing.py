@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements, unsupported
 from sdfg.frontend.numpy import formulas
-from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, holds, is_one
+from sdfg.frontend.numpy.extents import broadcast_shapes, check, demand_equal, demand_one_of, holds, is_one
 from sdfg.frontend.numpy.keys import Selected, gives_view, position, select, to_items
 from sdfg.frontend.numpy.layout import permuted
 from sdfg.frontend.numpy.masked import unselected
@@ -37,6 +37,7 @@ from sdfg.frontend.numpy.primitives import (
 from sdfg.frontend.numpy.selection import nonzero, repeated
 from sdfg.frontend.numpy.stepwise import at_in_order
 from sdfg.frontend.numpy.ufuncs import mask, resolve
+from sdfg.frontend.numpy.views import with_axis
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Memlet, index_value, read
 from sdfg.ir.index import Poly, product
@@ -200,12 +201,10 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tensor:
-    tensor = array(a).ravel() if axis is None else array(a)
-    axis = normalize_axis_index(0 if axis is None else axis, tensor.ndim)
+    tensor, axis = with_axis(a, axis)
     index: Any = array(indices, INT64 if isinstance(indices, list | tuple) else None)
     demand_cast(index.dtype, INT64, "same_kind")
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(at_user_line(f"the mode must be 'raise', 'wrap' or 'clip'; got {mode!r}"))
+    demand_one_of("the mode", mode, ("raise", "wrap", "clip"))
     if mode != "raise" or index.dtype == BOOL:
         index = cast(index, INT64)
     if mode != "raise":

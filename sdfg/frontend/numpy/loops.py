@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import Symbolic, active_builder
+from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import to_size, to_sizes
 from sdfg.frontend.numpy.selection import unwritten
@@ -44,7 +44,7 @@ def map_over(shape: Shape) -> Iterator[Shape]:
 
 @contextmanager
 def only_if(condition: Any) -> Iterator[None]:
-    truth = condition.expression if isinstance(condition, Symbolic) else constant(condition, BOOL)
+    truth = constant(condition, BOOL) if isinstance(condition, bool) else condition.expression
     with active_builder.get().scope(IfElse(truth, ())):
         yield
 

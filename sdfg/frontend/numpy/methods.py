@@ -14,15 +14,14 @@ from sdfg.frontend.numpy.extents import broadcast_shapes, demand_equal, to_shape
 from sdfg.frontend.numpy.primitives import (
     any_array,
     array,
+    as_number,
     copy,
     operand,
     stand_in,
-    weakened,
     with_recipe,
 )
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
-from sdfg.ir.types import BOOL, FLOAT64, INT64, kind
 
 # Methods that are the function of the same name, with the array first.
 SAME_AS_FUNCTION = (
@@ -70,10 +69,7 @@ def item(a: Any, /, *index: Any) -> Tensor:
     a = a.reshape(-1)[index] if len(index) == 1 else a[index] if index else a
     tensor = array(a)
     demand_equal(product(tensor.view.shape), 1, "can only convert an array of size 1 to a Python scalar")
-    dtype = {"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64)
-    return with_recipe(
-        weakened(copy(views.reshape(tensor, ()), dtype=dtype)), lambda value: np.asarray(value).item(), [a]
-    )
+    return with_recipe(as_number(views.reshape(tensor, ())), lambda value: np.asarray(value).item(), [a])
 
 
 @implements(np.result_type)

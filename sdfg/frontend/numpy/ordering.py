@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg import library
 from sdfg.frontend.dispatch import implements, unsupported
@@ -13,26 +12,23 @@ from sdfg.frontend.numpy.extents import check, demand, equal, greatest, to_sizes
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import array, emit, empty, is_weak, operand, output, result_type
 from sdfg.frontend.numpy.reductions import finish, to_axes
-from sdfg.frontend.numpy.views import moveaxis, reshape
+from sdfg.frontend.numpy.views import as_rows, moveaxis, with_axis
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.index import product
 from sdfg.ir.types import FLOAT64, INT64, kind
 
 
 def _sorted(a: Any, axis: Any, places: bool, ranks: Any = None) -> Tensor:
     """The sorted values, or their places. With `ranks`, the order is right only at those."""
-    tensor = array(a).reshape(-1) if axis is None else array(a)
-    axis, shape = normalize_axis_index(-1 if axis is None else axis, tensor.ndim), tensor.view.shape
-    result = empty(tensor.builder, shape, INT64 if places else tensor.dtype)
+    tensor, axis = with_axis(a, axis)
+    result = empty(tensor.builder, tensor.view.shape, INT64 if places else tensor.dtype)
     wanted = {} if ranks is None else {"K": array(ranks, INT64).reshape(-1)}
-    emit(library.Sort(shape, axis), {"X": tensor, **wanted}, {"Y1" if places else "Y0": result})
+    emit(library.Sort(tensor.view.shape, axis), {"X": tensor, **wanted}, {"Y1" if places else "Y0": result})
     return result
 
 
 def _partition(places: bool, a: Any, kth: Any, axis: Any = -1, kind: Any = None) -> Tensor:
-    tensor = array(a).reshape(-1) if axis is None else array(a)
-    length = tensor.view.shape[normalize_axis_index(-1 if axis is None else axis, tensor.ndim)]
-    picked = to_sizes(kth)
+    tensor, axis = with_axis(a, axis)
+    length, picked = tensor.view.shape[axis], to_sizes(kth)
     for at in picked:
         for margin in (length - 1 - at, length + at):
             demand(margin, f"kth {at} is out of bounds for an axis of size {length}")
@@ -50,17 +46,11 @@ def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = Non
     output(a).assign(_sorted(a, int(axis), places=False))
 
 
-def _rows(tensor: Tensor, axes: tuple[int, ...]) -> Any:
-    """With these axes as one, the last."""
-    moved, kept = moveaxis(tensor, axes, range(-len(axes), 0)), tensor.ndim - len(axes)
-    return reshape(moved, (*moved.view.shape[:kept], product(moved.view.shape[kept:])))
-
-
 @implements(np.median)
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False) -> Tensor:
     tensor = array(a)
     axes = to_axes(axis, tensor)
-    rows = _rows(tensor, axes)
+    rows = as_rows(tensor, axes)
     count = rows.view.shape[-1]
     if count == 0:
         return finish(rows.mean(-1), axes, keepdims, out)
@@ -95,7 +85,7 @@ def _quantile(
     axes, given = to_axes(axis, tensor), operand(q)
     shares: Any = array(given, FLOAT64) / whole
     check(((shares >= 0) & (shares <= 1)).all().expression, ValueError, f"q must be in the range [0, {whole}]")
-    rows, skips_nan = _rows(tensor, axes), skips_nan and kind(tensor.dtype) == "f"
+    rows, skips_nan = as_rows(tensor, axes), skips_nan and kind(tensor.dtype) == "f"
     last = _last_number(rows) if skips_nan else rows.shape[-1] - 1
     place = PLACES[method](shares.reshape(-1) * last)
     below = place.astype(INT64)
@@ -127,7 +117,7 @@ def nanmedian(
 ) -> Tensor:
     tensor = array(a)
     axes = to_axes(axis, tensor)
-    rows = _rows(tensor, axes)
+    rows = as_rows(tensor, axes)
     if kind(tensor.dtype) != "f" or equal(rows.view.shape[-1], 0):
         return median(tensor, axis, out, keepdims=keepdims)
     last = _last_number(rows)

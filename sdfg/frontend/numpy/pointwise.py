@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import Symbolic, at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import check
+from sdfg.frontend.numpy.extents import check, demand_one_of
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import (
     any_array,
@@ -175,6 +175,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Tensor
     index: Any = array(a)
     options, last = list(choices), len(choices) - 1
     demand_cast(index.dtype, INT64, "safe")
+    demand_one_of("the mode", mode, ("raise", "wrap", "clip"))
     if mode == "raise":
         check(((index >= 0) & (index <= last)).all().expression, ValueError, "invalid entry in choice array")
     index = index % len(options) if mode == "wrap" else index

@@ -22,7 +22,7 @@ from sdfg.ir.graph import Snapshot
 from sdfg.ir.index import Poly
 from sdfg.ir.nodes import LibraryNode, Operation, Tasklet
 from sdfg.ir.symbolic import to_index
-from sdfg.ir.types import BOOL, DTYPES, INT64, Array, DType, Scalar, Shape, View, to_dtype
+from sdfg.ir.types import BOOL, DTYPES, FLOAT64, INT64, Array, DType, Scalar, Shape, View, kind, to_dtype
 
 if TYPE_CHECKING:
     from sdfg.frontend.builder import Builder
@@ -56,6 +56,11 @@ def from_expression(builder: Builder, value: expr.Expr) -> Tensor:
 def weakened(tensor: Tensor) -> Tensor:
     """The Python number with the value of a 0-d tensor that nothing will write."""
     return Tensor(tensor.builder, tensor.container, tensor.view, weak=True)
+
+
+def as_number(tensor: Tensor) -> Tensor:
+    """The Python bool, int or float that a 0-d tensor holds now."""
+    return weakened(copy(tensor, dtype={"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64)))
 
 
 def emit(operator: Operation, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None:
@@ -238,6 +243,11 @@ def reduce(function: str, tensor: Tensor, axes: Sequence[int], dtype: DType, all
     return result
 
 
+def only(out: Any) -> Any:
+    """NumPy hands a ufunc's one output over in a tuple."""
+    return out[0] if isinstance(out, tuple) else out
+
+
 def output(out: Any) -> Tensor:
     """What was passed as `out`."""
     if not isinstance(out, Tensor | np.ndarray) or getattr(out, "scalar", False):
@@ -257,7 +267,7 @@ def deliver(result: Any, out: Any = None, casting: str = "same_kind") -> Tensor:
     """A fresh result as NumPy hands it over: written to `out`, or else as a scalar if it has no axes."""
     if out is None:
         return result if result.ndim else Tensor(result.builder, result.container, result.view, scalar=True)
-    target = output(out[0] if isinstance(out, tuple) else out)
+    target = output(only(out))
     demand_cast(result.dtype, target.dtype, casting)
     demand_shape(target, result.view.shape, "the output")
     return write(target, result)

@@ -1,15 +1,16 @@
 """Matrix products and their relatives."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from sdfg import library
-from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
+from sdfg.frontend.dispatch import implements, implements_for_all, traced
 from sdfg.frontend.numpy.assembly import pad
 from sdfg.frontend.numpy.einsum import contract
-from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal, holds, is_sequence
+from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, demand_one_of, equal, holds, is_sequence
 from sdfg.frontend.numpy.primitives import any_array, array, cast, deliver, emit, empty, result_type, stretched
 from sdfg.frontend.numpy.ufuncs import resolve
 from sdfg.frontend.numpy.views import expand_dims, moveaxis, reshape, sliding_window_view
@@ -85,9 +86,16 @@ def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     return deliver(matmul(array(x1)[..., None, :], x2)[..., 0, :], out)
 
 
-@implements(np.outer, np.linalg.outer)
+@implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Tensor:
     return deliver(reshape(a, (-1, 1)) * reshape(b, -1), out)
+
+
+@implements_for_all(np.linalg.outer)
+def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    for vector in (x1, x2):
+        demand_equal(np.ndim(vector), 1, "np.linalg.outer takes arrays of one dimension")
+    return traced(np.outer, x1, x2)
 
 
 @implements(np.kron)
@@ -99,15 +107,23 @@ def kron(a: Any, b: Any) -> Tensor:
     return deliver(reshape(blocks, [m * n for m, n in zip(x.view.shape, y.view.shape, strict=True)]))
 
 
-@implements_for_all(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+def _cross(takes_plane: bool, a: Any, b: Any, *, axis: int = -1) -> Any:
+    """A vector in the plane has a third element of zero. The product of two such is one number."""
     vectors = [traced(np.moveaxis, value, axis, -1) for value in (a, b)]
-    if TAKES_PLANE_VECTORS and all(equal(vector.view.shape[-1], 2) for vector in vectors):
-        return any_array(vectors[0][..., 0] * vectors[1][..., 1] - vectors[0][..., 1] * vectors[1][..., 0])
-    for vector in vectors:
+    in_plane = [takes_plane and equal(vector.view.shape[-1], 2) for vector in vectors]
+    x, y = (_three_parts(*each) for each in zip(vectors, in_plane, strict=True))
+    parts = [x[at - 2] * y[at - 1] - x[at - 1] * y[at - 2] for at in range(3)]
+    return any_array(parts[2]) if all(in_plane) else np.stack(parts, axis)
+
+
+def _three_parts(vector: Any, in_plane: bool | None) -> list[Any]:
+    if not in_plane:
         demand_equal(vector.view.shape[-1], 3, f"a cross product takes vectors of 3; got {vector.view.shape[-1]}")
-    x, y = ([vector[..., at] for at in range(3)] for vector in vectors)
-    return np.stack([x[at - 2] * y[at - 1] - x[at - 1] * y[at - 2] for at in range(3)], axis)
+    return [vector[..., 0], vector[..., 1], 0 if in_plane else vector[..., 2]]
+
+
+implements_for_all(np.cross)(functools.partial(_cross, TAKES_PLANE_VECTORS))
+implements_for_all(np.linalg.cross)(functools.partial(_cross, False))
 
 
 @implements(np.convolve)
@@ -120,8 +136,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
         signal, taps = taps, signal
     width = taps.view.shape[0]
     margins = {"full": (width - 1, width - 1), "same": (width // 2, (width - 1) // 2), "valid": (0, 0)}
-    if mode not in margins:
-        raise ValueError(at_user_line(f"the mode must be 'full', 'same' or 'valid'; got {mode!r}"))
+    demand_one_of("the mode", mode, margins)
     demand(signal.view.shape[0] - width, "the first array of a convolution with symbolic sizes must be the longer")
     return dot(sliding_window_view(signal if mode == "valid" else pad(signal, margins[mode]), width), taps[::-1])
 

@@ -22,6 +22,7 @@ from sdfg.frontend.numpy.primitives import (
     deliver,
     emit,
     empty,
+    only,
     operand,
     output,
     reduce,
@@ -61,7 +62,7 @@ def _accumulator(ufunc: np.ufunc, tensor: Tensor, dtype: Any, out: Any) -> DType
     """The dtype in which NumPy would run the reduction."""
     if ufunc not in FORMULAS:
         raise unsupported(name_of(ufunc))
-    target = None if out is None else output(out[0] if isinstance(out, tuple) else out).dtype
+    target = None if out is None else output(only(out)).dtype
     options: dict[str, Any] = {} if dtype is None else {"signature": (supported(dtype), None, None)}
     return supported(ufunc.resolve_dtypes((target, tensor.dtype, None), reduction=True, casting="unsafe", **options)[0])
 

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from sdfg import library
 from sdfg.frontend.dispatch import at_user_line, implements
-from sdfg.frontend.numpy.extents import demand, demand_equal
+from sdfg.frontend.numpy.extents import demand, demand_equal, demand_one_of
 from sdfg.frontend.numpy.primitives import array, cast, deliver, demand_shape, emit, result_type
 from sdfg.frontend.numpy.selection import unwritten
 from sdfg.ir.types import FLOAT32, FLOAT64, INT64, is_bfloat16, kind
@@ -17,8 +17,7 @@ from sdfg.ir.types import FLOAT32, FLOAT64, INT64, is_bfloat16, kind
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table, values = array(a), array(v)
     demand_equal(table.ndim, 1, f"expected a sorted array of one dimension; got the shape {table.view.shape}")
-    if side not in ("left", "right"):
-        raise ValueError(at_user_line(f"the side must be 'left' or 'right'; got {side!r}"))
+    demand_one_of("the side", side, ("left", "right"))
     if sorter is not None:
         demand_shape(array(sorter), table.view.shape, "the sorter")
         table = table[sorter]

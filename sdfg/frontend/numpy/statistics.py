@@ -210,7 +210,7 @@ def _nan_extreme(function: Any, value: float, a: Any, axis: Any = None, out: Any
     result = function(without_nan(tensor, value), axis, keepdims=keepdims)
     if kind(tensor.dtype) == "f":
         # Counted in floats, which are as wide as the extreme beside them.
-        numbers = cast(~np.isnan(tensor), working_dtype(tensor.dtype)).sum(axis, keepdims=keepdims)
+        numbers = array(~np.isnan(tensor), working_dtype(tensor.dtype)).sum(axis, keepdims=keepdims)
         result = select(numbers == 0, np.nan, result)
     return deliver(result, out, "unsafe")
 

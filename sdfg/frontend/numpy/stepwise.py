@@ -1,6 +1,5 @@
 """`reduce`, `accumulate` and `at` of the ufuncs that no memlet combines with: loops that apply them in turn."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sdfg.frontend.dispatch import at_user_line
 from sdfg.frontend.numpy.extents import demand, holds
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import Operand, array
+from sdfg.frontend.numpy.views import as_rows
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import product
 
@@ -50,9 +50,7 @@ def _shortened(ufunc: np.ufunc, rows: Any, pieces: int) -> Any:
 
 
 def _rows(tensor: Any, axes: tuple[int, ...]) -> Any:
-    """With these axes as one, in front."""
-    moved = np.moveaxis(tensor, axes, range(len(axes)))
-    return moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
+    return np.moveaxis(as_rows(tensor, axes), -1, 0)
 
 
 def scan_in_order(ufunc: np.ufunc, tensor: Any, axis: int) -> Any:

@@ -12,7 +12,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import extents
-from sdfg.frontend.numpy.extents import demand, demand_equal, equal, greatest, holds, is_sequence, least, to_size
+from sdfg.frontend.numpy.extents import (
+    demand,
+    demand_equal,
+    demand_one_of,
+    equal,
+    greatest,
+    holds,
+    is_sequence,
+    least,
+    to_size,
+)
 from sdfg.frontend.numpy.layout import is_row_major, memory_order, permuted, reshaped
 from sdfg.frontend.numpy.primitives import any_array, array, copy, transposed
 from sdfg.frontend.tensor import Tensor
@@ -25,12 +35,23 @@ def along(tensor: Tensor, axis: int, start: Any = None, stop: Any = None, step: 
     return tensor[(*(slice(None),) * axis, slice(start, stop, step))]
 
 
+def with_axis(a: Any, axis: Any) -> tuple[Any, int]:
+    """The array and the axis, which is not negative. None means the one axis of all the elements."""
+    given = any_array(a).reshape(-1) if axis is None else any_array(a)
+    return given, normalize_axis_index(0 if axis is None else axis, given.ndim)
+
+
+def as_rows(a: Any, axes: tuple[int, ...]) -> Any:
+    """With these axes as one, the last."""
+    moved, kept = np.moveaxis(a, axes, range(-len(axes), 0)), a.ndim - len(axes)
+    return moved.reshape(*moved.view.shape[:kept], product(moved.view.shape[kept:]))
+
+
 def axis_order(tensor: Tensor, order: Any) -> list[int]:
     """The axes, outermost first, that NumPy's `order` names."""
     axes = list(range(tensor.ndim))
     letter = "C" if order is None else str(order).upper()
-    if letter not in ("C", "F", "A", "K"):
-        raise ValueError(at_user_line(f"the order must be 'C', 'F', 'A' or 'K'; got {order!r}"))
+    demand_one_of("the order", letter, ("C", "F", "A", "K"))
     if letter == "K":
         return memory_order([tensor.view])
     if letter == "A" and is_row_major(permuted(tensor.view, axes[::-1])) and not is_row_major(tensor.view):

@@ -25,6 +25,7 @@ ARRAYS = {
     x[np.triu_indices(len(x), 1)], np.unravel_index(x.argmax(), x.shape), np.ravel_multi_index((k, k), (4, 5))
     np.delete(x, k[0], 0), np.delete(v, [0, -1]), np.insert(x, 1, 7, axis=1), np.insert(v, [3, -6, 3], k[:3])
     np.insert(x, k[2], v, 0), np.insert(x, k, 1, 1), np.insert(v, -2, v), np.insert(x[:0], [0], 1, 0)
+    np.insert(v, [], []), np.concatenate([v.astype("f4"), 1.0], axis=None), np.append(v.astype("f4"), 1.0)
     np.block([[x, x[:, :1]], [v, 1]]), np.resize(v, (3, 3)), np.extract(v > 0, k), np.choose(k % 2, [v, 1]), x.flat[7]
     np.fill_diagonal(x.T, v[:3]), np.put(v, [0, 2], k), np.putmask(k, v > 0, [7, 8]), np.place(holes, holes > 0, 5)
     np.vander(v, 3), np.polyder(v, 2), np.unwrap(v * 20), np.correlate(v[:2], v, "same"), np.ediff1d(k, 9)
@@ -46,6 +47,11 @@ def test_results_are_numpys(text, dynamic):
     np.digitize(v, k)
     np.unravel_index(k, (1, 3))
     np.choose(k, [v, v])
+    np.choose(k % 2, [v, v], mode="other")
+    np.unravel_index(k, (2, 3), "other")
+    np.delete(v, v[:3] > 0)
+    np.resize(v, -1)
+    np.ediff1d(k, 0.5)
     """),
 )
 def test_exceptions_are_numpys(text):

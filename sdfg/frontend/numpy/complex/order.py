@@ -4,28 +4,23 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg.frontend.dispatch import implements_complex
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.frontend.numpy.reductions import to_axes
 from sdfg.frontend.numpy.stepwise import fold_in_order, scan_in_order
-
-
-def _along(a: Any, axis: Any) -> tuple[Any, int]:
-    z = any_array(a).reshape(-1) if axis is None else any_array(a)
-    return z, normalize_axis_index(axis or 0, z.ndim)
+from sdfg.frontend.numpy.views import with_axis
 
 
 @implements_complex(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    z, axis = _along(a, axis)
+    z, axis = with_axis(a, axis)
     return np.lexsort((z.imag, z.real, np.isnan(z.imag), np.isnan(z.real)), axis)
 
 
 @implements_complex(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    z, axis = _along(a, axis)
+    z, axis = with_axis(a, axis)
     return np.take_along_axis(z, argsort(z, axis), axis)
 
 
@@ -39,4 +34,4 @@ def _fold(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any = False) -
 implements_complex(np.prod)(functools.partial(_fold, np.multiply))
 implements_complex(np.max, np.amax)(functools.partial(_fold, np.maximum))
 implements_complex(np.min, np.amin)(functools.partial(_fold, np.minimum))
-implements_complex(np.cumprod)(lambda a, axis=None: scan_in_order(np.multiply, *_along(a, axis)))
+implements_complex(np.cumprod)(lambda a, axis=None: scan_in_order(np.multiply, *with_axis(a, axis)))

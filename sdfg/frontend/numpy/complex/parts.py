@@ -7,7 +7,7 @@ import numpy as np
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line, is_complex, traced
 from sdfg.frontend.numpy import primitives
-from sdfg.frontend.numpy.primitives import Operand, array, deliver, demand_cast, is_symbolic, supported, weakened
+from sdfg.frontend.numpy.primitives import Operand, array, deliver, demand_cast, is_symbolic, only, supported, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import DType
 
@@ -70,7 +70,7 @@ def converted(value: Complex | Operand, dtype: DType) -> Complex:
 
 def stored(result: Complex | Tensor, out: Any) -> Any:
     """A fresh result, written to `out` if there is one."""
-    target = out[0] if isinstance(out, tuple) else out
+    target = only(out)
     if target is None:
         return result
     if not isinstance(target, Complex | Tensor) or target.scalar:

@@ -20,7 +20,7 @@ from sdfg.frontend.numpy.complex.formulas import FORMULAS, whole_power
 from sdfg.frontend.numpy.complex.parts import fresh, is_weak, operand, part_type, parts_of, result_type, stored
 from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.operators import UFUNCS
-from sdfg.frontend.numpy.primitives import weakened
+from sdfg.frontend.numpy.primitives import only, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.types import FLOAT64
 
@@ -33,7 +33,7 @@ def _formula(ufunc: np.ufunc, last: Any) -> Callable[..., Any]:
 
 
 def _masked(result: Any, out: Any, where: Any) -> Any:
-    target = out[0] if isinstance(out, tuple) else out
+    target = only(out)
     return stored(result if where is True or target is None else np.where(where, result, target), target)
 
 

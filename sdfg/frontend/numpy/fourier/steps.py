@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import constant
+from sdfg.frontend.numpy.extents import to_sizes
 from sdfg.frontend.numpy.fourier.butterflies import Point, butterfly
 from sdfg.frontend.numpy.loops import map_over, scratch
 from sdfg.frontend.numpy.primitives import any_array
@@ -26,15 +27,16 @@ LARGEST_RADIX = 128  # up to which a step is a matrix product. A length with a g
 def roots(powers: NDArray[Any], length: int) -> NDArray[Any]:
     """exp(-2 pi i powers / length). Whole quarter turns are taken out first, so that they are exact."""
     quarters, rest = np.divmod(4 * powers + length // 2, length)
-    turns: NDArray[Any] = np.array([1, -1j, -1, 1j])[quarters % 4]
-    return turns * np.exp(-0.5j * np.pi * (rest - length // 2) / length)
+    turns: NDArray[Any] = np.exp(-0.5j * np.pi * (rest - length // 2) / length)
+    turns *= np.array([1, -1j, -1, 1j])[quarters % 4]
+    return turns
 
 
 def table(values: NDArray[Any], dtype: DType) -> Complex:
     return Complex(*(any_array(constant(part.astype(dtype))) for part in (values.real, values.imag)))
 
 
-def forward(z: Complex) -> Any:
+def forward(z: Any) -> Any:
     before, rest, done = shape = z.shape
     if (radices := _radices(rest)) is None:
         return _by_convolution(z)
@@ -63,9 +65,9 @@ def _elements(z: Complex, *index: Any) -> list[Memlet]:
 
 
 def _by_butterflies(z: Complex, turns: Complex) -> Complex:
-    before, radix, rest, done = z.view.shape
+    before, radix, rest, done = z.shape
     result: Complex = scratch(z, (before, rest, radix, done))
-    with map_over((before, rest, done)) as (row, at, column):
+    with map_over(to_sizes((before, rest, done))) as (row, at, column):
         points = [Point(*map(read, _elements(z, row, j, at, column))) for j in range(radix)]
         for k, point in enumerate(butterfly(points)):
             turned = point.held() * Point(*map(read, _elements(turns, k, at))) if k and rest > 1 else point

@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
-from sdfg.frontend.numpy.extents import demand, is_sequence
+from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence
+from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import FLOAT32, FLOAT64
@@ -35,8 +36,7 @@ def _prepared(a: Any, n: Any, axis: int) -> tuple[Any, int, int]:
 
 
 def _scale(inverse: bool, length: int, norm: Any) -> float:
-    if norm not in SCALES:
-        raise ValueError(at_user_line(f"the norm must be 'backward', 'ortho' or 'forward'; got {norm!r}"))
+    demand_one_of("the norm", norm, SCALES)
     return math.pow(length, -abs(inverse - SCALES[norm]))
 
 
@@ -74,7 +74,7 @@ def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     if length % 2:
         signal = ifft(z * np.where(counts, 2, 1).astype(z.real.dtype), length, norm=norm).real
     else:
-        z = Complex(z.real, np.where((counts == 0) | (counts == length // 2), 0, z.imag))
+        z = Complex(z.real, select((counts == 0) | (counts == length // 2), 0, z.imag))
         z, mirrored = z[..., :-1], z[..., :0:-1].conj()
         turn = table(1j * roots(-np.arange(length // 2), length), z.real.dtype)
         halves = ifft(z + mirrored + turn * (z - mirrored), norm="forward")

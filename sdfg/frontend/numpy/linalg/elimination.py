@@ -113,6 +113,13 @@ def _solved(factors: Any, x: Any) -> Any:
 
 @implements_for_all(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
+    solution, is_regular = solve_unchecked(a, b)
+    check(is_regular.all().expression, LinAlgError, "Singular matrix")
+    return solution
+
+
+def solve_unchecked(a: Any, b: Any) -> tuple[Any, Any]:
+    """The solution, and which of the matrices have one."""
     square, sides = matrices(a, square=True), any_array(b)
     demand(sides.ndim - 1, "the right-hand side must have at least one dimension")
     columns = sides[:, None] if sides.ndim == 1 else sides
@@ -121,9 +128,8 @@ def solve(a: Any, b: Any) -> Any:
     batch, dtype = traced(np.broadcast_shapes, square.shape[:-2], columns.shape[:-2]), result_dtype(square, sides)
     work, x = (working_copy(np.broadcast_to(each, batch + each.shape[-2:]), dtype) for each in (square, columns))
     pivots, _ = _factored(work, x)
-    check((pivots != 0).all().expression, LinAlgError, "Singular matrix")
     solution = _solved(work, x)
-    return (solution[..., 0] if sides.ndim == 1 else solution).astype(dtype, order="C")
+    return (solution[..., 0] if sides.ndim == 1 else solution).astype(dtype, order="C"), (pivots != 0).all(-1)
 
 
 @implements_for_all(np.linalg.inv)
@@ -184,6 +190,13 @@ def multi_dot(arrays: Any) -> Any:
     if len(arrays) < 2:
         raise ValueError(at_user_line(f"np.linalg.multi_dot takes at least two arrays; got {len(arrays)}"))
     factors = [any_array(each) for each in arrays]
+    if len(factors) == 2:
+        return np.dot(*factors)
+    for at, factor in enumerate(factors):
+        fits = factor.ndim == 2 or (factor.ndim == 1 and at in (0, len(factors) - 1))
+        demand(
+            fits - 1, f"expected matrices, or a vector at either end; got the shape {factor.view.shape}", LinAlgError
+        )
     heights = [(1, *factors[0].view.shape)[-2], *(each.view.shape[0] for each in factors[1:])]
     sides = [typical(size) for size in (*heights, (*factors[-1].view.shape, 1)[1])]  # either end may be a vector
 

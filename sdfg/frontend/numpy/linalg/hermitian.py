@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.linalg._linalg import EighResult
 
-from sdfg.frontend.dispatch import at_user_line, implements_for_all
+from sdfg.frontend.dispatch import implements_for_all
+from sdfg.frontend.numpy.extents import demand_one_of
 from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.matrices import (
     adjoint,
@@ -49,8 +50,7 @@ def _solve(work: Any, values: Any, vectors: Any) -> None:
 
 
 def _decomposed(a: Any, triangle: str, with_vectors: bool) -> Any:
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(at_user_line(f"UPLO must be 'L' or 'U'; got {triangle!r}"))
+    demand_one_of("UPLO", triangle.upper(), ("L", "U"))
     stack = matrices(a, square=True)
     given, dtype = working_copy(stack if triangle.upper() == "L" else adjoint(stack)), result_dtype(stack)
     below = np.tril(given, -1)

@@ -9,6 +9,7 @@ from numpy.linalg._linalg import SVDResult
 from sdfg.frontend.dispatch import implements_for_all, traced
 from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds
 from sdfg.frontend.numpy.linalg.deferred import Deferred
+from sdfg.frontend.numpy.linalg.elimination import solve_unchecked
 from sdfg.frontend.numpy.linalg.matrices import (
     EPSILON,
     adjoint,
@@ -26,6 +27,7 @@ from sdfg.frontend.numpy.linalg.reflections import multiply, reflector, triangul
 from sdfg.frontend.numpy.linalg.rotations import diagonalize, singular_sweep
 from sdfg.frontend.numpy.loops import loop, loop_over, only_if
 from sdfg.frontend.numpy.primitives import any_array
+from sdfg.ir.index import product
 
 SLENDER = 2  # rows for each column
 
@@ -158,8 +160,12 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 @implements_for_all(np.linalg.cond)
 def condition_number(x: Any, p: Any = None) -> Any:
     stack = matrices(x)
-    if p not in (None, 2, -2):
-        return np.linalg.norm(stack, p, (-2, -1)) * np.linalg.norm(np.linalg.inv(stack), p, (-2, -1))
-    values = singular_values(stack)
-    ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    return np.where(np.isnan(ratio), np.inf, ratio)[()]
+    demand(product(stack.view.shape[-2:]) - 1, "cond is not defined on empty arrays", LinAlgError)
+    if p in (None, 2, -2):
+        values = singular_values(stack)
+        ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    else:
+        inverse, is_regular = solve_unchecked(stack, identities(stack, *stack.shape[-2:]))
+        inverse = np.where(is_regular[..., None, None], inverse, 1)
+        ratio = np.where(is_regular, np.linalg.norm(stack, p, (-2, -1)) * np.linalg.norm(inverse, p, (-2, -1)), np.inf)
+    return np.where(np.isnan(ratio) & ~np.isnan(stack).any((-2, -1)), np.inf, ratio)[()]
