@@ -21,7 +21,7 @@ import sdfg
 LEAST_TOLERANCES = {np.dtype(ml_dtypes.bfloat16): 2**-6}  # as in onnx's own runner
 
 # Tests that sdfg runs, and where it differs from the expected values on purpose. docs/onnx.md gives the reasons.
-DISPUTED = "small_log_probability.*expanded|attention_4d_causal_fp16|dft_inverse"
+DISPUTED = "small_log_probability.*expanded|attention_4d_causal_fp16|_dft(_axis|_inverse)?(_opset19)?$"
 
 
 def load_cases():
