@@ -8,6 +8,7 @@ from sdfg.ir.index import Index
 # A frame is an array of 64-bit slots. It starts with this many that belong to the runtime, of which the first is
 # the status word: zero on entry, and in the end what `run` returns.
 FRAME_HEADER = 4
+BOUNDS = 2  # the two slots from here on take the index and the size of an access that has failed
 
 # Status codes, where zero is success. Those from FIRST_ERROR on stand for the entries of `Lowered.errors`.
 OUT_OF_MEMORY, INTERRUPTED, FIRST_ERROR = 1, 2, 3
@@ -45,7 +46,9 @@ class Lowered:
     source: str
     containers: tuple[str, ...]  # arguments, results and constants
     symbols: tuple[str, ...]
-    errors: tuple[tuple[str, str], ...]  # a key of `nodes.ERRORS` and a message
+    errors: tuple[
+        tuple[str, str], ...
+    ]  # a key of `nodes.ERRORS` and a message, on the CPU for `str.format` of the bounds
     work: Index | None  # rough cycles on one core; None if that depends on data
     kernels: tuple[KernelReport, ...]  # may be left out of code that is neither profiled nor explained
     packed: tuple[tuple[Any, ...], ...] = ()  # those of `containers` that the caller packs: a name, and `Panels`

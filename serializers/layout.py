@@ -268,7 +268,9 @@ STATEMENTS = {
     "if": _evaluating(IfElse, condition=EXPRESSION, body=BODY, otherwise=Optional(BODY, ())),
     "let": _evaluating(Let, name=TEXT, value=EXPRESSION, body=BODY),
     "break": _plain(Break),
-    "check": _evaluating(Check, condition=EXPRESSION, error=one_of(ERRORS), message=TEXT),
+    "check": _evaluating(
+        Check, condition=EXPRESSION, error=one_of(ERRORS), message=TEXT, bounds=Optional(sequence(EXPRESSION), ())
+    ),
     "grid": _plain(Grid, axes=_AXES, threads=_AXES, locals=_LOCALS, shared=_LOCALS, volatile=_LOCALS, body=BODY),
     "barrier": _plain(Barrier, everything=_FLAG),
     "atomic": _evaluating(Atomic, target=_TARGET, operands=sequence(EXPRESSION), old=_OUTPUT),

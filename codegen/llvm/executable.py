@@ -1,6 +1,6 @@
 """One variant of a graph, loaded, with the layout of its launches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sdfg.codegen.call import Call, address_of
@@ -30,9 +30,10 @@ class Executable:
         for name in lowered.routines:
             routines.link(name, cpu)
         self._library = load_parts(variant.code)
-        errors: list[tuple[type[BaseException], str]] = [(KeyboardInterrupt, "")] * FIRST_ERROR
-        errors[OUT_OF_MEMORY] = (MemoryError, f"there is not enough memory for the arrays that {graph.name} needs")
-        self._errors = (*errors, *((ERRORS[error], message) for error, message in lowered.errors))
+        errors: list[tuple[type[BaseException], Callable[..., str]]] = [(KeyboardInterrupt, "".format)] * FIRST_ERROR
+        lacking = f"there is not enough memory for the arrays that {graph.name} needs"
+        errors[OUT_OF_MEMORY] = (MemoryError, lambda *bounds: lacking)
+        self._errors = (*errors, *((ERRORS[error], message.format) for error, message in lowered.errors))
 
         frame: list[Index] = [0] * FRAME_HEADER
         self._packed = {name: _pack(graph, Panels(*panels)) for name, *panels in lowered.packed}

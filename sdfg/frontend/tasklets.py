@@ -86,7 +86,7 @@ def _fold(graph: Graph, values: dict[str, Expr], output: Memlet, source: Source 
             case Tasklet(Memlet(container=name, combine=str(combine)), value) if is_scalar and name in values:
                 values[name] = apply(combine, values[name], value.transform(inline))
             case Check(condition) if is_scalar:
-                checks.append(replace(statement, condition=condition.transform(inline)))
+                checks.append(replace(statement, condition=condition.transform(inline), bounds=()))
             case _:
                 raise GraphError(_ADVICE)
     checks += (

@@ -238,10 +238,11 @@ class Check(Statement):
     condition: Expr
     error: str  # a key of ERRORS
     message: str
+    bounds: tuple[Expr, ...] = field(default=(), kw_only=True)  # an index and its axis's size, for a plainer message
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        return (self.condition,)
+        return (self.condition, *self.bounds)
 
 
 @dataclass(frozen=True)

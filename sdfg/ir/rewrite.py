@@ -111,7 +111,11 @@ class Rewriter:
                 return updated(statement, axes=tuple([Axis(name, self.index(extent)) for name, extent in axes]))
             case For(_, start, stop):
                 return updated(statement, start=self.index(start), stop=self.index(stop))
-            case While(condition) | IfElse(condition) | Check(condition):
+            case Check(condition, bounds=bounds):
+                return updated(
+                    statement, condition=self.expression(condition), bounds=tuple(map(self.expression, bounds))
+                )
+            case While(condition) | IfElse(condition):
                 return updated(statement, condition=self.expression(condition))
             case Let(_, value):
                 return updated(statement, value=self.expression(value))

@@ -162,6 +162,8 @@ class _Checker:
                 raise GraphError("break_ must stand in a loop or while_, and cannot leave a map")
         if isinstance(statement, Check) and statement.error not in ERRORS:
             raise GraphError(f"a check raises one of {', '.join(ERRORS)}; got {statement.error!r}")
+        if isinstance(statement, Check) and [each.dtype for each in statement.bounds] not in ([], [INT64, INT64]):
+            raise GraphError("the bounds of a check are an index and a size, both of int64")
         for name in statement.bound:
             check_name(name, "an index")
             if name in place.symbols or statement.bound.count(name) > 1:

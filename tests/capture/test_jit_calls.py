@@ -397,3 +397,31 @@ def test_lambdas_on_one_line_are_told_apart():
     x = np.arange(3.0)
     for function, *arguments in [*((f, x) for f in signs + sums), (parts[1], x), *((f, x, True) for f in choices)]:
         agrees(sdfg.jit(function), *arguments)
+
+
+def reads_past_the_end(x, at):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i + at[0]]
+    return total
+
+
+def writes_past_the_end(x, at):
+    for i in range(len(at)):
+        x[2 * i + 1] = at[i]
+
+
+@pytest.mark.parametrize(
+    ("function", "first", "index"),
+    [
+        (reads_past_the_end, 3, 50),
+        (writes_past_the_end, 3, 51),
+        (lambda x, at: x[at], -77, -77),
+        (lambda x, at: x[at[::-1]], 50, 50),
+        (lambda x, at: x[:, None][at[0]] + 1, 90, 90),
+        (lambda x, at: np.add.at(x, at, 1), 2**40, 2**40),
+    ],
+)
+def test_an_index_error_shows_the_index_and_the_size(function, first, index):
+    with pytest.raises(IndexError, match=f"index {index} is out of bounds for .* with size 50 .*calls.py"):
+        sdfg.jit(function)(np.ones(50), np.array([first, *range(40)]))

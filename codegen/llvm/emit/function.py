@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,8 +32,10 @@ class Module:
     tasks: dict[str, str] = field(default_factory=dict)  # names by text, so that equal kernels compile once
     errors: dict[tuple[str, str], int] = field(default_factory=dict)
 
-    def error(self, kind: str, message: str) -> int:
-        return self.errors.setdefault((kind, message), FIRST_ERROR + len(self.errors))
+    def error(self, kind: str, message: str, opening: str = "") -> int:
+        """Only the `opening` may refer to the bounds."""
+        template = opening + message.replace("{", "{{").replace("}", "}}")
+        return self.errors.setdefault((kind, template), FIRST_ERROR + len(self.errors))
 
 
 class Place(NamedTuple):
@@ -259,6 +261,24 @@ class Function:
             if status is not None:
                 self.writer.line(f"store atomic i64 {status}, ptr %frame monotonic, align 8")
             self.leave_for(self.way_out)
+
+    def fail_outside(self, failed: Value, bounds: Callable[[], Sequence[Value]], axis: str, where: str) -> None:
+        """Leave with an IndexError that shows an index and a size, of the first lane that has failed."""
+        writer = self.writer
+        status = self.module.error("IndexError", where, f"index {{0}} is out of bounds for {axis} with size {{1}}")
+        self.can_fail = True
+        with self.when(writer.any(failed, INT64), UNLIKELY):
+            shown = (f"i64 {self._of_a_lane(value, failed)}" for value in bounds())
+            writer.call("i64", "sdfg_fail_outside", ["ptr %frame", f"i64 {status}", *shown])
+            self.leave_for(self.way_out)
+
+    def _of_a_lane(self, value: Value, chosen: Value) -> str:
+        if value.lanes == 1:
+            return value.text
+        writer, bits = self.writer, f"i{value.lanes}"
+        mask = writer.assign(f"bitcast {writer.splat(chosen, value.lanes)} to {bits}")
+        lane = writer.call(bits, f"llvm.cttz.{bits}", [f"{bits} {mask}", "i1 true"])
+        return writer.assign(f"extractelement {value}, {bits} {lane}")
 
     def fail_if_failed(self) -> None:
         status = self.writer.assign("load atomic i64, ptr %frame monotonic, align 8")

@@ -47,24 +47,22 @@ def given_indices(memlet: Memlet) -> tuple[Expr, ...]:
 def _checked(function: Function, memlet: Memlet, axis: int, given: Value, source: Source | None) -> Value:
     """An index that is in range. One comparison serves the usual case, and counting from the end waits behind it."""
     writer, at, extent = function.writer, (memlet.index or ())[axis], memlet.view.shape[axis]
-    size, where = function.lane_index(function.facts.simplify(maximum(extent, 0))), f" (at {source})" if source else ""
-    error = function.module.error(
-        "IndexError", f"an index is out of bounds for axis {axis} of {memlet.container!r}{where}"
-    )
+    size = function.lane_index(function.facts.simplify(maximum(extent, 0)))
+    where = f" (in {memlet.container!r}{f', at {source}' if source else ''})"
 
-    def is_outside(value: Value) -> str:
-        return writer.any(function.active(function.operate("icmp uge", value, size)), INT64)
+    def is_outside(value: Value) -> Value:
+        return function.active(function.operate("icmp uge", value, size))
 
     if not isinstance(at, Expr) or _given(at, extent) is at:
-        function.fail_if(is_outside(given), error)
+        function.fail_outside(is_outside(given), lambda: (given, size), f"axis {axis}", where)
         return given
     given = writer.splat(given, max(given.lanes, size.lanes))
     slot = writer.alloca(given.type, 8 * given.lanes)
     writer.line(f"store {given}, ptr {slot}")
-    with function.when(is_outside(given), UNLIKELY):
+    with function.when(writer.any(is_outside(given), INT64), UNLIKELY):
         is_negative = function.operate("ashr", given, integer(63))
         wrapped = function.operate("add", given, function.operate("and", size, is_negative))
-        function.fail_if(is_outside(wrapped), error)
+        function.fail_outside(is_outside(wrapped), lambda: (given, size), f"axis {axis}", where)
         writer.line(f"store {wrapped}, ptr {slot}")
     return writer.value(f"load {given.type}, ptr {slot}", INT64, given.lanes)
 

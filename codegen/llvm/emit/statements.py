@@ -1,6 +1,7 @@
 """Control flow. Inside vector lanes, what the lanes disagree on runs under a mask for as long as any of them needs."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -96,7 +97,12 @@ class Emitter:
             case Check(condition, error, message):
                 failed = function.active(self.evaluate(~condition, statement))
                 where = f" (at {statement.source})" if statement.source else ""
-                function.fail_if(self.writer.any(failed), self.module.error(error, message + where))
+                if statement.bounds:
+                    shown = functools.partial(self.tasklets.evaluate, statement.bounds, statement.source)
+                    with self.tasklets.scope():
+                        function.fail_outside(failed, shown, "an axis", where)
+                else:
+                    function.fail_if(self.writer.any(failed), self.module.error(error, message + where))
             case Atomic():
                 emit_atomic(self.tasklets, statement)
             case Call():

@@ -9,14 +9,14 @@ from enum import IntEnum
 from sdfg.codegen.llvm.runtime.interrupts import CALLER, Signals, interrupted
 from sdfg.codegen.llvm.runtime.objects import INT_MASK, TUPLE_ITEMS, ArrayField, ArrayFlag, NumpyFunction
 from sdfg.codegen.llvm.runtime.words import Code, Module, Word
-from sdfg.codegen.lowered import OUT_OF_MEMORY
+from sdfg.codegen.lowered import BOUNDS, OUT_OF_MEMORY
 
 LONG_WORK = 20_000  # cycles; below this, letting go of the GIL costs more than other threads gain
 
 
 class Launch(IntEnum):
     RUN = 0
-    ERRORS = 1  # a tuple with the exception class and the message of each status
+    ERRORS = 1  # a tuple with the exception class of each status, and a function of the bounds for its message
     WORK = 2
     FRAME = 3  # a place
     RESULTS = 4  # how many
@@ -47,6 +47,12 @@ def define(module: Module) -> None:
     module.data("sdfg_python", len(Python))
     with module.function("sdfg_launch", 1) as (code, launch):
         _launch(code, launch)
+    with module.function("sdfg_fail_outside", 4) as (code, frame, status, index, size):
+        earlier = frame.update(0, "xchg", status)
+        with code.if_(earlier):  # the bounds must go with the status, so those of the first thread stay
+            frame.publish(0, earlier)
+            code.return_()
+        frame[BOUNDS], frame[BOUNDS + 1] = index, size
 
 
 def _launch(code: Code, launch: Word) -> None:
@@ -78,7 +84,16 @@ def _launch(code: Code, launch: Word) -> None:
 
     code.place(failed)
     error = launch[Launch.ERRORS][status + TUPLE_ITEMS]
-    code.call("PyErr_SetObject", error[TUPLE_ITEMS], error[TUPLE_ITEMS + 1])
+    bounds = code.stack(2)
+    for place in range(2):
+        bounds[place] = code.call("PyLong_FromLongLong", frame[BOUNDS + place])
+    with code.if_(bounds[0].differs(0) & bounds[1].differs(0)):  # or else a MemoryError is set, as below
+        message = code.call("PyObject_Vectorcall", error[TUPLE_ITEMS + 1], bounds, 2, 0)
+        with code.if_(message):
+            code.call("PyErr_SetObject", error[TUPLE_ITEMS], message)
+            code.call("Py_DecRef", message)
+    for place in range(2):
+        code.call("Py_DecRef", bounds[place])
     code.place(raised)
     with code.range(0, count) as index:
         code.call("sdfg_release", launch[_result(launch, index)[Result.RECORD]])

@@ -20,7 +20,16 @@ from sdfg.codegen.llvm.cpu import Cpu, host_cpu
 from sdfg.codegen.llvm.runtime import entry, interrupts, launch, memory, objects, threads, views
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES, Module
 
-_EXPORTS = ("sdfg_allocate", "sdfg_reserve", "sdfg_release", "sdfg_parallel", "sdfg_share", "sdfg_poll", "sdfg_clock")
+_EXPORTS = (
+    "sdfg_allocate",
+    "sdfg_reserve",
+    "sdfg_release",
+    "sdfg_parallel",
+    "sdfg_share",
+    "sdfg_poll",
+    "sdfg_fail_outside",
+    "sdfg_clock",
+)
 _POOL_BYTES = 1 << 30  # or an eighth of the machine's memory, if that is less
 _METH_FASTCALL_KEYWORDS = 0x82
 _WORD = ctypes.c_int64

@@ -6,13 +6,14 @@ import numpy as np
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
 from sdfg.frontend.integer import SymbolicBool
-from sdfg.frontend.numpy.extents import check, demand, greatest, holds, is_from_data, least, to_size
+from sdfg.frontend.numpy.extents import demand, greatest, holds, is_from_data, least, to_size
 from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.primitives import array, operand
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir import expr
 from sdfg.ir import index as algebra
 from sdfg.ir.index import Index, Poly
+from sdfg.ir.nodes import Check
 from sdfg.ir.types import BOOL, INT64, Shape, View
 
 
@@ -60,7 +61,8 @@ def _bound_within(tensor: Tensor, size: Index, low: Index, high: Index) -> Index
 
 def _position_from_data(tensor: Tensor, size: Index) -> Index:
     given, length = expr.cast(tensor.expression, INT64), expr.index_value(size)
-    check((given >= -length) & (given < length), IndexError, f"an index is out of bounds for an axis of size {size}")
+    message = f"an index is out of bounds for an axis of size {size}"
+    tensor.builder.emit(Check((given >= -length) & (given < length), "IndexError", message, bounds=(given, length)))
     return _bound_within(tensor, size, 0, size - 1)
 
 
@@ -75,8 +77,12 @@ def position(at: Index, size: Index) -> Index:
     forwards = holds(at)
     if not (forwards and holds(size - 1 - at)):
         message = f"index {at} is out of bounds for an axis of size {size}"
-        demand(size - 1 - at, message, IndexError)
-        demand(size + at, message, IndexError)
+        bounds = expr.index_value(at), expr.index_value(size)
+        for margin in (size - 1 - at, size + at):
+            if holds(margin) is None:
+                active_builder.get().emit(Check(expr.index_value(margin) >= 0, "IndexError", message, bounds=bounds))
+            else:
+                demand(margin, message, IndexError)
     return _from_start(at, size, forwards)
 
 
