@@ -146,7 +146,9 @@ class Chooser:
                 (memlet.container, memlet.linear + step) in places for step in (-1, 1)
             )
             is_near = stride is not None and 0 < stride <= SHORT_STRIDE
-            return count * (tuning.SHUFFLED if has_neighbours else 1) / (2 if is_near else 1)
+            collides = stride is not None and stride * memlet.dtype.itemsize % tuning.SAME_SET_BYTES == 0
+            alone = tuning.COLLIDING if collides else 1
+            return count * (tuning.SHUFFLED if has_neighbours else alone) / (2 if is_near else 1)
 
         for statement in body:
             cycles += repeats * _own_cycles(statement) * (lanes.width if _divides(statement) else 1)
