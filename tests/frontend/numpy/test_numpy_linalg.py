@@ -26,6 +26,7 @@ ARRAYS = {
     la.solve(big, big[:, :2] + 1), la.cholesky(big @ big.T + np.eye(70), upper=True)
     la.solve(z, tall[:4]), la.cholesky(z @ z.T.conj())
     la.qr(tall), la.qr(tall.T, "r"), la.qr(np.triu(flat), "complete")
+    signal @ signal[0], signal[1, :2] @ signal, np.dot(signal.T, z[0, ::2]), signal[:, ::2] @ signal[0, ::2]
     la.qr(z), la.svdvals(z)
     la.qr(big[:, 1:], "complete")
     la.svd(a[:0]), la.svdvals(a[:1]), la.eigh(a[:1, :1]), la.eigvalsh(a[:0, :0])

@@ -26,6 +26,16 @@ def _resized(x: Any, axis: int, length: int) -> Any:
     return np.pad(kept, [(0, missing * (each == axis)) for each in range(x.ndim)]) if missing else kept
 
 
+def _around(x: Any, axis: int) -> Any:
+    """With three axes: all before this one, itself, and all after it."""
+    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+
+
+def _like(rows: Any, x: Any, axis: int) -> Any:
+    """The way back."""
+    return rows.reshape(*x.shape[:axis], rows.shape[1], *x.shape[axis + 1 :])
+
+
 def _prepared(a: Any, n: Any, axis: int) -> tuple[Any, int, int]:
     """The array in floats, the length and the axis."""
     x = any_array(a)
@@ -44,9 +54,8 @@ def _transform(inverse: bool, a: Any, n: Any = None, axis: int = -1, norm: Any =
     """The inverse is the same transform with the two parts exchanged, before and after."""
     x, length, axis = _prepared(a, n, axis)
     z, order = _resized(x, axis, length), slice(None, None, -1 if inverse else 1)
-    z = Complex(*(z.real, z.imag)[order])
-    rows = forward(z.reshape(math.prod(z.shape[:axis]), length, math.prod(z.shape[axis + 1 :])))
-    return Complex(*(part.reshape(z.shape) * _scale(inverse, length, norm) for part in rows.parts[order]))
+    rows = forward(_around(Complex(*(z.real, z.imag)[order]), axis))
+    return _like(Complex(*(part * _scale(inverse, length, norm) for part in rows.parts[order])), x, axis)
 
 
 fft, ifft = functools.partial(_transform, False), functools.partial(_transform, True)
@@ -58,28 +67,27 @@ def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     x, length, axis = _prepared(a, n, axis)
     if length % 2:
         return _resized(fft(x, length, axis, norm), axis, length // 2 + 1).copy()
-    x = np.moveaxis(_resized(x, axis, length), axis, -1)
-    z = fft(Complex(x[..., ::2], x[..., 1::2]))
-    z = np.concatenate([z, z[..., :1]], -1)
-    mirrored, turn = z[..., ::-1].conj(), table(-1j * roots(np.arange(length // 2 + 1), length), x.dtype)
-    z, scale = z + mirrored + turn * (z - mirrored), _scale(False, length, norm) / 2
-    return traced(np.moveaxis, Complex(z.real * scale, z.imag * scale), -1, axis).copy()
+    rows = _around(_resized(x, axis, length), axis)
+    z = forward(Complex(rows[:, ::2], rows[:, 1::2]))
+    z = np.concatenate([z, z[:, :1]], 1)
+    mirrored, turn = z[:, ::-1].conj(), table(-1j * roots(np.arange(length // 2 + 1), length), x.dtype)
+    z, scale = z + mirrored + turn[:, None] * (z - mirrored), _scale(False, length, norm) / 2
+    return _like(Complex(z.real * scale, z.imag * scale), x, axis)
 
 
 @implements_for_all(np.fft.irfft)
 def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     """The frequencies that are left out mirror the others. For an even length, this undoes the steps of `rfft`."""
-    z, length, axis = _prepared(a, 2 * (np.shape(a)[axis] - 1) if n is None else n, axis)
-    z, counts = np.moveaxis(_resized(z, axis, length // 2 + 1), axis, -1), traced(np.arange, length // 2 + 1)
+    x, length, axis = _prepared(a, 2 * (np.shape(a)[axis] - 1) if n is None else n, axis)
+    z, counts = _around(_resized(x, axis, length // 2 + 1), axis), traced(np.arange, length // 2 + 1)[:, None]
     if length % 2:
-        signal = ifft(z * np.where(counts, 2, 1).astype(z.real.dtype), length, norm=norm).real
-    else:
-        z = Complex(z.real, select((counts == 0) | (counts == length // 2), 0, z.imag))
-        z, mirrored = z[..., :-1], z[..., :0:-1].conj()
-        turn = table(1j * roots(-np.arange(length // 2), length), z.real.dtype)
-        halves = ifft(z + mirrored + turn * (z - mirrored), norm="forward")
-        signal = np.stack(halves.parts, -1).reshape(*z.shape[:-1], length) * _scale(True, length, norm)
-    return np.moveaxis(signal, -1, axis).copy()
+        return _like(ifft(z * np.where(counts, 2, 1).astype(z.real.dtype), length, 1, norm).real.copy(), x, axis)
+    z = Complex(z.real, select((counts == 0) | (counts == length // 2), 0, z.imag))
+    z, mirrored = z[:, :-1], z[:, :0:-1].conj()
+    turn = table(1j * roots(-np.arange(length // 2), length), z.real.dtype)
+    halves = ifft(z + mirrored + turn[:, None] * (z - mirrored), axis=1, norm="forward")
+    signal = np.stack([part * _scale(True, length, norm) for part in halves.parts], 2)
+    return _like(signal.reshape(z.shape[0], length, z.shape[2]), x, axis)
 
 
 def _lengths_and_axes(a: Any, s: Any, axes: Any) -> list[tuple[Any, int]]:
