@@ -54,9 +54,13 @@ def _sides(context: Context, product: Contraction, facts: Facts) -> tuple[int, i
         next((side for side in sides if not exceeds(volume(axes), side, facts)), sides[-1])
         for axes in (product.rows, product.columns)
     )
-    large = ((rows, columns), (rows, min(columns, 64)))
-    busy = (sides for sides in large if keeps_busy(context, tile_count(product, *sides, facts), facts))
-    return next(busy, (min(rows, 64), min(columns, 64)))
+    if product.total.dtype.itemsize == 8:
+        columns = min(columns, 64)  # or the sums would not fit in registers
+    if keeps_busy(context, ceildiv(tile_count(product, rows, columns, facts), 2), facts):  # a unit takes two at once
+        return rows, columns
+    columns = min(columns, 64)
+    are_enough = exceeds(tile_count(product, rows, columns, facts), context.gpu.units * 3 // 4, facts)
+    return rows if are_enough else min(rows, 64), columns
 
 
 def split_depth(context: Context, product: Contraction, facts: Facts) -> int | None:
