@@ -26,7 +26,7 @@ import sdfg
 from ..guarded_pool import guard_the_pool
 from .trials import trial
 
-CPU_SECONDS = 30  # for each way of a trial
+CPU_SECONDS = 30  # for each way of a trial, and again for each call of np.linalg, which brings many kernels
 WAITING_SECONDS = 300  # for a trial that is stuck and uses no CPU
 GRACE_SECONDS = 40  # after `--seconds`, for the trials that have started
 BATCH = 100  # trials that share a process, until one fails
@@ -63,7 +63,7 @@ def _verdict(make, deadline):
         signal.alarm(int(min(WAITING_SECONDS, deadline + GRACE_SECONDS - time.monotonic())))
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         made = make()
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS * len(made.ways))
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS * len(made.ways) * (1 + str(made).count("np.linalg")))
         return made.run()
     except BaseException as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
