@@ -101,13 +101,26 @@ def _locate(memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
     if memlet.index is None:  # a library node's, which covers its view
         return None
     if memlet.view == frame:
-        index = tuple(None if isinstance(at, Expr) else at for at in memlet.index or ())
-    elif memlet.indirections or (found := _delinearize(memlet.linear, frame, facts)) is None:
-        return None
+        index: Coordinates | None = tuple(None if isinstance(at, Expr) else at for at in memlet.index)
     else:
-        index = found
+        start = _delinearize(memlet.linear, frame, facts)
+        index = None if start is None else _with_lookups(start, memlet, frame, facts)
+    if index is None:
+        return None
     inside = all(at is None or facts.below(at, size) for at, size in zip(index, frame.shape, strict=True))
     return index if inside else None
+
+
+def _with_lookups(start: Shape, memlet: Memlet, frame: View, facts: Facts) -> Coordinates | None:
+    """Each index from data must stay on one axis of the frame, as that of `a[i][k]` does."""
+    index: list[Index | None] = list(start)
+    for at, size, stride in zip(memlet.index or (), memlet.view.shape, memlet.view.strides, strict=True):
+        if isinstance(at, Expr):
+            axis = next((axis for axis in memory_order(frame) if frame.strides[axis] == stride), None)
+            if axis is None or index[axis] is None or not facts.below(start[axis], frame.shape[axis] - size + 1):
+                return None
+            index[axis] = None
+    return tuple(index)
 
 
 def _delinearize(linear: Index, frame: View, facts: Facts) -> Shape | None:

@@ -19,7 +19,7 @@ from sdfg.ir.expr import Memlet, apply, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import stride_of
-from sdfg.ir.nodes import Body, For, IfElse, Statement, Tasklet, walk
+from sdfg.ir.nodes import Body, For, IfElse, Map, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Scalar, kind
 from sdfg.passes.scope import Declarations, LoopPass
@@ -40,29 +40,35 @@ def carry_elements(graph: Graph, facts: Facts) -> Graph:
 
 
 class _Innermost(LoopPass):
-    def __init__(self, graph: Graph, change: Callable[[For, Declarations, Facts], Statement]) -> None:
+    def __init__(self, graph: Graph, change: Callable[[For | While, Declarations, Facts], Statement]) -> None:
         super().__init__(graph)
         self.change = change
+        self.in_kernel = False  # where a work-item that leaves a loop at once must not touch another's element
 
     def statement(self, statement: Statement, before: list[Statement], facts: Facts) -> Body:
-        if isinstance(statement, For) and not statement.has_loops and statement.step == 1 and runs_whole(statement):
-            return (self.change(statement, self.declarations, facts),)
-        return (self.inside(statement, facts),)
+        match statement:
+            case While() | For(step=1) if not statement.has_loops and (runs_whole(statement) or not self.in_kernel):
+                return (self.change(statement, self.declarations, facts),)
+        outer, self.in_kernel = self.in_kernel, self.in_kernel or (isinstance(statement, Map) and statement.independent)
+        inner, self.in_kernel = self.inside(statement, facts), outer
+        return (inner,)
 
 
-def _around(loop: For, body: Body, scalars: Iterable[Memlet], declarations: Declarations, facts: Facts) -> Statement:
-    """A scope for the scalars. The elements that they stand for need not exist if the loop is empty."""
+def _around(
+    loop: For | While, body: Body, scalars: Iterable[Memlet], declarations: Declarations, facts: Facts
+) -> Statement:
+    """A scope for the scalars. The elements that they stand for need not exist if the range is empty."""
     once = declarations.scope(body, (scalar.container for scalar in scalars), loop.source)
-    count = loop.stop - loop.start
-    condition = index_value(loop.stop) > index_value(loop.start)
-    return once if facts.nonnegative(count - 1) else IfElse(condition, (once,), source=loop.source)
+    if isinstance(loop, While) or facts.nonnegative(loop.stop - loop.start - 1):
+        return once
+    return IfElse(index_value(loop.stop) > index_value(loop.start), (once,), source=loop.source)
 
 
-def _promoted(loop: For, declarations: Declarations, facts: Facts, is_last: bool = False) -> Statement:
+def _promoted(loop: For | While, declarations: Declarations, facts: Facts, is_last: bool = False) -> Statement:
     # An element that only a branch touches may not exist.
     sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
     stores = (replace(memlet, combine=None) for statement in walk(loop.body) for memlet in statement.stores)
-    fixed = (m for m in dict.fromkeys(stores) if m in sure and loop.name not in m.symbols and not m.indirections)
+    fixed = (m for m in dict.fromkeys(stores) if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
     elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, is_last)]
     if not elements:
         return loop
@@ -81,7 +87,7 @@ def _promoted(loop: For, declarations: Declarations, facts: Facts, is_last: bool
     return _around(loop, body, scalars.values(), declarations, facts)
 
 
-def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts: Facts, is_last: bool) -> bool:
+def _stands_apart(element: Memlet, loop: For | While, declarations: Declarations, facts: Facts, is_last: bool) -> bool:
     """Alone in its array it is left to `parallelize`, which can also reorder the loops around it, but not branches."""
     name = element.container
     uses = list(accesses((loop,), facts, (name,)))
@@ -97,7 +103,9 @@ def _stands_apart(element: Memlet, loop: For, declarations: Declarations, facts:
     )
 
 
-def _carrying(loop: For, declarations: Declarations, facts: Facts) -> Statement:
+def _carrying(loop: For | While, declarations: Declarations, facts: Facts) -> Statement:
+    if isinstance(loop, While) or not runs_whole(loop):
+        return loop
     first = Substitute({loop.name: loop.start})
     starts: list[Tasklet] = []
     for name in sorted((loop.writes & loop.reads) - loop.private):

@@ -56,7 +56,7 @@ def _shrink(nest: Map, container: Container, facts: Facts) -> tuple[Map, Contain
     for frame, coordinates in frames(container, uses, facts):
         fixed = {axis: column[0] for axis, column in enumerate(zip(*coordinates, strict=True)) if len(set(column)) == 1}
         telling = [{axis for axis, at in fixed.items() if pinned(at, name, moving)} for name in nest.bound]
-        if not all(telling):
+        if not all(telling) or any(use.memlet.indirections and use.memlet.view != frame for use in uses):
             continue
         dropped = {axis for axis, at in fixed.items() if isinstance(at, int)}.union(*telling)
         kept = [axis for axis in memory_order(frame) if axis not in dropped]

@@ -253,3 +253,23 @@ def test_a_branch_that_overwrites_a_default_is_a_select():
     arguments = floats(40), floats(40)
     assert not any(isinstance(each, IfElse) for each in walk(optimized(alive, *arguments).body))
     agrees(sdfg.jit(alive), *arguments)
+
+
+def row_counts(labels, shift):
+    counts = np.zeros((len(labels) + 1, 8))
+    for i in range(len(labels)):
+        for label in labels[i]:
+            counts[i][label] += 1
+            counts[i + shift, 2:][label - 2] += 2
+    return counts
+
+
+def test_rows_that_are_indexed_by_data_are_independent():
+    labels = np.arange(120).reshape(12, 10) % 7
+    for shift, loops in ((0, 1), (1, 2)):
+
+        def shifted(labels, shift=shift):
+            return row_counts(labels, shift)
+
+        assert len(sequential(optimized(lambda labels: shifted(labels), labels))) == loops
+        agrees(sdfg.jit(shifted), labels)

@@ -152,7 +152,8 @@ class Chooser:
 
         for statement in body:
             cycles += repeats * _own_cycles(statement) * (lanes.width if _divides(statement) else 1)
-            cycles += tuning.GATHER * sum(map(one_by_one, statement.loads))
+            cycles += 0 if self.cpu.avx512 else repeats * lanes.width * tuning.TRUNCATION * _truncations(statement)
+            cycles += tuning.GATHER * sum(map(one_by_one, statement.fetches))
             cycles += tuning.SCATTER * sum(map(one_by_one, statement.stores))
             for name in (m.container for m in statement.loads + statement.stores if m.container in lanes.private):
                 size = product(self.declarations[name].view.shape)
@@ -182,6 +183,14 @@ def _divides(statement: Statement) -> bool:
     nodes = (node for value in statement.expressions for node in value.nodes() if isinstance(node, Apply))
     divisions = (node for node in nodes if node.function in ("floordiv", "mod") and node.dtype == INT64)
     return any(not isinstance(node.operands[1], Constant) for node in divisions)
+
+
+def _truncations(statement: Statement) -> int:
+    """Its casts of floats to 64-bit integers, which lanes make one by one before AVX-512."""
+    casts = {node for value in statement.expressions for node in value.nodes() if isinstance(node, Apply)}
+    return sum(
+        node.function == "cast" and node.dtype == INT64 and kind(node.operands[0].dtype) == "f" for node in casts
+    )
 
 
 def _recurrence(loop: For) -> float:

@@ -26,6 +26,7 @@ LONGEST_RUN = 8  # neighbours that a longer one takes at once, where the lanes w
 PRIVATE_ELEMENTS = 1024  # the longest array of which each lane may have its own
 NARROW_LANES = 8  # at most, between the wide vectors and the scalars that stand in for a masked tail
 GATHER, SCATTER = 0.75, 1.5  # cycles for each lane
+TRUNCATION = 5  # of a float to int64 before AVX-512, with its checks and its ways out of the vector and back
 SHUFFLED = 0.4  # of those, where the lanes take neighbouring elements together
 COLLIDING, SAME_SET_BYTES = 4, 1024  # and where they lie a multiple of this apart, so that they evict one another
 SHORT_ROW, JOINED_ROWS, MANY_ROWS = 40, 64, 1024  # rows up to this long are joined by so many, if there are enough
