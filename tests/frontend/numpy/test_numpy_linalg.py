@@ -46,6 +46,14 @@ def test_results_are_numpys(text):
     agrees(*function_of(text, ARRAYS))
 
 
+def test_a_diagonal_matrix_gives_its_values_exactly():
+    assert sdfg.jit(lambda a: np.linalg.eigvalsh(a))(np.diag([7.0, 1e-30, 5])).tolist() == [1e-30, 5, 7]
+
+
+def test_many_right_hand_sides_of_a_large_system():
+    agrees(sdfg.jit(lambda a: np.linalg.inv(a)), floats(261, 261) + np.eye(261)[::-1] * 9)
+
+
 def test_one_version_solves_systems_of_all_sizes():
     solve = sdfg.jit(lambda a, b: np.linalg.solve(a, b), dynamic=True)
     for size in (70, 66, 97):

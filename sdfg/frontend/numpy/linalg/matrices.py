@@ -16,7 +16,7 @@ from sdfg.ir.types import FLOAT64, DType, kind
 EPSILON = float(np.finfo(np.float64).eps)
 SMALLEST = float(np.finfo(np.float64).smallest_normal)
 PANEL = 32  # columns that are factored before a matrix product updates the rest
-SMALL = 64  # rows
+SMALL = 64  # rows, up to which a matrix is one panel
 STRIP = 16  # columns that stay in the cache while rows are combined: enough vectors to hide the wait for each
 
 
@@ -63,8 +63,9 @@ def identities(like: Any, rows: Any, columns: Any) -> Any:
 
 
 def magnitudes(stack: Any) -> Any:
-    """Divided by its largest element, a matrix has squares that stay in range."""
-    return rough_sizes(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
+    """The power of two next below its largest element. Divided by that, a matrix has squares that stay in range."""
+    largest = rough_sizes(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
+    return largest / (2 * np.frexp(largest)[0])
 
 
 def adjoint(a: Any) -> Any:
@@ -81,11 +82,11 @@ def rough_sizes(x: Any) -> Any:
 
 
 def panels(size: Any, backwards: bool = False) -> Iterator[tuple[Any, Any]]:
-    """The start and the stop of each panel: first in a loop over the whole ones, and then of the `rest`.
+    """The start and the stop of each panel: in a loop over the whole ones, and once for the rest.
 
     A `for` over them traces its body twice at most. A fixed width makes the loop's indices easy to prove.
     """
-    start = rest(size)
+    start = _start_of_rest(size)
     if backwards:
         yield start, size
     if not is_small(size):
@@ -97,7 +98,7 @@ def panels(size: Any, backwards: bool = False) -> Iterator[tuple[Any, Any]]:
 
 
 def is_at_most(size: Any, bound: int) -> bool:
-    """The body of a loop is traced even if it never runs, so the least sizes must be asked for."""
+    """The body of a loop is traced even if it never runs, so even the least sizes are asked for."""
     return holds(bound - to_size(size)) is True
 
 
@@ -105,8 +106,8 @@ def is_small(size: Any) -> bool:
     return is_at_most(size, SMALL)
 
 
-def rest(size: Any) -> Any:
-    """Where the last panel starts, which is too small to gain from a matrix product."""
+def _start_of_rest(size: Any) -> Any:
+    """The last panel is too small to gain from a matrix product."""
     if is_small(size):
         return 0
     excess = size - SMALL + PANEL - 1

@@ -23,7 +23,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
 )
 from sdfg.frontend.numpy.loops import as_index, break_if, loop, loop_over, only_if, scratch
 
-NEGLIGIBLE = EPSILON / 2  # the matrix is scaled, so that its largest element is 1
+NEGLIGIBLE = EPSILON / 2  # the matrix is scaled, so that its largest element is about 1
 SWEEPS = 64  # whose rotations are applied together
 MOST_SWEEPS = 32  # for each value. Convergence is cubic, and takes about two
 

@@ -87,7 +87,9 @@ def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) ->
         stack, height = np.triu(triangulated(stack, size)[0][..., :size, :]), size
     columns = working_copy(stack.mT)
     scale = magnitudes(columns)
-    check(~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix holds NaN")
+    check(
+        ~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix is not finite"
+    )
     columns, values = (columns / scale).copy(), np.zeros_like(scale, shape=(*batch, size))
     shapes = ((height if is_full else size, height), (size, size)) if with_vectors else ()
     vectors = [identities(columns, *shape) for shape in shapes]
