@@ -22,6 +22,7 @@ def main():
         log.touch()
         settings = {"OCL_ICD_VENDORS": folder, "PYOPENCL_CTX": "Oclgrind", "OCLGRIND_DATA_RACES": "1"}
         settings["OCLGRIND_LOCAL_MEM_SIZE"] = str(48 << 10)  # as on a GPU
+        settings["PYOPENCL_BUILD_OPTIONS"] = "-cl-opt-disable"  # it lacks some of the optimiser's intrinsics
         command = [sys.executable, "-m", "pytest", "-q", TESTS, "-k", KERNELS, *sys.argv[1:]]
         tests = subprocess.run(command, env=os.environ | settings | {"OCLGRIND_LOG": str(log)}, check=False)
         report = log.read_text()
