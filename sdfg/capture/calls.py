@@ -17,6 +17,7 @@ from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
 from sdfg.capture.control.flow import Exit
 from sdfg.capture.control.lists import SEARCHES
+from sdfg.capture.control.loops import for_, while_
 from sdfg.capture.control.ranges import Generated, with_arrays
 from sdfg.capture.functions import Functions, Globals
 from sdfg.capture.operations import Operations
@@ -54,6 +55,7 @@ class Calls(Operations):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__(tracer)
         self.functions = Functions(tracer)
+        self.for_, self.while_ = (functools.partial(run, self.loops) for run in (for_, while_))
 
     def callee(self, function: Any) -> Any:
         if is_proxy(function):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from sdfg.capture.standins import class_member, is_proxy, python_type, subject_of
+from sdfg.capture.standins import Imitation, class_member, is_proxy, python_type, subject_of
 
 
 class Structure(NamedTuple):
@@ -25,7 +25,15 @@ def collection(cls: Any, *items: Any) -> Any:
 
 
 def mapping(cls: Any, keys: tuple[Any, ...], *values: Any) -> Any:
-    return cls(zip(keys, values, strict=True))
+    return cls(dict(zip(keys, values, strict=True)))
+
+
+def _defaulting(factory: Any, keys: tuple[Any, ...], *values: Any) -> Any:
+    return collections.defaultdict(factory, zip(keys, values, strict=True))
+
+
+def _deque(maxlen: int | None, *items: Any) -> Any:
+    return collections.deque(items, maxlen)
 
 
 def instance(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
@@ -42,8 +50,12 @@ def structure(value: Any) -> Structure | None:
         return Structure(instance, (cls, names), tuple(getattr(value, name) for name in names))
     if is_proxy(value):
         return None
+    if cls is collections.defaultdict:
+        return Structure(_defaulting, (value.default_factory, tuple(value)), tuple(value.values()))
+    if cls is collections.deque and not isinstance(value, Imitation):
+        return Structure(_deque, (value.maxlen,), tuple(value))
     if issubclass(cls, dict):
-        kept = cls if cls is collections.OrderedDict else dict
+        kept = cls if cls in (collections.OrderedDict, collections.Counter) else dict
         return Structure(mapping, (kept, tuple(value)), tuple(value.values()))
     if cls is tuple:
         return Structure(pack, (), value)

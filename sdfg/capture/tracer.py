@@ -18,8 +18,8 @@ from sdfg.capture.control.aliases import Aliases, Binding
 from sdfg.capture.control.extents import Extent
 from sdfg.capture.control.flow import Flow
 from sdfg.capture.control.lists import Lists
-from sdfg.capture.control.loops import Loops, Plan, TooLong
 from sdfg.capture.control.mirrors import mirrored
+from sdfg.capture.control.plans import Loops, Plan, TooLong
 from sdfg.capture.control.stored import Layout
 from sdfg.capture.history import History
 from sdfg.capture.inputs import Inputs

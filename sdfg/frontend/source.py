@@ -6,7 +6,7 @@ from types import FrameType
 from sdfg.errors import GraphError
 from sdfg.ir.nodes import Source
 
-_LIBRARIES = frozenset(("sdfg", "numpy", "contextlib"))
+_LIBRARIES = frozenset(("sdfg", "numpy", "contextlib", "collections", "copy", "functools", "statistics"))
 
 
 def user_source() -> Source | None:

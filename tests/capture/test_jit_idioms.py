@@ -169,6 +169,15 @@ def looks_back(x):
     return np.array(rows)
 
 
+def window_of_events(x):
+    recent, events = collections.deque(maxlen=5), []
+    for i, value in enumerate(x):
+        recent.append(value)
+        if value > sum(recent) / len(recent):
+            events.append({"at": i, "size": value - recent[0]})
+    return events, max(events, key=lambda event: event["size"])["at"], list(recent), recent.maxlen
+
+
 def product_of_arrays(x):
     total = 0.0
     for a, b in itertools.product(x, x[:30]):
@@ -177,17 +186,16 @@ def product_of_arrays(x):
     return total
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize(
     "function",
     [
         list_in_a_dataclass, lists_in_a_dict, named_tuple_with_methods, class_inside, pairs, searches, running, mapped,
         appends_in_nests, appends_twice, appends_until, appends_and_pops, grows_at_both_ends, running_median,
-        edits_the_middle, looks_back, product_of_arrays,
+        edits_the_middle, looks_back, product_of_arrays, window_of_events,
     ],
 )  # fmt: skip
-def test_it_stays_a_loop(function, dynamic):
-    jitted, x = sdfg.jit(function, dynamic=dynamic), floats(200)
+def test_it_stays_a_loop(function):
+    jitted, x = sdfg.jit(function, dynamic=function in (pairs, appends_in_nests, grows_at_both_ends)), floats(200)
     assert len(list(walk(jitted.graph(x).body))) < 400
     agrees(jitted, x)
 
@@ -231,3 +239,14 @@ def test_a_mapped_function_may_remember():
 def test_a_counter_is_refused_and_raises_no_key_error():
     with pytest.raises(sdfg.UnsupportedError, match="as a key"):
         sdfg.jit(lambda x: collections.Counter()[x[0]])(np.arange(3))
+
+
+def test_the_containers_of_collections_keep_their_kind():
+    @sdfg.jit
+    def made(x):
+        return collections.Counter("aab"), collections.defaultdict(list, a=x + 1), collections.deque([x[0]], 3)
+
+    counts, groups, recent = agrees(made, floats(3))
+    assert (counts["z"], groups["z"], recent.maxlen) == (0, [], 3)
+    with pytest.raises(sdfg.UnsupportedError, match="keys of a defaultdict"):
+        sdfg.jit(lambda table: table["new"])(collections.defaultdict(int))

@@ -3,6 +3,7 @@
 liveness, blocks    at the syntax level: which variables matter where, and bodies as functions
 bindings, patterns  likewise: flags for variables that may be unbound, and `match` as branches
 flow, loops         run those bodies, once for each path or once for all iterations
+plans               how each loop is to be traced: once, with its first iteration apart, or unrolled
 conditions          the truth of a value
 state, merging      what Python's variables hold on a path, and where paths meet
 choices, extents    values that are None on some paths, and sizes that differ between them

@@ -211,13 +211,13 @@ class _Statements(Conditions):
         facts = self._loop_facts(node)
         take = ast.copy_location(ast.Assign([node.target], _load(_ITEM)), node.target)
         body = self._block("body", [take, *node.body], node, _ITEM)
-        return self._construct("loops.for_", self.visit(node.iter), body, node, *facts)
+        return self._construct("for_", self.visit(node.iter), body, node, *facts)
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         facts = self._loop_facts(node)
         test = self._block("test", [ast.copy_location(_Test(node.test), node.test)], node)
         body = self._block("body", node.body, node)
-        return [test, *self._construct("loops.while_", _load(test.name), body, node, *facts)]
+        return [test, *self._construct("while_", _load(test.name), body, node, *facts)]
 
     def visit__Test(self, node: ast.Expr) -> ast.AST:
         return ast.copy_location(ast.Return(self.test(node.value)), node)

@@ -117,7 +117,7 @@ class Flow(Conditions):
                     raise
                 left = self._fail(error)
             arrives = left is None or left.kind in label.kinds
-            if not label.edges and not self.escaped(counts):
+            if not label.edges and not self._skipping(counts):  # nothing joins this path, so it goes on where it is
                 return None if arrives and "return" not in kinds else left
             self._jump(label, None) if left is None else self.leave(left)
         finally:

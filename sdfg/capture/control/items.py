@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfg.capture.standins import READ_ONLY, Imitation, python_type
-from sdfg.capture.structures import Structure, structure
+from sdfg.capture.structures import Structure, mapping, structure
 from sdfg.capture.values import common_type, is_number
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import unsupported
@@ -46,8 +46,8 @@ def taken_apart(item: Any) -> tuple[Form, list[Any]]:
     elif isinstance(item, Tensor | np.ndarray):
         return None, [item]
     else:
-        is_sequence = issubclass(python_type(item), tuple | list) and not isinstance(item, Imitation)
-        found = structure(item) if is_sequence else None
+        is_container = issubclass(python_type(item), tuple | list | dict) and not isinstance(item, Imitation)
+        found = structure(item) if is_container else None
     if not found or not found.parts:
         raise unsupported(f"a {python_type(item).__name__} in a list that is filled when the program runs")
     forms, leaves = zip(*map(taken_apart, found.parts), strict=True)
@@ -55,11 +55,11 @@ def taken_apart(item: Any) -> tuple[Form, list[Any]]:
 
 
 def put_together(form: Form, leaves: Iterator[Any]) -> Any:
-    """An inner list is a copy, so it must not change."""
+    """An inner list or dict is a copy, so it must not change."""
     if not isinstance(form, Group):
         return next(leaves)
     item = form.maker(*form.labels, *(put_together(part, leaves) for part in form.parts))
-    return READ_ONLY[list](item) if type(item) is list else item
+    return READ_ONLY[type(item)](item) if type(item) in (list, dict) else item
 
 
 def leaf_forms(form: Form) -> list[Number | None]:
@@ -84,6 +84,8 @@ def as_one_array(form: Form, columns: Iterator[Any]) -> Any:
     """What `np.array` makes of the list."""
     if not isinstance(form, Group):
         return next(columns).astype(form.in_array) if form else next(columns)
+    if form.maker is mapping:
+        raise unsupported("an array of dicts", "Take one item from each")
     parts = [as_one_array(part, columns) for part in form.parts]
     return Complex(*parts) if form.maker is Complex else np.stack(parts, 1)
 

@@ -46,7 +46,7 @@ class Lists:
     def made(self, position: object, value: Any) -> Any:
         """What a variable gets in place of a new list or deque."""
         site = user_source(), position
-        if type(value) not in (list, collections.deque) or getattr(value, "maxlen", None) or id(value) in self._sites:
+        if type(value) not in (list, collections.deque) or id(value) in self._sites:
             return value
         if (layout := self.layouts.get(site)) is None:
             self._sites[id(value)] = value, site
@@ -55,11 +55,11 @@ class Lists:
             table = array(list(value))
             items = Counted(len(value), lambda at: weakened(table[integer(self.tracer.builder, at)]))
             stored = self.of(Generated(items, position=position))
-            stored.python_type = type(value)
-            return stored
-        stored = self._new(site, layout, None if layout.grows else len(value), type(value))
-        for at, item in enumerate(value):
-            stored.append(item) if layout.grows else stored.put(at, item)
+        else:
+            stored = self._new(site, layout, None if layout.grows else len(value))
+            for at, item in enumerate(value):
+                stored.append(item) if layout.grows else stored.put(at, item)
+        stored.python_type, stored.maxlen = type(value), getattr(value, "maxlen", None)
         return stored
 
     def repeated(self, position: object, items: list[Any], count: Any) -> Any:
@@ -67,7 +67,7 @@ class Lists:
         site = user_source(), position
         layout = self.layouts.get(site) or (Layout() if self._depth else None)  # a row of a list that lies in an array
         if layout and not layout.grows and len(items) == 1 and is_number(items[0]) and is_number(count):
-            stored = self._new(site, layout, greatest(to_size(count), 0), list)
+            stored = self._new(site, layout, greatest(to_size(count), 0))
             stored.put(slice(None), items[0])
             return stored
         if any(isinstance(item, list) for item in items):  # the same list each time, which no array can stand for
@@ -106,7 +106,7 @@ class Lists:
             sequence = counted(items)
             items = list(items) if sequence is None else sequence
             length = len(items) if sequence is None else greatest(sequence.count, 0)
-        stored = self._new(site, layout, length, list)
+        stored = self._new(site, layout, length)
         self._depth += 1
         try:
             self.tracer.calls.run(
@@ -121,9 +121,9 @@ class Lists:
         stored.site = user_source(), position
         return self.of(Generated(stored, position=position)) if self.layouts.get(stored.site) else stored
 
-    def _new(self, site: object, layout: Layout, length: Any, cls: type) -> StoredList:
+    def _new(self, site: object, layout: Layout, length: Any) -> StoredList:
         self.tracer.is_flexible = True
-        self.stored.append(StoredList(self.tracer, site, layout, length, cls))
+        self.stored.append(StoredList(self.tracer, site, layout, length))
         return self.stored[-1]
 
     def extend(self, stored: StoredList, items: Any) -> None:
@@ -189,7 +189,7 @@ class Lists:
         """A list or dict for which a copy now stands must not change any more."""
         if isinstance(item, list | dict):
             self._held.append((item, _contents(item), user_source()))
-        for part in item if isinstance(item, list | tuple) else ():
+        for part in _contents(item) if isinstance(item, list | tuple | dict) else ():
             self.hold_still(part)
 
     def leave_to_python(self, containers: frozenset[str]) -> dict[object, Layout | None]:

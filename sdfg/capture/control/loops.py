@@ -1,62 +1,42 @@
 """Loops. One over a range or an array, and a `while`, is traced once and stays a loop. Any other is unrolled.
 
-The variables that an iteration changes are found by tracing it, and tracing it again with those in containers. Where
-that cannot work, the trace starts again with a `Plan`: first the opening iteration is set apart, as it often differs
-(`best = None`), and then the loop is unrolled.
+The variables that an iteration changes are found by tracing it, and tracing it again with those in containers.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from sdfg.capture.control.flow import ENDED, Body, Exit, Frame
 from sdfg.capture.control.merging import BackEdge, LoopEntry
+from sdfg.capture.control.plans import LONGEST_PERIOD, Loops, TooLong
 from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
 from sdfg.capture.standins import python_type
 from sdfg.capture.values import common_type, is_number
-from sdfg.errors import GraphError, UnsupportedError
+from sdfg.errors import GraphError
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import Indirect, at_user_line, unsupported
+from sdfg.frontend.dispatch import Indirect, unsupported
 from sdfg.frontend.integer import integer
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import constant
-from sdfg.ir.index import Index, Poly, ceildiv, symbol, symbols_of
+from sdfg.ir.index import Index, ceildiv, symbol, symbols_of
 from sdfg.ir.nodes import For, While
 from sdfg.ir.types import BOOL, Scalar
-
-if TYPE_CHECKING:
-    from sdfg.capture.tracer import Tracer
 
 MOST_UNROLLED = 2048  # iterations in one trace, of loops that should have stayed loops; each takes milliseconds
 MOST_EXITS = 64  # that depend on data, from an unrolled `while`
 MOST_ATTEMPTS = 8  # to find the types of a loop's variables
-LONGEST_PERIOD = 6
 MOST_REPEATED = 512  # containers that unrolling a short loop may make, if that only spares a list its arrays
 SHORT_LOOP = 256  # one that is no longer and touches no data is left to Python, whose integers do not overflow
 
 _DONE = Exit("done")
-
-
-@dataclass(frozen=True)
-class Plan:
-    peeled: bool = False
-    period: int = 1  # iterations traced together, after which buffers that take turns are back in their places
-    unrolled: bool = False
-    too_long: bool = False  # to unroll, so it stays a loop even if its arrays then change their shapes
-    reason: str = ""
-
-
-class TooLong(UnsupportedError):
-    """No other plan would help."""
 
 
 class Variables(NamedTuple):
@@ -66,75 +46,12 @@ class Variables(NamedTuple):
     dead_after: Sequence[str]
 
 
-@dataclass
-class Memory:
-    """What one run of a loop has found out. When the loop around it is traced again, it need not find that again."""
-
-    types: dict[str, type] = field(default_factory=dict)  # of the numbers that it carries
-    inner: dict[tuple[object, int], Memory] = field(default_factory=dict)  # by site, and by visit in one attempt
-    visits: Counter[object] = field(default_factory=Counter)
-
-    def visit(self, site: object) -> Memory:
-        self.visits[site] += 1
-        return self.inner.setdefault((site, self.visits[site]), Memory())
+def for_(loops: Loops, items: Any, body: Body, otherwise: Body | None, *variables: Sequence[str]) -> Exit | None:
+    return _Loop(loops, body, Variables(*variables), items=items).run(otherwise)
 
 
-class Loops:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer = tracer
-        self.sites: dict[str, object] = {}  # by the name of the index
-        self.unrolled = 0
-        self.memory = Memory()  # of the innermost loop
-        self.is_short: dict[object, bool] = {}  # by site, for loops over counted items
-        self.bulky: set[object] = set()  # the sites of those that would be slow to compile if unrolled
-        self.data: set[str] = set()  # the containers of loops that have read arguments
-        self.caller: object = None
-
-    @contextmanager
-    def called_from(self, caller: object) -> Iterator[None]:
-        """Give a loop that many places share a plan for each."""
-        outer, self.caller = self.caller, caller
-        try:
-            yield
-        finally:
-            self.caller = outer
-
-    def for_(self, items: Any, body: Body, otherwise: Body | None, *variables: Sequence[str]) -> Exit | None:
-        return _Loop(self, body, Variables(*variables), items=items).run(otherwise)
-
-    def while_(self, test: Callable[[], Any], body: Body, otherwise: Body | None, *variables: Any) -> Exit | None:
-        return _Loop(self, body, Variables(*variables), test=test).run(otherwise)
-
-    def plan(self, site: object) -> Plan:
-        return self.tracer.choices.loops.get(site, Plan())
-
-    def replan(self, site: object, **changes: Any) -> BaseException:
-        return self.tracer.restart(loops={**self.tracer.choices.loops, site: replace(self.plan(site), **changes)})
-
-    def escalate(self, site: object, reason: str) -> BaseException:
-        return self.replan(site, peeled=True, unrolled=self.plan(site).peeled, reason=reason)
-
-    def lets_lists_grow(self, site: object) -> bool:
-        return not self.is_short.get(site) or site in self.bulky or self.plan(site).unrolled
-
-    def lets_arrays_resize(self, site: object, is_from_data: bool) -> bool:
-        """A short loop is better unrolled. So is a `while` on sizes, which mostly halves them."""
-        plan, is_long = self.plan(site), self.is_short.get(site) is False
-        return not self.tracer.choices.rigid and (
-            site is None or is_from_data or is_long or plan.unrolled or plan.too_long
-        )
-
-    def unknown(self, index: Index) -> NoReturn:
-        """Python needs the number for an index, as in `layers[i]`, so the loop that it comes from must give one."""
-        assert isinstance(index, Poly)
-        names = [name for name in self.tracer.builder.facts.ranges if name in index.symbols]
-        if not names or not self.sites.keys() >= set(names):
-            raise unsupported("using an integer that comes from data as a plain number", "Index an array with it")
-        site = self.sites[names[0]]
-        moduli = [atom.operands[1] if atom.function == "mod" else None for atom in index.atoms]
-        if self.plan(site).period == 1 and len(set(moduli)) == 1 and moduli[0] in range(LONGEST_PERIOD + 1):
-            raise self.replan(site, period=moduli[0])
-        raise self.replan(site, unrolled=True, reason=at_user_line("Python needs the loop's index as a plain number"))
+def while_(loops: Loops, test: Callable[[], Any], body: Body, otherwise: Body | None, *variables: Any) -> Exit | None:
+    return _Loop(loops, body, Variables(*variables), test=test).run(otherwise)
 
 
 class _Loop:

@@ -236,6 +236,9 @@ class Merge:
         for value, other in zip(values, found, strict=True):
             is_alike = first and other and (first.labels, len(first.parts)) == (other.labels, len(other.parts))
             if value is not MISSING and not is_alike:
+                if all(python_type(each) is list for each in bound):
+                    advice = "Keep one list, and change it with append, extend or clear"
+                    raise unsupported(f"a loop or branch that gives {name} a list of another length", advice)
                 raise _mismatch(name, map(described, bound))
         assert first is not None
         columns = zip(*(each.parts if each else (MISSING,) * len(first.parts) for each in found), strict=True)

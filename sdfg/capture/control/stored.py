@@ -64,9 +64,12 @@ class Layout(NamedTuple):
 class StoredList(Countable, Imitation):
     """`length` is fixed, or None for a list that grows and shrinks."""
 
-    def __init__(self, tracer: Tracer, site: object, layout: Layout, length: Index | None, cls: type = list) -> None:
+    python_type: type = list
+    maxlen: int | None = None  # of a deque
+
+    def __init__(self, tracer: Tracer, site: object, layout: Layout, length: Index | None) -> None:
         self.tracer, self.builder = tracer, tracer.builder
-        self.site, self.layout, self.length, self.python_type = site, layout, length, cls
+        self.site, self.layout, self.length = site, layout, length
         self.source = user_source()
         self.home = self.builder.reserve()  # where the columns come to life, once an item shows their types
         self.form: Form = None
@@ -248,7 +251,7 @@ class StoredList(Countable, Imitation):
         self.appends.is_regular &= appends
 
     def append(self, item: Any) -> None:
-        self._resize(appends=True)
+        self._resize(appends=self.maxlen is None)
         leaves, position = self._leaves(item), self.appends.add()
         if position is not None and holds(self.columns[0].view.shape[0] - 1 - position):
             self._write(self.columns, integer(self.builder, position), leaves)
@@ -256,6 +259,8 @@ class StoredList(Countable, Imitation):
         else:
             self._write_at(self._place(self._stop), leaves)
             self._stop += 1
+        if self.maxlen is not None:
+            self._start[...] = np.maximum(self._start, self._stop - self.maxlen)
 
     def _write_at(self, place: Tensor, leaves: list[Any]) -> None:
         has_room = (place.expression >= 0) & (place.expression < index_value(self.columns[0].view.shape[0]))
@@ -272,8 +277,12 @@ class StoredList(Countable, Imitation):
         self.appends.add()
         self._write_at(self._place(self._start) - 1, leaves)
         self._start -= 1
+        if self.maxlen is not None:
+            self._stop[...] = np.minimum(self._stop, self._start + self.maxlen)
 
     def insert(self, index: Any, item: Any) -> None:
+        if self.maxlen is not None:
+            raise unsupported("insert of a deque with a maxlen", "Use a list")
         if isinstance(index, int) and index == 0:
             return self.appendleft(item)
         self._resize()
