@@ -45,7 +45,7 @@ def _iterate(sweep: Sweep, values: Any, beside: Any, vectors: Any) -> None:
     sets, strips, size, width = vectors.shape
     angles, blocks = scratch(values, (sets, SWEEPS, size, 2)), scratch(values, (SWEEPS, 2), int)
     unsettled = traced(np.full, (), size)  # all from there on are found
-    with loop(0, size * MOST_SWEEPS // SWEEPS + 1):
+    with loop(0, size * MOST_SWEEPS // SWEEPS + 1) as batch:
         count = traced(np.zeros, (), int)
         with loop(0, SWEEPS) as turn:
             last = _last_where(lambda i: abs(beside[i]) > NEGLIGIBLE, unsettled, size)
@@ -61,7 +61,9 @@ def _iterate(sweep: Sweep, values: Any, beside: Any, vectors: Any) -> None:
             blocks[turn, 0], blocks[turn, 1] = first, last
             count += 1
         with loop_over((sets, strips, width)) as (side, strip, column), loop(0, as_index(count, SWEEPS + 1)) as turn:
-            first, last = (as_index(blocks[turn, end], size) for end in range(2))
+            # Each sweep fills in one more diagonal of the identity. The rows above that still hold zeros here.
+            top = np.maximum(blocks[turn, 0], strip * width - batch * SWEEPS - turn - 1)
+            first, last = (as_index(end, size) for end in (np.minimum(top, blocks[turn, 1]), blocks[turn, 1]))
             _rotate(vectors[side, strip, :, column], angles[side, turn], first, last)
         break_if(count < SWEEPS)
 
