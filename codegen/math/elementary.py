@@ -9,7 +9,6 @@ from sdfg.codegen.math.primitives import (
     above,
     below,
     bitcast,
-    convert,
     fence,
     libm,
     muladd,
@@ -17,7 +16,7 @@ from sdfg.codegen.math.primitives import (
     sign_bit,
     unsigned,
 )
-from sdfg.ir.expr import Constant, Expr, apply, select
+from sdfg.ir.expr import Constant, Expr, apply, identity, select
 
 
 def sign(x: Expr) -> Expr:
@@ -45,7 +44,7 @@ def _keeping_nan(a: Expr, extreme: Expr) -> Expr:
     if _is_number(a):
         return extreme
     bits = unsigned(fence(extreme))
-    return bitcast(bits | -convert(apply("isnan", a), bits.dtype), a.dtype)
+    return bitcast(bits | select(apply("isnan", a), identity("and", bits.dtype), 0), a.dtype)
 
 
 def by_short_divisor(x: Expr, divisor: Expr, cpu: Processor) -> Expr | None:
