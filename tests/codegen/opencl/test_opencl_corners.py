@@ -78,8 +78,6 @@ def test_more_threads_read_a_constant_array_in_each_turn():
 
 
 def test_a_branch_of_some_threads_ends_a_branch_with_a_barrier():
-    """PoCL made all threads go the way of the first."""
-
     @sdfg.kernel(local_threads=(16,), target="opencl")
     def exchange(t, x, out):
         tile = t.local_array(x.dtype, (16,))
@@ -93,3 +91,19 @@ def test_a_branch_of_some_threads_ends_a_branch_with_a_barrier():
     expected = x.reshape(3, 16)[:, ::-1].copy()
     expected[0], expected[:, :5] = 0, 0
     np.testing.assert_array_equal(exchange(x), expected.ravel())
+
+
+def test_a_loop_of_some_threads_straight_after_a_barrier():
+    """PoCL asked only the last thread whether to run it."""
+
+    def shift(a, b):
+        for _ in range(2):
+            a = np.roll(a, 1) - np.roll(a, -1)
+            b[2:-2] = (b[4:] + 2 * b[1:-3]) % 7
+        return a
+
+    a, b = rng.integers(-9, 9, (2, 24)).astype(np.float32)
+    copy = b.copy()
+    with on_opencl(small=True):
+        found = sdfg.jit(shift, dynamic=True)(a, copy)
+    np.testing.assert_equal((found, copy), (shift(a, b), b))
