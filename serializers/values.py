@@ -28,6 +28,7 @@ from sdfg.serializers.codecs import (
     named,
     one_of,
     quote,
+    record,
     reference,
     sequence,
 )
@@ -147,8 +148,21 @@ def _read_source(text: str) -> Source:
     return Source(file, int(line))
 
 
+_LINE = converted(TEXT, str, _read_source)
+_EXPANDED = record(
+    lambda line, operation: line._replace(operation=operation),
+    lambda source: {"line": source, "operation": source.operation},
+    line=_LINE,
+    operation=TEXT,
+)
 SOURCE = named(
-    "source", "The line of the user's code that made a statement: file:line.", converted(TEXT, str, _read_source)
+    "source",
+    "The line of the user's code that made a statement, as file:line, and the operation that it was expanded from.",
+    Codec(
+        lambda source, context: (_EXPANDED if source.operation else _LINE).write(source, context),
+        lambda data, context: (_EXPANDED if isinstance(data, dict) else _LINE).read(data, context),
+        {"anyOf": [_LINE.schema, _EXPANDED.schema]},
+    ),
 )
 
 
