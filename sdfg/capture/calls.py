@@ -16,7 +16,7 @@ from sdfg.capture import complex_numbers, integers, numbers  # noqa: F401 - they
 from sdfg.capture.builtins import OVERRIDES
 from sdfg.capture.control import equivalents, folds  # noqa: F401 - the second adds to the overrides
 from sdfg.capture.control.flow import Exit
-from sdfg.capture.control.lists import SEARCHES
+from sdfg.capture.control.lists import METHODS
 from sdfg.capture.control.loops import for_, while_
 from sdfg.capture.control.ranges import Generated, with_arrays
 from sdfg.capture.functions import Functions, Globals
@@ -66,7 +66,7 @@ class Calls(Operations):
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
         if isinstance(function, View):
             raise unsupported("ndarray.view", "Use astype or reshape")
-        if type(getattr(function, "__self__", None)) is list and function.__name__ in SEARCHES:
+        if type(getattr(function, "__self__", None)) is list and function.__name__ in METHODS:
             return functools.partial(self.lists.call, function)
         if function is np.vectorize:
             return lambda pyfunc, *args, **options: self.vectorized(pyfunc, np.vectorize(abs, *args, **options))

@@ -13,7 +13,7 @@ import numbers
 import pathlib
 from collections.abc import Iterable
 from types import BuiltinMethodType, EllipsisType, FunctionType, MethodType, ModuleType, NoneType, UnionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from sdfg.arrays import as_array, is_tensor
 from sdfg.capture.origins import Origin, origin, package_of
 from sdfg.capture.paths import Guard, Held, Path, Test
 from sdfg.capture.standins import (
+    DEFAULTING,
     MISSING,
     READ_ONLY,
     Bound,
@@ -52,13 +53,6 @@ _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
 class AlreadySymbolic(Exception):
     """The function was called on another builder's tensors."""
-
-
-class _Defaulting(READ_ONLY[dict]):  # type: ignore[misc]
-    _original_ = dict
-
-    def __missing__(self, key: Any) -> NoReturn:
-        refuse_change("the keys of a defaultdict")
 
 
 def array_or_none(value: Any) -> Any:
@@ -179,7 +173,7 @@ class Outside:
 
     def _assignable(self, base: Any, items: Any, owner: Any, path: Path) -> Any:
         """A copy whose items may be replaced. New keys are only names: others would differ from call to call."""
-        standin = (_Defaulting if isinstance(owner, collections.defaultdict) else READ_ONLY[base])(items)
+        standin = (DEFAULTING if isinstance(owner, collections.defaultdict) else READ_ONLY[base])(items)
 
         def store(key: Any, value: Any) -> None:
             dict.pop(standin, key, None) if value is MISSING else base.__setitem__(standin, key, value)

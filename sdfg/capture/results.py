@@ -130,7 +130,7 @@ class Results:
             if id(value) not in self._columns:
                 self._columns[id(value)] = value.window()
             columns = self._columns[id(value)]
-            cls = list if value.python_type is list else functools.partial(collections.deque, maxlen=value.maxlen)
+            cls: Any = list if value.python_type is list else functools.partial(collections.deque, maxlen=value.maxlen)
             return functools.partial(_listed, cls, value.form, value.has_rows), tuple(columns)
         found = None if self._outside_path(value) else structure(value)
         return found and (found.maker, (*found.labels, *found.parts))

@@ -84,6 +84,11 @@ READ_ONLY: dict[type, type[Any]] = {
         "__ior__ __iand__ __isub__ __ixor__",
     ),
 }
+DEFAULTING = type(  # for a defaultdict, which adds each key that it lacks
+    "dict",
+    (READ_ONLY[dict],),
+    {"_original_": dict, "__missing__": lambda *_: refuse_change("the keys of a defaultdict")},
+)
 
 
 def class_member(cls: type, name: str) -> Any:

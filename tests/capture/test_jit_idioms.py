@@ -178,6 +178,13 @@ def window_of_events(x):
     return events, max(events, key=lambda event: event["size"])["at"], list(recent), recent.maxlen
 
 
+def extends_by_a_selection(x):
+    out = [x[0]]
+    out.extend(x[x > 1])
+    out.extend(x)
+    return out
+
+
 def product_of_arrays(x):
     total = 0.0
     for a, b in itertools.product(x, x[:30]):
@@ -191,7 +198,7 @@ def product_of_arrays(x):
     [
         list_in_a_dataclass, lists_in_a_dict, named_tuple_with_methods, class_inside, pairs, searches, running, mapped,
         appends_in_nests, appends_twice, appends_until, appends_and_pops, grows_at_both_ends, running_median,
-        edits_the_middle, looks_back, product_of_arrays, window_of_events,
+        edits_the_middle, looks_back, product_of_arrays, window_of_events, extends_by_a_selection,
     ],
 )  # fmt: skip
 def test_it_stays_a_loop(function):

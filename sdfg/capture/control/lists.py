@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from sdfg.capture.control import equivalents
 from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
-from sdfg.capture.control.ranges import FEW_ITEMS, Counted, Generated, as_generated, counted, is_counted
+from sdfg.capture.control.ranges import FEW_ITEMS, Countable, Counted, Generated, as_generated, counted, is_counted
 from sdfg.capture.control.stored import Example, Layout, StoredList
 from sdfg.capture.standins import python_type
 from sdfg.capture.structures import leaves
@@ -30,7 +30,7 @@ from sdfg.ir.index import maximum
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
-SEARCHES = ("index", "count", "remove", "insert", "pop")  # by an item or a position
+METHODS = ("index", "count", "remove", "insert", "pop", "extend")  # that Python cannot always carry out
 MOST_REVISIONS = 6  # of the room for a list. Two lists that fill each other would need ever more
 
 
@@ -169,10 +169,14 @@ class Lists:
                 self._convert({self._sites[id(value)][1]: Layout()})
 
     def call(self, method: Any, /, *args: Any) -> Any:
-        """One of `SEARCHES` of a plain list. What it does may depend on data."""
-        items = method.__self__
-        if id(items) in self._sites and args and self._is_data(args[0]):
-            self._convert({self._sites[id(items)][1]: Layout(grows=method.__name__ not in ("index", "count"))})
+        """One of `METHODS` of a plain list. An item, a position or a number of items may depend on data."""
+        items, name = method.__self__, method.__name__
+        if id(items) in self._sites and args:
+            is_sized = isinstance(args[0], Countable) or (isinstance(args[0], Tensor) and args[0].ndim > 0)
+            count = self.tracer.calls.callee(len)(args[0]) if is_sized else 0
+            is_long = not isinstance(count, int) or count > FEW_ITEMS
+            if is_long if name == "extend" else self._is_data(args[0]):
+                self._convert({self._sites[id(items)][1]: Layout(grows=name not in ("index", "count"))})
         return method(*args)
 
     def revise(self, stored: StoredList, **changes: Any) -> BaseException:
