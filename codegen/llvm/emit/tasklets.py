@@ -67,11 +67,14 @@ class Tasklets:
         """The values that depend on these containers."""
         if not self._sources.isdisjoint(written):
             self._sources.difference_update(written)
-            self._shared = {
-                node: value
-                for node, value in self._shared.items()
-                if not any(memlet.container in written for memlet in node.memlets)
-            }
+            stale: dict[Expr, bool] = {}
+
+            def is_stale(node: Expr) -> bool:
+                return stale[node] if node in stale else any(memlet.container in written for memlet in node.memlets)
+
+            for node in self._shared:  # operands come first, so a long expression is not walked again for each node
+                stale[node] = is_stale(node) if isinstance(node, Read) else any(map(is_stale, node.children))
+            self._shared = {node: value for node, value in self._shared.items() if not stale[node]}
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
