@@ -1,8 +1,9 @@
 """Einstein sums: operands are contracted in pairs, each as a Matmul on views or as a Contract."""
 
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from sdfg.frontend.dispatch import at_user_line, implements
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal
 from sdfg.frontend.numpy.layout import reshaped, typical
 from sdfg.frontend.numpy.primitives import (
-    array,
+    any_array,
     cast,
     deliver,
     demand_cast,
@@ -106,20 +107,30 @@ def _cheapest_pair(terms: list[Term], sizes: Sizes) -> tuple[int, ...]:
     return min(itertools.combinations(range(len(terms)), 2), key=work)
 
 
-def contract(operands: Sequence[tuple[Tensor, Labels]], kept: Labels, dtype: DType) -> Tensor:
-    """The sum of the operands' product over all labels but the kept ones."""
+def in_pairs(terms: list[Term], kept: Labels, pair: Callable[[Term, Term, set[Hashable]], Term]) -> Term:
+    """Join the cheapest two until one is left. `pair` also gets the labels that are needed afterwards."""
+    terms, sizes = list(terms), _sizes_of(terms)
+    while len(terms) > 1:
+        first, second = _cheapest_pair(terms, sizes)
+        right, left = terms.pop(second), terms.pop(first)
+        terms.append(pair(left, right, {*kept, *(label for term in terms for label in term.labels)}))
+    return terms[0]
+
+
+def _sizes_of(operands: Sequence[tuple[Tensor, Labels]]) -> Sizes:
     sizes: Sizes = {}
     for tensor, labels in operands:
         for label, size in zip(labels, tensor.view.shape, strict=True):
             (sizes[label],) = broadcast_shapes((sizes.get(label, 1),), (size,))
+    return sizes
+
+
+def contract(operands: Sequence[tuple[Tensor, Labels]], kept: Labels, dtype: DType) -> Tensor:
+    """The sum of the operands' product over all labels but the kept ones."""
+    sizes, inner = _sizes_of(operands), working_dtype(dtype)
     terms = [_tidied(Term(cast(tensor, dtype), labels), sizes) for tensor, labels in operands]
-    while len(terms) > 1:
-        first, second = _cheapest_pair(terms, sizes)
-        right, left = terms.pop(second), terms.pop(first)
-        needed = {*kept, *(label for term in terms for label in term.labels)}
-        terms.append(_pair(left, right, needed, sizes, working_dtype(dtype)))
-    last = _summed(terms[0], {*kept}, working_dtype(dtype))
-    return cast(last.over(kept, sizes), dtype)
+    last = in_pairs(terms, kept, functools.partial(_pair, sizes=sizes, dtype=inner))
+    return cast(_summed(last, {*kept}, inner).over(kept, sizes), dtype)
 
 
 def _parsed(text: str) -> list[Any]:
@@ -148,11 +159,11 @@ def _spelled_out(labels: list[Any], rank: int) -> list[Any]:
     return [*labels[:at], *range(-count, 0), *labels[at + 1 :]]
 
 
-@implements(np.einsum)
-def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False) -> Tensor:
+def labelled(operands: tuple[Any, ...]) -> tuple[list[Term], Labels]:
+    """The terms of a call, and the labels of its result."""
     values, inputs, output = _subscripts(operands)
     demand_equal(len(values), len(inputs), f"einsum has subscripts for {len(inputs)} operands; got {len(values)}")
-    tensors = list(map(array, values))
+    tensors = list(map(any_array, values))
     spelled = [_spelled_out(labels, tensor.ndim) for labels, tensor in zip(inputs, tensors, strict=True)]
     hidden = max(tensor.ndim - len(labels) + (... in labels) for labels, tensor in zip(inputs, tensors, strict=True))
     counts = Counter(label for labels in inputs for label in labels if label is not ...)
@@ -161,8 +172,14 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "s
     kept = _spelled_out(output, len(output) - (... in output) + hidden)
     if len(set(kept)) < len(kept) or any(label is not ... and label not in counts for label in output):
         raise ValueError(at_user_line(f"each subscript of the output must be an input's, and come once; got {output}"))
-    dtype = supported(np.result_type(*(tensor.dtype for tensor in tensors)) if dtype is None else dtype)
-    for tensor in tensors:
-        demand_cast(tensor.dtype, dtype, casting)
-    result = contract(list(zip(tensors, spelled, strict=True)), kept, dtype)
+    return list(map(Term, tensors, spelled)), kept
+
+
+@implements(np.einsum)
+def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False) -> Tensor:
+    terms, kept = labelled(operands)
+    dtype = supported(np.result_type(*(term.tensor.dtype for term in terms)) if dtype is None else dtype)
+    for term in terms:
+        demand_cast(term.tensor.dtype, dtype, casting)
+    result = contract(terms, kept, dtype)
     return deliver(result if result.ndim else result.copy(), out, casting)

@@ -27,6 +27,8 @@ ARRAYS = {
     la.solve(z, tall[:4]), la.cholesky(z @ z.T.conj())
     la.qr(tall), la.qr(tall.T, "r"), la.qr(np.triu(flat), "complete")
     signal @ signal[0], signal[1, :2] @ signal, np.dot(signal.T, z[0, ::2]), signal[:, ::2] @ signal[0, ::2]
+    np.einsum("ij,jk,kl,l", a[:4, :4], a[:4], a[:, :4], z[0]), np.einsum("ii", z), np.einsum(z, [0, 1], z, [1, 0])
+    np.einsum("ij,kl,jk->li", z, z, z), np.einsum("ij->ji", z), np.einsum("ii,...i", z, z[:, :1])
     la.qr(z), la.svdvals(z)
     la.qr(big[:, 1:], "complete")
     la.svd(a[:0]), la.svdvals(a[:1]), la.eigh(a[:1, :1]), la.eigvalsh(a[:0, :0])

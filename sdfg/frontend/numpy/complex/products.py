@@ -1,10 +1,7 @@
 """Products of two arrays: four real ones, or two if one side is real."""
 
 import functools
-import itertools
-import math
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +10,7 @@ import numpy as np
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import implements_complex, traced, unsupported
 from sdfg.frontend.numpy.complex.parts import fresh, operand, part_type, parts_of, result_type, stored
+from sdfg.frontend.numpy.einsum import Term, contract, in_pairs, labelled
 from sdfg.frontend.numpy.extents import equal
 from sdfg.ir.types import View
 
@@ -79,21 +77,18 @@ for _function in PLAIN + CONJUGATING:
     implements_complex(_function)(functools.partial(_product, _function))
 
 
-def _terms(product: Callable[..., Any], values: list[Any]) -> Iterator[Any]:
-    """The product for each choice of parts, times i for each imaginary one."""
-    choices = ([(value.real, 1), (value.imag, 1j)] if isinstance(value, Complex) else [(value, 1)] for value in values)
-    for choice in itertools.product(*choices):
-        yield product(*(part for part, _ in choice)) * math.prod(unit for _, unit in choice)
-
-
 @implements_complex(np.einsum)
-def einsum(subscripts: str, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
-    summed = functools.partial(traced, np.einsum, subscripts)
-    match [operand(value) for value in operands] if isinstance(subscripts, str) else []:
-        case [Complex(parts=parts)]:
-            return stored(Complex(*map(summed, parts)), out)
-        case [left, right]:
-            return stored(_bilinear(summed, left, right), out)
-        case [_, _, *_] as values:
-            return stored(functools.reduce(operator.add, _terms(summed, values)), out)
-    raise unsupported("this np.einsum of complex arrays", "Give it subscripts as text")
+def einsum(*operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    terms, kept = labelled(operands)
+    dtype = part_type(np.result_type(*(term.tensor.dtype for term in terms)))
+
+    def pair(left: Term, right: Term, needed: set[Hashable]) -> Term:
+        def product(a: Any, b: Any) -> Any:
+            return contract([(a, left.labels), (b, right.labels)], labels, dtype)
+
+        labels = [label for label in dict.fromkeys((*left.labels, *right.labels)) if label in needed]
+        return Term(_bilinear(product, left.tensor, right.tensor), labels)
+
+    last, labels = in_pairs(terms, kept, pair)
+    parts = [contract([(part, labels)], kept, dtype) for part in parts_of(last, dtype)]
+    return stored(Complex(*parts) if kept else fresh(*parts), out)
