@@ -22,7 +22,7 @@ from sdfg.frontend.constant import snapshot_of
 from sdfg.frontend.dispatch import Symbolic
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.grids import BY_KEY
-from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
+from sdfg.frontend.numpy.primitives import as_number, as_tensor, is_weak
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import symbols_of
 
@@ -82,7 +82,7 @@ class Operations(ABC):
             return self._look_up(value, key)
         if isinstance(value, list | tuple) and _is_table(value, key):
             found = as_tensor(self.tracer.builder, value)[key]
-            return weakened(found) if found.scalar and all(map(is_weak, value)) else found
+            return as_number(found) if found.scalar and all(map(is_weak, value)) else found
         if id(value) in BY_KEY and not self.tracer.choices.plain_tables:
             return BY_KEY[id(value)](key)
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]

@@ -87,6 +87,29 @@ def test_arithmetic_on_an_integer_argument(function):
         jitted(2**30)
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: x[0].item() + 1, lambda x: x.tolist()[0], lambda x: [1, 2**63][x[1]] + 1]
+)
+def test_an_unsigned_number_of_64_bits_does_not_turn_negative(function):
+    jitted = sdfg.jit(function)
+    agrees(jitted, np.array([5, 0], np.uint64))
+    with pytest.raises(OverflowError):
+        jitted(np.array([2**63 + 5, 1], np.uint64))
+
+
+def generator(state, steps):
+    for _ in range(steps):
+        state = (state * 6364136223846793005 + 1442695040888963407) % 2**64
+    return state
+
+
+def test_a_modulus_of_64_bits_is_left_to_python():
+    for steps in (1, 3, 50):
+        assert sdfg.jit(generator)(12345, steps) == generator(12345, steps)
+    for function in (lambda n: -n % 2**64, lambda n: -n & (2**64 - 1), lambda n: -n >> 70, lambda n: -n // 2**65):
+        assert sdfg.jit(function, dynamic=True)(5) == function(5)
+
+
 def test_low_bits_are_right_wherever_the_mask_stands():
     @sdfg.jit
     def digest(x):

@@ -108,7 +108,14 @@ def _on_sizes(function: Operator, values: list[Any]) -> Any:
             else getattr(operator, relation)(gap, 0)
         )
     result = ON_INDICES[function](*indices) if function in ON_INDICES else None
-    return integer(active_builder.get(), result) if isinstance(result, Poly) else result
+    if not isinstance(result, Poly):
+        return result
+    has_long = any(_is_long(operand) for atom in result.atoms for operand in atom.operands)  # as in `n % 2**64`
+    return None if has_long else integer(active_builder.get(), result)
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, int) and not -(2**63) <= value < 2**63
 
 
 def _on_numbers(function: Operator, values: list[Any]) -> Any:
@@ -125,7 +132,7 @@ def _on_numbers(function: Operator, values: list[Any]) -> Any:
     if function not in ORDERINGS and all(dtype_of(value).kind != "f" for value in values):
         if function is operator.truediv:
             inputs = [convert(value, FLOAT64) for value in inputs]
-        elif any(isinstance(value, int) and not -(2**63) <= value < 2**63 for value in values):
+        elif any(map(_is_long, values)):
             raise unsupported("arithmetic with a Python integer of over 64 bits", "Use np.uint64, which wraps around")
     result = with_recipe(weakened(traced(UFUNCS[function], *inputs)), function, values)
     check_as_python(function, inputs, result)

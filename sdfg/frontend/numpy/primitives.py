@@ -60,6 +60,8 @@ def weakened(tensor: Tensor) -> Tensor:
 
 def as_number(tensor: Tensor) -> Tensor:
     """The Python bool, int or float that a 0-d tensor holds now."""
+    if tensor.dtype == np.uint64:
+        check(tensor.expression < 2**63, OverflowError, "this Python integer needs over 64 bits. Keep it an np.uint64")
     return weakened(copy(tensor, dtype={"b": BOOL, "f": FLOAT64}.get(kind(tensor.dtype), INT64)))
 
 
