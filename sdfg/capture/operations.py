@@ -19,10 +19,10 @@ from sdfg.capture.structures import leaves
 from sdfg.capture.values import is_number
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.constant import snapshot_of
-from sdfg.frontend.dispatch import Symbolic
+from sdfg.frontend.dispatch import Symbolic, unsupported
 from sdfg.frontend.integer import SymbolicInt
 from sdfg.frontend.numpy.grids import BY_KEY
-from sdfg.frontend.numpy.primitives import as_number, as_tensor, is_weak
+from sdfg.frontend.numpy.primitives import as_tensor, is_weak, weakened
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.index import symbols_of
 
@@ -36,7 +36,10 @@ def _is_table(items: Sequence[Any], key: Any) -> bool:
     if isinstance(key, SymbolicInt):
         is_of_a_loop = not symbols_of(key.index).isdisjoint(key.builder.facts.ranges)
         is_data = len(items) > (FEW_ITEMS if is_of_a_loop and len({*map(type, items)}) == 1 else LONG_SEQUENCE)
-    return is_data and len(items) > 0 and all(map(is_number, items))
+    is_table = is_data and len(items) > 0 and all(map(is_number, items))
+    if is_table and any(type(item) is int and not -(2**63) <= item < 2**63 for item in items):
+        raise unsupported("a table with a Python integer of over 64 bits", "Make it an array of np.uint64")
+    return is_table
 
 
 def _is_chosen_by_data(items: Any, key: Any) -> bool:
@@ -82,7 +85,7 @@ class Operations(ABC):
             return self._look_up(value, key)
         if isinstance(value, list | tuple) and _is_table(value, key):
             found = as_tensor(self.tracer.builder, value)[key]
-            return as_number(found) if found.scalar and all(map(is_weak, value)) else found
+            return weakened(found) if found.scalar and all(map(is_weak, value)) else found
         if id(value) in BY_KEY and not self.tracer.choices.plain_tables:
             return BY_KEY[id(value)](key)
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]

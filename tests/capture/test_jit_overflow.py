@@ -87,14 +87,17 @@ def test_arithmetic_on_an_integer_argument(function):
         jitted(2**30)
 
 
-@pytest.mark.parametrize(
-    "function", [lambda x: x[0].item() + 1, lambda x: x.tolist()[0], lambda x: [1, 2**63][x[1]] + 1]
-)
+@pytest.mark.parametrize("function", [lambda x: x[0].item() + 1, lambda x: x.tolist()[0]])
 def test_an_unsigned_number_of_64_bits_does_not_turn_negative(function):
     jitted = sdfg.jit(function)
     agrees(jitted, np.array([5, 0], np.uint64))
     with pytest.raises(OverflowError):
         jitted(np.array([2**63 + 5, 1], np.uint64))
+
+
+def test_a_table_of_long_integers_is_refused():
+    with pytest.raises(sdfg.UnsupportedError, match="over 64 bits"):
+        sdfg.jit(lambda x: [1, 2**63][x[0]] + 1)(np.arange(2))
 
 
 def generator(state, steps):
