@@ -186,11 +186,12 @@ def _divides(statement: Statement) -> bool:
 
 
 def _truncations(statement: Statement) -> int:
-    """Its casts of floats to 64-bit integers, which lanes make one by one before AVX-512."""
-    casts = {node for value in statement.expressions for node in value.nodes() if isinstance(node, Apply)}
-    return sum(
-        node.function == "cast" and node.dtype == INT64 and kind(node.operands[0].dtype) == "f" for node in casts
-    )
+    """Its casts of floats to int64, and the remainders that it stores at. AVX2 has no instruction for either."""
+    nodes = {node for value in statement.expressions for node in value.nodes() if isinstance(node, Apply)}
+    casts = (node for node in nodes if node.function == "cast" and kind(node.operands[0].dtype) == "f")
+    indices = {node for memlet in statement.stores for at in memlet.indirections for node in at.nodes()}
+    remainders = (node for node in nodes & indices if node.function == "mod")
+    return sum(node.dtype == INT64 for node in (*casts, *remainders))
 
 
 def _recurrence(loop: For) -> float:
