@@ -1,5 +1,6 @@
 """The short forms of random programs that once went wrong, and programs aimed at the same places."""
 
+import re
 from unittest import mock
 
 import ml_dtypes
@@ -117,3 +118,12 @@ def test_a_map_does_not_race_along_an_axis_that_another_limits_to_one_step():
     builder.output("y", sdfg.ops.attention(x, x - 1, x * 2, causal=True, scale=0.25))
     graph = sdfg.optimize(builder.finish())
     assert sdfg.loads(sdfg.dumps(graph)) == graph
+
+
+def test_a_local_whose_copies_overflow_is_not_taken_for_a_small_one():
+    builder = sdfg.Builder("f")
+    x, w = builder.input("x", "float32", ("B", 2, 6, "N")), builder.input("w", "float32", (4, 2, 3, 3))
+    builder.output("y", sdfg.ops.conv2d(x, w, stride=2, padding=1))
+    padded_rows_made_huge = re.sub(r"\b8\b", str(2**62), sdfg.dumps(sdfg.optimize(builder.finish()), sources=False))
+    with machine(small=True, fenced=True), pytest.raises(MemoryError):
+        sdfg.compile(sdfg.loads(padded_rows_made_huge))(floats(7, 2, 6, 70, dtype="f4"), floats(4, 2, 3, 3, dtype="f4"))

@@ -7,9 +7,11 @@ from sdfg.codegen.llvm.emit.function import Function, Place, integer
 from sdfg.codegen.llvm.emit.memory import stored_dtype
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.lowered import OUT_OF_MEMORY
+from sdfg.ir.expr import constant
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, maximum, product, symbols_of
-from sdfg.ir.types import INT64, Shape
+from sdfg.ir.index import Index, maximum, name_of, product, symbols_of, terms_of
+from sdfg.ir.types import FLOAT64, INT64, Shape
+from sdfg.passes.overflow import LIMIT
 
 ALIGNMENT = 64
 STACK_BYTES = 16 << 10  # of all the arrays in one function
@@ -110,13 +112,28 @@ class Storage:
         function, writer = self.function, self.function.writer
         size, empty = integer(element), "false"
         overflow = "false"
-        for extent in map(function.index, shape):
+        for extent in map(self._saturated, shape):
             empty = writer.assign(f"or i1 {empty}, {function.operate('icmp sle', extent, integer(0)).text}")
             pair = writer.call("{i64, i1}", "llvm.smul.with.overflow.i64", [str(size), str(extent)])
             size = writer.value(f"extractvalue {{i64, i1}} {pair}, 0", INT64, 1)
             overflow = writer.assign(f"or i1 {overflow}, {writer.assign(f'extractvalue {{i64, i1}} {pair}, 1')}")
-        wanted = writer.assign(f"select i1 {overflow}, i64 {2**62}, {size}")
+        wanted = writer.assign(f"select i1 {overflow}, i64 {LIMIT}, {size}")
         return writer.assign(f"select i1 {empty}, i64 1, i64 {wanted}")
+
+    def _saturated(self, extent: Index) -> Value:
+        """A schedule may multiply sizes into one extent, which must not wrap round to a small one."""
+        function, writer = self.function, self.function.writer
+        if isinstance(extent, int) or name_of(extent):
+            return function.index(min(extent, LIMIT) if isinstance(extent, int) else extent)
+        total = "0.0"
+        for monomial, scale in terms_of(extent):
+            term = writer.constant(constant(float(scale), FLOAT64)).text
+            for atom in monomial:
+                factor = writer.assign(f"sitofp {function.index(atom.poly)} to double")
+                term = writer.assign(f"fmul double {term}, {factor}")
+            total = writer.assign(f"fadd double {total}, {term}")
+        is_large = writer.assign(f"fcmp oge double {total}, {LIMIT}.0")
+        return writer.value(f"select i1 {is_large}, i64 {LIMIT}, {function.index(extent)}", INT64, 1)
 
     def _from_pool(self, name: str, shape: Shape, element: int) -> str:
         function, writer, needed = self.function, self.function.writer, self._bytes(shape, element)
