@@ -7,7 +7,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,8 +66,11 @@ class Calls(Operations):
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
         if isinstance(function, View):
             raise unsupported("ndarray.view", "Use astype or reshape")
-        if type(getattr(function, "__self__", None)) is list and function.__name__ in METHODS:
+        owner = function.__self__ if isinstance(function, BuiltinMethodType) else None
+        if type(owner) is list and function.__name__ in METHODS:
             return functools.partial(self.lists.call, function)
+        if isinstance(owner, dict) and function.__name__ == "get":
+            return functools.partial(self.get, owner)
         if function is np.vectorize:
             return lambda pyfunc, *args, **options: self.vectorized(pyfunc, np.vectorize(abs, *args, **options))
         if not callable(function) or isinstance(getattr(function, "__globals__", None), Globals):

@@ -90,6 +90,11 @@ class Operations(ABC):
             return BY_KEY[id(value)](key)
         return self.lift(value[key]) if type(value).__module__.startswith("numpy") else value[key]
 
+    def get(self, items: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+        if not _is_chosen_by_data(items, key):
+            return items.get(key, default)
+        return self.callee(equivalents.get)(list(items.items()), key, default)
+
     def _look_up(self, items: Any, key: Any) -> Any:
         if isinstance(items, dict):
             return self.callee(equivalents.look_up)(list(items.items()), key, KeyError)

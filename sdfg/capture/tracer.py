@@ -202,14 +202,16 @@ def _settled(call: Call, history: History, choices: Choices) -> Trace:
 def trace(call: Call, history: History) -> Trace:
     try:
         return _settled(call, history, Choices(symbolic_integers=False if call.standalone else None))
-    except TooLong:
-        raise
+    except TooLong as refusal:
+        raise UnsupportedError(*refusal.args) from None
     except UnsupportedError as refusal:
         for concession in _CONCESSIONS[-1:] if isinstance(refusal, TooDeep) else _CONCESSIONS:
             try:
                 return _settled(call, history, Choices(symbolic_integers=False, **concession))
             except Exception:
                 continue
+        if isinstance(refusal, TooDeep):
+            raise UnsupportedError(*refusal.args) from None
         raise
     except (TypeError, AttributeError, ValueError, IndexError):
         if not history.changed and not history.dynamic:

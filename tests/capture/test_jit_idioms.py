@@ -257,3 +257,8 @@ def test_the_containers_of_collections_keep_their_kind():
     assert (counts["z"], groups["z"], recent.maxlen) == (0, [], 3)
     with pytest.raises(sdfg.UnsupportedError, match="keys of a defaultdict"):
         sdfg.jit(lambda table: table["new"])(collections.defaultdict(int))
+
+
+def test_data_as_the_key_for_get():
+    prices = {0: 1.0, 3: 5.0}
+    agrees(sdfg.jit(lambda x: sum(prices.get(int(each), 0.5) for each in x) + prices.get(3)), np.arange(40))

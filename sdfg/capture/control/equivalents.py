@@ -73,6 +73,13 @@ def look_up(pairs: list[tuple[Any, Any]], key: Any, error: type[Exception]) -> A
     raise error("there is no item for this key")
 
 
+def get(pairs: list[tuple[Any, Any]], key: Any, default: Any) -> Any:
+    for candidate, value in pairs:
+        if equal(key, candidate):
+            return value
+    return default
+
+
 def extend(terms: Any, target: Any) -> None:
     for item in terms.items:
         if terms.keeps(item):
