@@ -1,5 +1,7 @@
 """What the generated loops promise: accuracy, tails, equal bits, and no access outside a buffer."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -228,3 +230,11 @@ def test_bfloat16_products_use_the_dot_instruction_where_there_is_one():
     with machine("cooperlake") as described:
         source = sdfg.compile(sdfg.jit(bfloat16_product).graph(square, square)).source()
     assert "vdpbf16ps" in engine.assembly(source, described)
+
+
+def test_a_tail_of_one_narrowed_element_is_stored_under_a_mask():
+    """Where LLVM makes a plain store of it, that has the wide size. It takes no AVX-512 to look."""
+    x = np.ones(17, ml_dtypes.bfloat16)
+    with machine("x86-64-v4") as cpu:
+        program = sdfg.compile(sdfg.jit(lambda x: np.minimum.accumulate(sdfg.ops.relu(x))).graph(x))
+        assert re.search(r"\) \{%k\d\}$", engine.assembly(program.source(x), cpu), re.MULTILINE)

@@ -12,7 +12,7 @@ from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
 from sdfg.ir.index import Index, maximum
 from sdfg.ir.nodes import Source
-from sdfg.ir.types import BOOL, DTYPES, INT64, DType
+from sdfg.ir.types import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType
 
 BYTE = DTYPES["uint8"]
 
@@ -255,6 +255,9 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
     elif at.stride == 1:
         assert mask is not None
         partial = "true"
+        if writer.cpu.avx512 and dtype not in (FLOAT32, FLOAT64):
+            # LLVM 22 forgets that a store narrows its value if it knows that one lane is on, and writes too much.
+            mask = function.operate("and", mask, function.operate("icmp ne", writer.opaque(integer(1)), integer(0)))
         if vector and vector.divergent and not writer.cpu.avx512:  # where a masked store is slow, even with a full mask
             partial = writer.any(function.operate("xor", mask, _all_lanes(at.lanes)))
             with function.when(writer.assign(f"xor i1 {partial}, true")):

@@ -99,9 +99,8 @@ class Tasklets:
                     values[node] = emit_apply(self.writer, function, dtype, operands)
                 case Read(memlet=memlet):
                     values[node] = self._read(memlet, operands, source)
-            if (
-                node.dtype != BOOL
-            ):  # LLVM packs a mask that passes between blocks, which costs more than comparing again
+            # LLVM packs a mask that passes between blocks, which costs more than comparing again.
+            if node.dtype != BOOL:
                 self._shared[node] = values[node]
         return [values[root] for root in roots]
 
