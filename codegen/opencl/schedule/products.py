@@ -13,7 +13,7 @@ from sdfg.codegen.opencl.schedule.matmul import is_tiled, product_kernel, split_
 from sdfg.codegen.opencl.schedule.recomputing import without_array
 from sdfg.codegen.opencl.schedule.tensor_cores import are_narrow, straightened
 from sdfg.codegen.opencl.schedule.tiling import oriented
-from sdfg.codegen.reductions import in_chunks
+from sdfg.codegen.reductions import in_terms
 from sdfg.codegen.restructure import Distribution, can_distribute, clamped, reduced_scalars, tile, tiles
 from sdfg.ir.contraction import Contraction, as_contraction, contractions, volume
 from sdfg.ir.expr import constant, read
@@ -52,7 +52,7 @@ class Products:
             stages: Body = (statement,)
             if self.inside(nest, statement, facts) and reduced_scalars(statement, self.declarations):
                 assert isinstance(statement, Map)
-                terms, total, arrays = in_chunks(statement, statement.axes[0], 1, self.declarations)
+                terms, total, arrays = in_terms(statement, self.declarations)
                 stages, nest = (terms, total), replace(nest, locals=nest.locals + arrays)
             body += stages
         return replace(nest, body=body)

@@ -107,3 +107,12 @@ def test_a_loop_of_some_threads_straight_after_a_barrier():
     with on_opencl(small=True):
         found = sdfg.jit(shift, dynamic=True)(a, copy)
     np.testing.assert_equal((found, copy), (shift(a, b), b))
+
+
+def test_a_product_inside_a_reduction_without_axes():
+    def norm(a, b):
+        return np.abs(a @ b.T).sum(-1).max()
+
+    a, b = rng.standard_normal((2, 48, 4))
+    with on_opencl(small=True):
+        np.testing.assert_allclose(sdfg.jit(norm, dynamic=True)(a, b), norm(a, b))
