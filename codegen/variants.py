@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from sdfg.codegen import cache
 from sdfg.codegen.fingerprint import fingerprint
 from sdfg.codegen.lowered import Lowered
+from sdfg.errors import refusing_deep_graphs
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
 from sdfg.ir.nodes import LibraryNode, Statement, walk
@@ -53,6 +54,7 @@ class Variants(Generic[Loaded]):
         self._lower, self._assemble, self._load = lower, assemble, load
         self._loaded: list[tuple[Variant, Loaded]] = []
 
+    @refusing_deep_graphs()
     def get(self, values: Mapping[str, int]) -> Loaded:
         """The caller holds `COMPILING`."""
         for variant, loaded in self._loaded:

@@ -90,7 +90,8 @@ def load(path: str | os.PathLike[str]) -> Graph:
         _check_size(os.stat(path).st_size)
         return _read(parse(Path(path).read_bytes()))
     except GraphError as error:
-        raise GraphError(f"{os.fspath(path)}: {error}") from error.__cause__
+        advice = "\nFor an ONNX model, use sdfg.from_onnx" if Path(path).suffix.lower() == ".onnx" else ""
+        raise GraphError(f"{os.fspath(path)}: {error}{advice}") from error.__cause__
 
 
 def loads(text: str | bytes) -> Graph:

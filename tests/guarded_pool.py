@@ -1,5 +1,6 @@
 """Guard pages for the memory that compiled code allocates itself: results, transients and scratch."""
 
+import functools
 import mmap
 from unittest import mock
 
@@ -9,22 +10,22 @@ from sdfg.codegen.llvm.runtime import memory
 from sdfg.codegen.llvm.runtime.memory import ALIGNMENT
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 
-LARGEST = 1 << 26  # bytes; a larger allocation fails
 PAGE = mmap.PAGESIZE
 FILLING = 0xA5
 
 _replaced = []  # older results still give their memory back to the runtime that made them
 
 
-def guard_the_pool():
+def guard_the_pool(largest=1 << 26):
     """For the rest of this process, give each array that a program makes its own pages, between two guard pages.
 
     An array ends as near to its guard as its alignment allows. A write to the gap on either side aborts the process.
+    An allocation of `largest` bytes, which is a power of two, or of more fails.
     """
     _replaced.append(dict(vars(RUNTIME)))
     mock.patch.multiple(cache, load=lambda key: None, store=lambda key, data: None).start()
     mock.patch.multiple(storage, STACK_BYTES=-1, LARGEST=-1).start()
-    with mock.patch.multiple(memory, _allocate=_allocate, _release=_release):
+    with mock.patch.multiple(memory, _allocate=functools.partial(_allocate, largest), _release=_release):
         RUNTIME.__init__()
 
 
@@ -36,8 +37,8 @@ def _rounded(size, unit):
     return (size.at_least(1) + (unit - 1)) & -unit
 
 
-def _allocate(code, size):
-    with code.if_(size & -LARGEST):
+def _allocate(largest, code, size):
+    with code.if_(size & -largest):
         code.return_(0)
     room, flags = _rounded(size, PAGE), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     base = code.call("mmap", 0, room + (_ROOM + PAGE), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)

@@ -4,10 +4,13 @@ import dataclasses
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 from unittest import mock
 
 import numpy as np
 import pytest
+from fuzzing import templates
+from fuzzing.array_programs import Writer
 from fuzzing.outcomes import Discard
 from fuzzing.source_programs import Input, SourceProgram
 from fuzzing.trials import Trial, Way
@@ -34,6 +37,17 @@ def test_random_kernels_are_right_on_opencl():
 
 def test_graphs_of_loops_that_once_failed_are_right():
     assert check(1040010) == 1  # fusion leaves a map with nothing in it
+
+
+def test_right_programs_are_not_taken_for_wrong():
+    assert check(10004698, 10000828) == 2  # a sum that cancels, times a large factor; 73 MiB of scratch
+
+
+def test_nothing_writes_to_a_view_that_is_read_only():
+    writer = Writer(Random(0), constants=False)
+    writer.attempt(templates.Table("np.diagonal({x})", 1), writer.input(Input("int64", ("A", "A"))))
+    writer.attempt(templates.Table("np.add.at({x}, [0], 1)", 1, writes=True), "v0")
+    assert writer.lines == ["v0 = np.diagonal(a0)"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from fuzzing.machines import machine
 from graph_shorthand import assign, traced
-from jit_checks import agrees, floats
+from jit_checks import agrees, floats, function_of
 
 import sdfg
 from sdfg.codegen.llvm.emit.storage import Storage
@@ -127,3 +127,11 @@ def test_a_local_whose_copies_overflow_is_not_taken_for_a_small_one():
     padded_rows_made_huge = re.sub(r"\b8\b", str(2**62), sdfg.dumps(sdfg.optimize(builder.finish()), sources=False))
     with machine(small=True, fenced=True), pytest.raises(MemoryError):
         sdfg.compile(sdfg.loads(padded_rows_made_huge))(floats(7, 2, 6, 70, dtype="f4"), floats(4, 2, 3, 3, dtype="f4"))
+
+
+@pytest.mark.parametrize("count", [100, 200])
+def test_selections_that_nest_too_deeply_are_refused(count):
+    text = ", ".join(f"(x := x[x > {step}]).size" for step in range(count))
+    function, x = function_of(text, {"x": floats(9)})
+    with pytest.raises(sdfg.UnsupportedError, match="nests too deeply"):
+        function(x)

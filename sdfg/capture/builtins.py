@@ -108,6 +108,17 @@ def _as_text(function: Callable[..., Any]) -> None:
     overrides(function)(lambda tracer, *args: function(*map(tracer.calls.in_text, args)))
 
 
+def _without_traps(function: Callable[..., Any]) -> None:
+    @overrides(function)
+    def set_modes(tracer: Tracer, *args: Any, **modes: Any) -> Any:
+        for mode in {"raise", "call"}.intersection(each for each in (*args, *modes.values()) if isinstance(each, str)):
+            advice = "Compiled code does not notice floating-point errors. Test the results with np.isfinite"
+            raise unsupported(f"np.{function.__name__} with the mode {mode!r}", advice)
+        return function(*args, **modes)
+
+
+for _setter in (np.errstate, np.seterr):
+    _without_traps(_setter)
 for _function in (filter, itertools.starmap):
     _with_callback(_function)
 for _formatter in (str, repr, format):

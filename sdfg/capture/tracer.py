@@ -28,7 +28,7 @@ from sdfg.capture.overflow.checks import with_overflow_checks
 from sdfg.capture.paths import Feed, Guard, Path
 from sdfg.capture.raising import TooDeep
 from sdfg.capture.results import Recipe, Results
-from sdfg.errors import UnsupportedError
+from sdfg.errors import UnsupportedError, refusing_deep_graphs
 from sdfg.frontend.dispatch import active_builder
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
@@ -131,11 +131,12 @@ class Tracer:
         self.lists.settle()
         results = Results(self)
         recipe = results.recipe(returned, changed)
-        graph = results.finish()
-        mended = self.without_hazards(graph)
-        if Aliases(graph, self.bindings, overlapping=graph.arguments).hazards:
-            mended = replace(mended, disjoint=True)
-        graph = self.builder.tidied(with_overflow_checks(mended, self.builder))
+        with refusing_deep_graphs():
+            graph = results.finish()
+            mended = self.without_hazards(graph)
+            if Aliases(graph, self.bindings, overlapping=graph.arguments).hazards:
+                mended = replace(mended, disjoint=True)
+            graph = self.builder.tidied(with_overflow_checks(mended, self.builder))
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe, self.flow.raised.own)

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Self
 
+from sdfg.errors import refusing_deep_graphs
 from sdfg.frontend.blocks import Node, OpenBlock, OperatorNode
 from sdfg.frontend.draft import Draft
 from sdfg.frontend.scopes import Scope, find, scopes_in, thaw
@@ -29,6 +30,7 @@ class Editor(Draft):
         super().__init__(name, sizes)
         self._to_expand: list[OperatorNode | LibraryNode] = []
 
+    @refusing_deep_graphs()
     def finish(self) -> Graph:
         """The validated graph. The builder can go on, and later changes do not reach this graph."""
         graph = self._freeze()

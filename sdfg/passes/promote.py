@@ -10,7 +10,7 @@
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from sdfg.ir.access import absolute, accesses, frames, runs_whole
@@ -27,12 +27,15 @@ from sdfg.passes.selects import with_selects
 
 
 def promote_elements(graph: Graph, facts: Facts) -> Graph:
-    return _Innermost(graph, _promoted).run(facts)
+    """A valid graph reads nothing before its first store, so the loop that holds that store keeps the element."""
+    stores = [(memlet.container, statement) for statement in walk(graph.body) for memlet in statement.stores]
+    firsts = {name: statement for name, statement in reversed(stores) if graph.containers[name].role != "argument"}
+    return _Innermost(graph, functools.partial(_promoted, firsts=firsts, is_last=False)).run(facts)
 
 
 def promote_all_elements(graph: Graph, facts: Facts) -> Graph:
     """Also those that were left to `parallelize`, in the loops that it has kept in order."""
-    return _Innermost(graph, functools.partial(_promoted, is_last=True)).run(facts)
+    return _Innermost(graph, functools.partial(_promoted, firsts={}, is_last=True)).run(facts)
 
 
 def carry_elements(graph: Graph, facts: Facts) -> Graph:
@@ -64,10 +67,13 @@ def _around(
     return IfElse(index_value(loop.stop) > index_value(loop.start), (once,), source=loop.source)
 
 
-def _promoted(loop: For | While, declarations: Declarations, facts: Facts, is_last: bool = False) -> Statement:
+def _promoted(
+    loop: For | While, declarations: Declarations, facts: Facts, firsts: Mapping[str, Statement], is_last: bool
+) -> Statement:
     # An element that only a branch touches may not exist.
     sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
-    stores = (replace(memlet, combine=None) for statement in walk(loop.body) for memlet in statement.stores)
+    unset = {m.container for each in walk(loop.body) for m in each.stores if firsts.get(m.container) is each}
+    stores = (replace(m, combine=None) for each in walk(loop.body) for m in each.stores if m.container not in unset)
     fixed = (m for m in dict.fromkeys(stores) if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
     elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, is_last)]
     if not elements:

@@ -425,3 +425,17 @@ def writes_past_the_end(x, at):
 def test_an_index_error_shows_the_index_and_the_size(function, first, index):
     with pytest.raises(IndexError, match=f"index {index} is out of bounds for .* with size 50 .*calls.py"):
         sdfg.jit(function)(np.ones(50), np.array([first, *range(40)]))
+
+
+@pytest.mark.parametrize("mode", ["raise", "call"])
+def test_floating_point_errors_cannot_be_trapped(mode):
+    @sdfg.jit
+    def inverse(x, mode):
+        with np.errstate(divide=mode):
+            return 1 / x
+
+    with pytest.raises(sdfg.UnsupportedError, match=f"np.errstate with the mode '{mode}'"):
+        inverse(np.zeros(1), mode)
+    with pytest.raises(sdfg.UnsupportedError, match="seterr"):
+        sdfg.jit(lambda x: np.seterr(mode))(np.zeros(1))
+    assert inverse(np.zeros(1), "ignore") == np.inf

@@ -202,6 +202,8 @@ class Writer:
                 raise ValueError("this would magnify a rounding error")
             if table.selects and not self.shape(x):
                 raise ValueError("a single bool is no mask")
+            if table.writes and not self.scopes[0][x].flags.writeable:
+                raise ValueError("it is read-only, which NumPy's ufunc.at overlooks")
             takes_complex = table.rounds and table.selects
             if any("complex" in self.dtype(each) for each in used) and REAL_ONLY.search(line) and not takes_complex:
                 raise ValueError("complex numbers lack this")

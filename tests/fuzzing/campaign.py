@@ -31,6 +31,7 @@ WAITING_SECONDS = 300  # for a trial that is stuck and uses no CPU
 GRACE_SECONDS = 40  # after `--seconds`, for the trials that have started
 BATCH = 100  # trials that share a process, until one fails
 MEMORY_LIMIT = 8 << 30
+LARGEST_BLOCK = 1 << 30  # a kernel's scratch is one block, and holds every temporary of a plain program
 M_PERTURB = -6  # glibc then fills what it allocates, so that memory which was never written does not pass for zeros
 
 
@@ -128,7 +129,7 @@ def _prepare(opencl):
     for module in ("sympy", "networkx", "numpy.random", "sdfg.ops"):
         importlib.import_module(module)
     getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(M_PERTURB, 0x55)
-    guard_the_pool()
+    guard_the_pool(LARGEST_BLOCK)
     sdfg.set_num_threads(3)
     if not opencl:  # a GPU's driver reserves far more addresses than this
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))

@@ -53,7 +53,7 @@ class Meter:
     """With `exact`, a float that is large enough to have been rounded discards the call."""
 
     def __init__(self, exact):
-        self.exact, self.work, self.scale, self.precision = exact, 0, 1, 0
+        self.exact, self.work, self.scale, self.magnified, self.precision = exact, 0, 1, 1, 0
 
     @property
     def tolerance(self):
@@ -79,8 +79,13 @@ class Meter:
         self.charge(value.size if _is_array(value) else 0)
         return value
 
+    def factor(self, value):
+        """It multiplies the error of a rounded value, which stays as large as it was if that value has cancelled."""
+        self.magnified = max(self.magnified, self.scale * _largest(value))
+        return value
+
     def rounded(self, value):
-        self.scale = max(self.scale, float(np.abs(value).max(initial=0, where=np.isfinite(value))))
+        self.scale = max(self.scale, self.magnified, _largest(value))
         self.precision = max(self.precision, float(np.finfo(value.dtype).eps))
         return value
 
@@ -122,6 +127,10 @@ def _is_array(value):
     return isinstance(value, np.ndarray)
 
 
+def _largest(value):
+    return float(np.abs(value).astype(float).max(initial=0, where=np.isfinite(value)))
+
+
 def _size_and_longest(array):
     return array.size, max(array.shape, default=1)
 
@@ -137,8 +146,14 @@ class _Metering(ast.NodeTransformer):
     def __init__(self, rounded):
         self.rounded = rounded
 
+    def is_rounded(self, node):
+        return any(getattr(each, "id", None) in self.rounded for each in ast.walk(node))
+
     def visit_BinOp(self, node):
         node = self.generic_visit(node)
+        if self.rounded and isinstance(node.op, ast.Mult | ast.MatMult):
+            pairs = (node.left, node.right), (node.right, node.left)
+            node.left, node.right = (_call("meter.factor", a) if self.is_rounded(b) else a for a, b in pairs)
         if name := _OPERATORS.get(type(node.op)):
             operands = _call("meter.matmul" if name == "matmul" else "meter.broadcast", node.left, node.right)
             node = _call(f"operator.{name}", ast.Starred(operands, ast.Load()))

@@ -256,7 +256,7 @@ LINEAR_ALGEBRA = Table(
     np.linalg.cholesky({definite})
     np.linalg.eigvalsh({gram})
     ((e := np.linalg.eigh({definite}))[1] * e[0][..., None, :]) @ e[1].mT.conj()
-    np.linalg.qr({definite}, 'r')
+    (e := np.linalg.qr({definite}, 'r')) * np.sign(np.diagonal(e, 0, -2, -1).real)[..., None]
     (e := np.linalg.qr({x}))[0] @ e[1] / (1 + np.linalg.norm({x}))
     np.linalg.svdvals({x})
     ((e := np.linalg.svd({x}, False))[0] * e[1][..., None, :]) @ e[2] / (1 + np.linalg.norm({x}))

@@ -273,3 +273,17 @@ def test_rows_that_are_indexed_by_data_are_independent():
 
         assert len(sequential(optimized(lambda labels: shifted(labels), labels))) == loops
         agrees(sdfg.jit(shifted), labels)
+
+
+def test_no_element_is_read_before_the_first_store_to_its_array():
+    def unused(x, places):
+        last = x.copy()
+        for i in range(len(x)):
+            if x[i] < 0:
+                break
+            last[0] = x[places[i]]
+        return x * 2
+
+    x, places = floats(40), np.arange(40)
+    graph = sdfg.loads(sdfg.dumps(optimized(unused, x, places)))
+    np.testing.assert_array_equal(sdfg.compile(graph)(x, places), x * 2)

@@ -291,3 +291,9 @@ def test_saving_to_a_pipe_does_not_replace_it(tmp_path):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         sdfg.save(graph, pipe)
         assert sdfg.loads(reader.read()) == graph
+
+
+def test_loading_an_onnx_model_names_the_function_for_it(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(b"\x08\x0a\x3a\xff\x01")
+    with pytest.raises(sdfg.GraphError, match=r"use sdfg\.from_onnx"):
+        sdfg.load(tmp_path / "m.onnx")

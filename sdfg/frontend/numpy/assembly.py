@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from sdfg.frontend.dispatch import implements, implements_for_all, unsupported
+from sdfg.frontend.dispatch import implements, implements_for_all, traced, unsupported
 from sdfg.frontend.numpy.creation import iota, new_like
 from sdfg.frontend.numpy.extents import (
     check,
@@ -191,6 +191,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     for axis in reversed(range(tensor.ndim)):
         regions.insert(0, _part(regions[0], axis, widths[axis][0], sizes[axis]))
     write(regions[0], tensor)
+    # NumPy makes its own scalars of one constant or of two, and those wrap around in an unsigned dtype.
+    wraps = tensor.dtype.kind == "u" and not (is_sequence(constant_values) and any(map(is_sequence, constant_values)))
     for axis, values in enumerate(_pairs(constant_values, tensor.ndim)):
         (before, after), size = widths[axis], sizes[axis]
         for start, width, value in zip((-before, size), (before, after), values, strict=True):
@@ -199,6 +201,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
             if mode != "constant":
                 demand(size - 1, f"cannot extend the empty axis {axis} in the mode {mode!r}")
                 value = np.take(regions[axis], PADDINGS[mode](iota(width, start), operand(size)), axis)
+            elif wraps:
+                value = traced(np.array, value).astype(tensor.dtype)
             _part(regions[axis + 1], axis, before + start, width).assign(value)
     return result
 

@@ -25,7 +25,7 @@ from sdfg.frontend.numpy.primitives import (
 )
 from sdfg.frontend.numpy.selection import nonzero
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.types import BOOL, INT64, kind
+from sdfg.ir.types import BOOL, FLOAT32, INT64, kind
 
 EXACT_POWERS_OF_TEN = 23  # in float64
 WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python integer that does not fit; later it raises
@@ -57,7 +57,10 @@ def first_match(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
     tensor = result = array(a)
-    for ufunc, limit in ((np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max)):
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if tensor.dtype.name == "bfloat16" and low is not None and high is not None:
+        result = cast(tensor, FLOAT32)  # ml_dtypes has a minimum and a maximum, but no clip
+    for ufunc, limit in ((np.maximum, low), (np.minimum, high)):
         if type(limit) is int and tensor.dtype.kind in "iu":
             # A Python integer past the dtype's range limits nothing.
             extremes = np.iinfo(tensor.dtype)

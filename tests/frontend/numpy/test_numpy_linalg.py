@@ -94,6 +94,7 @@ def test_singular_vectors_are_orthonormal_and_give_the_matrix_back(shape, unit):
     rows("""
     la.inv(flat)
     la.cholesky(-flat)
+    la.eigh(a * np.nan)
     la.det(tall)
     la.cond(a[:0])
     la.multi_dot([v, v, v])
@@ -115,3 +116,35 @@ def test_eigenvectors_are_orthonormal_and_give_the_matrix_back():
         values, vectors = eigh(matrix := half + half.T)
         np.testing.assert_allclose(vectors * values @ vectors.T, matrix, rtol=0, atol=1e-13 * abs(values).max())
         assert_orthonormal(vectors)
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_a_determinant_survives_partial_products_that_are_out_of_range(unit):
+    det = sdfg.jit(lambda a: np.linalg.det(a))
+    for powers in ([200, 200, -200, -200], [-200, -200, 200, 200], [200, -200, 200, -200], [-160, -160, 300, 20]):
+        agrees(det, np.diag(10.0 ** np.array(powers) * [1, -unit, 1, 1]))
+    assert det(np.diag([1e200, 1e200, 0, unit])) == 0
+    assert det(np.diag([2.0, 3, 7, unit])) == 42 * unit
+
+
+@pytest.mark.parametrize("text", ["np.fft.rfftn(a)", "np.fft.fft2(a)", "np.fft.irfft2(a, (2, 4))"])
+def test_a_transform_of_symbolic_sizes_may_have_an_empty_axis(text):
+    for shape in ((0, 1, 1, 3), (0, 2), (0, 2, 2)):
+        function, a = function_of(text, {"a": floats(*shape)}, dynamic=True)
+        has_points = "irfft2" in text or ("fft2" in text and len(shape) > 2)
+        (agrees if has_points else raises_alike)(function, a)
+
+
+@pytest.mark.parametrize("length", [None, 8])
+def test_a_builder_transforms_only_along_a_fixed_size(length):
+    builder = sdfg.Builder()
+    x, data = builder.input("x", "float64", ("N", 4)), floats(3, 4)
+    with pytest.raises(sdfg.UnsupportedError, match=r"np\.fft of a length"):
+        np.fft.rfft(x, length, 0)
+    builder.output("y", abs(np.fft.rfft(x, length)))
+    np.testing.assert_allclose(sdfg.compile(builder.finish())(data), abs(np.fft.rfft(data, length)))
+
+
+def test_a_transform_of_a_selection_is_refused():
+    with pytest.raises(sdfg.UnsupportedError, match=r"np\.fft of a length"):
+        sdfg.jit(lambda x: np.fft.fft(x[x > 1]))(floats(4))

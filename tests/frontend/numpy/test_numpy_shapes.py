@@ -28,6 +28,7 @@ TABLES = {
     """,
     "padding": """
         np.pad(x, 1), np.pad(x, ((0, 2), (1, 0)), constant_values=z)
+        np.pad(u, 1, constant_values=-1), np.pad(u, 1, constant_values=(300, -1.5))
         np.pad(i, (1, 2), constant_values=((1, 2), (3, 4)))
         np.pad(x, 2, "edge"), np.pad(x, (3, 9), "reflect"), np.pad(x, ((1,), (8,)), "symmetric"), np.pad(v, 13, "wrap")
         np.pad(v[:1], 2, "reflect"), np.pad(e, 1), np.pad(v, (0, x.shape[0]))
@@ -67,6 +68,8 @@ FAULTS = """
     np.concatenate([z, z])
     np.stack([x, x[1:]])
     np.pad(x, -1)
+    np.pad(c, 1, constant_values=200)
+    np.pad(u, 1, constant_values=((1, 300), (1, 2)))
     np.pad(e, 1, "edge")
     np.zeros(-1)
     np.zeros(2, "nonsense")

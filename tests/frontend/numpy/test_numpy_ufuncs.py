@@ -48,6 +48,7 @@ TABLES = {
     """,
     "functions": """
         np.where(m, x, 0), np.where(m, 1, 2.5), np.where(x, i, d), np.where(m[0], u, 200), np.where(z > 0, z, 1)
+        np.clip(g, 0, 0.1), np.clip(g, g[0], g[1]), g.clip(0), g.clip(max=1)
         np.clip(x, -0.5, 0.5), x.clip(0), x.clip(max=v), np.clip(u, -5, 300), np.clip(i, 0.5, 9), np.clip(s, 1, -1)
         np.round(x), x.round(2), np.round(i, -1), np.around(i).copy()
         round(z.sum()), np.nan_to_num(s), np.nan_to_num(x, nan=1)

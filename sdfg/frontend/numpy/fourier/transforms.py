@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from sdfg.frontend.complex import Complex
-from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
-from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
+from sdfg.frontend.integer import SymbolicInt
+from sdfg.frontend.numpy.extents import demand, demand_one_of, is_from_data, is_sequence
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
@@ -20,15 +21,22 @@ from sdfg.ir.types import FLOAT32, FLOAT64
 SCALES = {"backward": 0, None: 0, "ortho": 0.5, "forward": 1}  # the power of 1/n in the forward transform
 
 
+def _fixed(size: Any) -> int:
+    if is_from_data(size) or (isinstance(size, SymbolicInt) and size.builder.pin(size.index) is None):
+        advice = "Each length has its own code, so give the axis a size that is fixed, or known when sdfg.jit is called"
+        raise unsupported("np.fft of a length that is known only when the program runs", advice)
+    return operator.index(size)
+
+
 def _resized(x: Any, axis: int, length: int) -> Any:
     kept = x[(*(slice(None),) * axis, slice(length))]
-    missing = length - operator.index(kept.shape[axis])
+    missing = length - _fixed(kept.shape[axis])
     return np.pad(kept, [(0, missing * (each == axis)) for each in range(x.ndim)]) if missing else kept
 
 
 def _around(x: Any, axis: int) -> Any:
     """With three axes: all before this one, itself, and all after it."""
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+    return x.reshape(math.prod(x.shape[:axis]), _fixed(x.shape[axis]), math.prod(x.shape[axis + 1 :]))
 
 
 def _like(rows: Any, x: Any, axis: int) -> Any:
@@ -40,7 +48,7 @@ def _prepared(a: Any, n: Any, axis: int) -> tuple[Any, int, int]:
     """The array in floats, the length and the axis."""
     x = any_array(a)
     axis = normalize_axis_index(axis, x.ndim)
-    length = operator.index(x.shape[axis] if n is None else n)
+    length = _fixed(x.shape[axis] if n is None else n)
     demand(length - 1, f"invalid number of FFT data points ({length})")
     return x.astype(np.result_type(x.dtype, FLOAT64 if x.dtype.kind in "biu" else FLOAT32), copy=False), length, axis
 

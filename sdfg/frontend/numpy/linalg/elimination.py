@@ -32,6 +32,7 @@ from sdfg.frontend.numpy.loops import as_index, loop, loop_over, scratch
 from sdfg.frontend.numpy.primitives import any_array
 
 LONGEST_STRIP = 256  # rows, up to which strips of the right-hand sides beat matrix products
+LARGEST_LOGARITHM = 700  # of a float64 that is normal, as its reciprocal is
 
 
 def _swap(rows: Any, i: Any, j: Any) -> None:
@@ -142,7 +143,10 @@ def inv(a: Any) -> Any:
 def det(a: Any) -> Any:
     square = matrices(a, square=True)
     pivots, signs = _factored(working_copy(square))
-    return (pivots.prod(-1) * signs + 0.0).astype(result_dtype(square))  # the sum makes 0.0 of -0.0
+    logarithms = np.log(abs(pivots))
+    is_in_range = abs(logarithms).sum(-1) < LARGEST_LOGARITHM  # then so is each partial product, which rounds less
+    product = np.where(is_in_range, pivots.prod(-1), np.sign(pivots).prod(-1) * np.exp(logarithms.sum(-1)))
+    return (product * signs + 0.0).astype(result_dtype(square))  # the sum makes 0.0 of -0.0
 
 
 @implements_for_all(np.linalg.slogdet)

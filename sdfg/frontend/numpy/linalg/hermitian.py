@@ -10,6 +10,7 @@ from sdfg.frontend.numpy.extents import demand_one_of
 from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.matrices import (
     adjoint,
+    demand_finite,
     is_at_most,
     magnitudes,
     matrices,
@@ -56,6 +57,8 @@ def _decomposed(a: Any, triangle: str, with_vectors: bool) -> Any:
     below = np.tril(given, -1)
     whole = below + adjoint(below) + np.triu(np.tril(given.real))
     scale, vectors = magnitudes(whole), scratch(whole, whole.shape)
+    if not is_at_most(whole.shape[-1], 2):  # LAPACK has formulas for smaller ones, which pass a NaN on
+        demand_finite(scale)
     work, values = (whole / scale).copy(), np.zeros_like(whole.real, shape=whole.shape[:-1])
     if is_at_most(work.shape[-1], 1):
         values[...], vectors[...] = work.real.sum(-1), 1

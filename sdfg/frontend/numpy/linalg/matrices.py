@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, traced
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import demand, demand_equal, greatest, holds, least, to_size
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, greatest, holds, least, to_size
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import FLOAT64, DType, kind
@@ -66,6 +66,12 @@ def magnitudes(stack: Any) -> Any:
     """The power of two next below its largest element. Divided by that, a matrix has squares that stay in range."""
     largest = rough_sizes(stack).max((-2, -1), keepdims=True, initial=SMALLEST)
     return largest / (2 * np.frexp(largest)[0])
+
+
+def demand_finite(scale: Any) -> None:
+    """Of the matrices that have these `magnitudes`."""
+    message = "the decomposition did not converge: the matrix is not finite"
+    check(~np.isnan(scale).any().expression, LinAlgError, message)
 
 
 def adjoint(a: Any) -> Any:

@@ -7,12 +7,13 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SVDResult
 
 from sdfg.frontend.dispatch import implements_for_all, traced
-from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds
+from sdfg.frontend.numpy.extents import demand, demand_equal, holds
 from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.elimination import solve_unchecked
 from sdfg.frontend.numpy.linalg.matrices import (
     EPSILON,
     adjoint,
+    demand_finite,
     identities,
     is_at_most,
     is_small,
@@ -87,9 +88,7 @@ def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) ->
         stack, height = np.triu(triangulated(stack, size)[0][..., :size, :]), size
     columns = working_copy(stack.mT)
     scale = magnitudes(columns)
-    check(
-        ~np.isnan(scale).any().expression, LinAlgError, "the decomposition did not converge: the matrix is not finite"
-    )
+    demand_finite(scale)
     columns, values = (columns / scale).copy(), np.zeros_like(scale, shape=(*batch, size))
     shapes = ((height if is_full else size, height), (size, size)) if with_vectors else ()
     vectors = [identities(columns, *shape) for shape in shapes]
