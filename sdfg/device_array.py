@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import EllipsisType
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -16,6 +16,14 @@ from numpy.typing import NDArray
 from sdfg.ir.types import DType
 
 _NOWHERE = np.empty(1, np.complex128)
+_ADVICE = "Pass it to a jitted function and do that there, or copy it to the host with np.asarray"
+
+# The operators that NumPy's arrays have and device arrays lack, by the names of their methods.
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+_ARITHMETIC |= {"matmul": "@", "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "divmod": "divmod()"}
+_BINARY = _ARITHMETIC | {f"r{name}": sign for name, sign in _ARITHMETIC.items()}
+_BINARY |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_OTHERS = {"neg": "-", "pos": "+", "invert": "~", "abs": "abs()", "setitem": "assignment to its elements"}
 
 
 class Memory(Protocol):
@@ -194,6 +202,25 @@ class DeviceArray:
 
     def __float__(self) -> float:
         return float(np.asarray(self))
+
+    if not TYPE_CHECKING:  # or every name would pass for an attribute
+
+        def __getattr__(self, name):
+            advice = f". {_ADVICE}" if hasattr(np.ndarray, name) else ""
+            raise AttributeError(f"a device array has no attribute {name!r}{advice}")
+
+
+def _refusal(sign: str, is_binary: bool) -> Callable[..., Any]:
+    def refuse(_: DeviceArray, *others: object) -> Any:
+        if is_binary and type(others[0]) not in (DeviceArray, bool, int, float, complex, list, tuple):
+            return NotImplemented  # a traced array or one of NumPy's takes over
+        raise TypeError(f"a device array does not support {sign}. {_ADVICE}")
+
+    return refuse
+
+
+for _name, _sign in (_BINARY | _OTHERS).items():
+    setattr(DeviceArray, f"__{_name}__", _refusal(_sign, _name in _BINARY))
 
 
 def span(of: Layout) -> tuple[int, int]:

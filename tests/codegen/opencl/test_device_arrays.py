@@ -58,6 +58,18 @@ def test_misuse_is_refused(misuse, error):
         misuse(sdfg.to_device(X))
 
 
+@pytest.mark.parametrize("code", ["x + 1", "2.0 * x", "x @ x", "-x", "x < 0", "x += 1", "x[0] = 1", "x.sum()"])
+def test_computing_outside_a_jitted_function_says_what_to_do(code):
+    with pytest.raises((TypeError, AttributeError), match=r"jitted function.*np\.asarray"):
+        exec(code, {"x": sdfg.to_device(X)})
+
+
+def test_other_arrays_compute_with_device_arrays():
+    x = sdfg.to_device(X)
+    np.testing.assert_array_equal([x + X, X + x, sdfg.jit(lambda y: x + y)(X)], [2 * X] * 3)
+    assert np.sum(x) == X.sum()
+
+
 @pytest.mark.parametrize("array", [X.T, X.astype(">f4"), np.zeros((0, 3), bool), np.int8(3), [1, 2]])
 def test_any_array_makes_the_round_trip(array):
     np.testing.assert_array_equal(np.asarray(sdfg.to_device(array)), array)
