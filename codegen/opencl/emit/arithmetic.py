@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sdfg.codegen.math import definitions, logarithms
-from sdfg.codegen.math.primitives import Variable, convert, integer_dtype, primitive
+from sdfg.codegen.math.primitives import Variable, bitcast, convert, integer_dtype, primitive
 from sdfg.codegen.opencl.emit.helpers import HELPERS
 from sdfg.codegen.opencl.gpu import Gpu
-from sdfg.ir.expr import Apply, Constant, Expr, apply, select
+from sdfg.ir.expr import Apply, Constant, Expr, apply, constant, select
 from sdfg.ir.types import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, is_bfloat16, kind
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -42,8 +42,8 @@ def stored_type(dtype: DType) -> str:
     return ("" if kind(dtype) == "i" else "u") + _INTEGERS[dtype.itemsize]
 
 
-def literal(constant: Constant) -> str:
-    dtype, value = constant.dtype, constant.value
+def literal(number: Constant) -> str:
+    dtype, value = number.dtype, number.value
     type, suffix = value_type(dtype), "L" * (dtype.itemsize == 8)
     if dtype == BOOL:
         return "true" if value else "false"
@@ -54,7 +54,7 @@ def literal(constant: Constant) -> str:
         is_plain = dtype.itemsize >= 4 and value >= 0
         return f"{value}{suffix}" if is_plain else f"({type}){value}"
     unsigned = "u" + _INTEGERS[dtype.itemsize]
-    bits = f"({unsigned}){constant.bits:#x}" if dtype.itemsize < 4 else f"{constant.bits:#x}u{suffix}"
+    bits = f"({unsigned}){number.bits:#x}" if dtype.itemsize < 4 else f"{number.bits:#x}u{suffix}"
     return bits if type == unsigned else f"as_{type}({bits})"
 
 
@@ -77,10 +77,20 @@ def stand_in(operand: Expr, position: int) -> Expr:
     return operand if isinstance(operand, Constant) else Variable(operand.dtype, f"operand{position}")
 
 
+def _narrowed(x: Expr, dtype: DType) -> Expr:
+    """A float32 rounded to 16 bits, as half of a pair.
+
+    NVIDIA's assembler joins single conversions into pairs, and then takes any mask on the lower one for 0xffff.
+    """
+    pair = Apply(np.dtype("uint32"), f"{dtype.name}_pair", (x, constant(0, FLOAT32)))
+    return bitcast(convert(pair, integer_dtype(dtype, "u")), dtype)
+
+
 def _define(node: Apply, gpu: Gpu) -> Expr | None:
     function, x, y = node.function, node.operands[0], node.operands[-1]
-    if function == "cast" and x.dtype == FLOAT32 and is_bfloat16(node.dtype) and gpu.tensor_cores:
-        return Apply(node.dtype, "to_bfloat16", (x,))
+    is_bfloat16_cast = function == "cast" and x.dtype == FLOAT32 and is_bfloat16(node.dtype)
+    if (is_bfloat16_cast or function == "to_half") and gpu.tensor_cores:
+        return _narrowed(x, node.dtype)
     if function in HELPERS or (x.dtype == BOOL and function == "not"):
         return None
     if x.dtype in (FLOAT32, FLOAT64):

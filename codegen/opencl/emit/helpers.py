@@ -12,7 +12,6 @@ _PORTABLE = {
 
 # One instruction of NVIDIA's each, with the types of its result and of its operands.
 _PTX = {
-    "to_bfloat16": ("cvt.rn.bf16.f32 %0, %1", "ushort", "float"),
     "float16_pair": ("cvt.rn.f16x2.f32 %0, %2, %1", "uint", "float", "float"),
     "bfloat16_pair": ("cvt.rn.bf16x2.f32 %0, %2, %1", "uint", "float", "float"),
     "quick_exp2": ("ex2.approx.ftz.f32 %0, %1", "float", "float"),
@@ -22,7 +21,7 @@ _PTX = {
     "shuffle_xor": ("shfl.sync.bfly.b32 %0, %1, %2, 31, -1", "uint", "uint", "uint"),
     "shuffle_up": ("shfl.sync.up.b32 %0, %1, %2, 0, -1", "uint", "uint", "uint"),
 }
-_REGISTERS = {"ushort": "h", "int": "r", "uint": "r", "float": "f"}
+_REGISTERS = {"int": "r", "uint": "r", "float": "f"}
 
 
 def _inline(name: str, instruction: str, result: str, *operands: str) -> str:

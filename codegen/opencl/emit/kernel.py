@@ -74,10 +74,13 @@ class KernelEmitter:
         parameters = []
         # A compiler may move the accesses through a restrict pointer across a barrier.
         is_fenced = any(isinstance(each, Barrier) and each.everything for each in walk(self.kernel.body))
+        # NVIDIA's turns a choice between two loads into one load from a chosen address. If either was through a const
+        # restrict pointer, it may take that load for one of read-only memory, which misses the kernel's own stores.
+        reads_own_stores = not (self.kernel.reads & self.kernel.writes).isdisjoint(self.containers)
         for name in self.containers:
             (identifier, space), type = self.memory.places[name], stored_type(self.module.containers[name].dtype)
             constant = "" if name in self.kernel.writes else "const "
-            restrict = "" if is_fenced and not constant else "restrict "
+            restrict = "" if (reads_own_stores if constant else is_fenced) else "restrict "
             parameters.append(
                 f"{type} {identifier}" if space == "value" else f"global {constant}{type} *{restrict}{identifier}"
             )

@@ -72,7 +72,6 @@ ushort rounded(float x, bool is_half) {
 HELPERS = {
     "shuffle_xor": "",
     "shuffle_up": "",
-    "to_bfloat16": "#define to_bfloat16(x) rounded(x, false)",
     "float16_pair": "#define float16_pair(low, high) (rounded(low, true) | (uint)rounded(high, true) << 16)",
     "bfloat16_pair": "#define bfloat16_pair(low, high) (rounded(low, false) | (uint)rounded(high, false) << 16)",
     "quick_exp2": "#define quick_exp2 exp2",

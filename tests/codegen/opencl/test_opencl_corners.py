@@ -1,5 +1,6 @@
 """Programs that nearly fit a schedule, and operations that drivers get wrong."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from emulated_ptx import emulate
@@ -116,3 +117,35 @@ def test_a_product_inside_a_reduction_without_axes():
     a, b = rng.standard_normal((2, 48, 4))
     with on_opencl(small=True):
         np.testing.assert_allclose(sdfg.jit(norm, dynamic=True)(a, b), norm(a, b))
+
+
+def test_a_choice_between_a_written_array_and_a_constant_one():
+    """NVIDIA's compiler made one read-only load of the two, and moved it before the store."""
+
+    def choose(written, given, places, out):
+        for i in range(len(out)):
+            written[i, places[i, 0] % 3] = i
+            out[i] = written[i, 1] if places[i, 1] > 1 else given[i, places[i, 0] % 2]
+
+    arguments = [rng.integers(0, 3, shape, np.int32) for shape in ((500, 3), (500, 3), (500, 2), 500)]
+    copies = [array.copy() for array in arguments]
+    compiled = sdfg.jit(choose, target="opencl")
+    compiled(*copies)
+    choose(*arguments)
+    np.testing.assert_equal(copies, arguments)
+    assert "const int *restrict" not in compiled.source(*copies)
+    assert "const int *restrict" in sdfg.jit(lambda x: x + 1, target="opencl").source(copies[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_masks_on_values_just_rounded_to_16_bits(dtype, monkeypatch):
+    """NVIDIA's assembler left every other one as it was."""
+
+    def masked(x):
+        return abs(x.astype(dtype)), np.copysign((x * 2).astype(dtype), (1 - x).astype(dtype))
+
+    x = rng.standard_normal(1 << 16, np.float32)
+    emulate(monkeypatch)
+    compiled = sdfg.jit(masked, target="opencl")
+    np.testing.assert_equal(compiled(x), masked(x))
+    assert ("float16_pair" in compiled.source(x)) == current_device().gpu.tensor_cores
