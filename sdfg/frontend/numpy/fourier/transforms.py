@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.integer import SymbolicInt
-from sdfg.frontend.numpy.extents import demand, demand_one_of, is_from_data, is_sequence
+from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
@@ -22,10 +22,11 @@ SCALES = {"backward": 0, None: 0, "ortho": 0.5, "forward": 1}  # the power of 1/
 
 
 def _fixed(size: Any) -> int:
-    if is_from_data(size) or (isinstance(size, SymbolicInt) and size.builder.pin(size.index) is None):
+    try:
+        return operator.index(size)
+    except UnsupportedError:
         advice = "Each length has its own code, so give the axis a size that is fixed, or known when sdfg.jit is called"
-        raise unsupported("np.fft of a length that is known only when the program runs", advice)
-    return operator.index(size)
+        raise unsupported("np.fft of a length that is known only when the program runs", advice) from None
 
 
 def _resized(x: Any, axis: int, length: int) -> Any:
