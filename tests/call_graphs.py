@@ -33,9 +33,10 @@ def double(dtype="float32", shape=("N",)):
 
 
 def forever():
-    """Counts in its argument for as long as that is not negative."""
+    """Doubles its argument, to show that it has begun, and then counts for as long as that is not negative."""
     builder = sdfg.Builder("forever")
     count = builder.input("count", "int64", (1,))
+    count[0] *= 2
     with builder.while_(lambda: count[0] >= 0):
         count[0] = (count[0] + 1) % 1000
     return builder.finish()

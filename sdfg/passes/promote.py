@@ -19,7 +19,7 @@ from sdfg.ir.expr import Memlet, apply, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import stride_of
-from sdfg.ir.nodes import Body, For, IfElse, Map, Statement, Tasklet, While, walk
+from sdfg.ir.nodes import Body, Check, For, IfElse, Map, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Scalar, kind
 from sdfg.passes.scope import Declarations, LoopPass
@@ -99,6 +99,9 @@ def _stands_apart(element: Memlet, loop: For | While, declarations: Declarations
     uses = list(accesses((loop,), facts, (name,)))
     own = [replace(use.memlet, combine=None) == element for use in uses]
     if name in loop.private or not declarations[name].view.shape:
+        return False
+    raises = any(isinstance(each, Check) and each.error != "IndexError" for each in walk(loop.body))
+    if raises and declarations[name].role == "argument":  # whoever catches that looks at what has been written
         return False
     if all(own):
         return is_last or any(use.writes and not use.certain and not use.memlet.combine for use in uses)

@@ -112,8 +112,8 @@ def test_onnx_models(command):
     onnx.save(onnx.parser.parse_model(text % "Relu"), "relu.onnx")
     command("run relu.onnx x=x.npy -o y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), np.maximum(X, 0))
-    onnx.save(onnx.parser.parse_model(text % "Det"), "det.onnx")
-    assert "Det" in command("check det.onnx", 3)
+    onnx.save(onnx.parser.parse_model(text % "Bernoulli"), "coin.onnx")
+    assert "Bernoulli" in command("check coin.onnx", 3)
 
 
 def test_import_defines_operators():

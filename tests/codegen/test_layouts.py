@@ -150,7 +150,13 @@ class Foreign:
     """A tensor of another library."""
 
     def __init__(self, array, device=1):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: (device, 0)
+        self.array, self.device = array, device
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device, 0
 
 
 def test_dlpack_tensors_are_used_in_place(subtract):

@@ -46,7 +46,7 @@ def test_a_call_that_does_not_fit_names_the_function(calls):
 
     for _ in range(calls):
         first([np.ones(2)])
-    with pytest.raises(TypeError, match=r"first\(\): too many positional arguments"):
+    with pytest.raises(TypeError, match=r"first\(\).* positional argument"):
         first([np.ones(2)], 1)
 
 

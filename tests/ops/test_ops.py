@@ -122,7 +122,8 @@ def test_numpy_scalars_are_attributes_and_an_int_is_an_index():
     np.testing.assert_array_equal(ops.embedding(1, x[0, 0]), x[0, 0, 1])
     np.testing.assert_array_equal(ops.sort(x, np.int64(2), np.True_)[0], -np.sort(-x, axis=2))
     graph = ops.attention.graph(x, x, x, scale=np.float64(0.5))
-    assert [each.name for each in graph.declarations if each.dtype == np.float64] == ["scale"]
+    assert [each.name for each in graph.declarations if each.dtype == np.float64 and each.view.shape] == []
+    assert graph.containers["scale"].type == sdfg.Scalar("float64")
     np.testing.assert_allclose(ops.attention(x, x, x, scale=np.float64(0.5)), ops.attention(x, x, x), rtol=1e-5)
 
 

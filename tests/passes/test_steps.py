@@ -102,3 +102,17 @@ def test_an_argument_shows_the_steps_before_an_error():
     with pytest.raises(ZeroDivisionError):
         sdfg.jit(decay)(x)
     np.testing.assert_allclose(x, -sum(1 / k for k in range(1, 16)))
+
+
+def test_an_arguments_element_shows_the_steps_before_a_raise():
+    @sdfg.jit
+    def follow(state, x):
+        for value in x:
+            state[0] = state[0] * 2 + value
+            if value < 0:
+                raise ValueError("negative")
+
+    state = np.zeros(1)
+    with pytest.raises(ValueError, match="negative"):
+        follow(state, np.array([1.0, 2, -1, 5]))
+    assert state[0] == 7
