@@ -112,6 +112,12 @@ def test_the_copy_of_a_rebound_argument_does_not_hide_an_overlap():
         jitted(x, x, np.array(2))
 
 
+def test_a_sort_that_is_alone_in_its_scope_keeps_its_output():
+    jitted, x = function_of("np.sort((y := np.cumsum(x, -1))[y > -2])", {"x": floats(0, 17, 5, 8)}, dynamic=True)
+    agrees(jitted, x)
+    agrees(jitted, floats(1, 2, 3, 8))
+
+
 def test_a_map_does_not_race_along_an_axis_that_another_limits_to_one_step():
     builder = sdfg.Builder("f")
     x = builder.input("x", "float32", ("B", "H", "T", "D"))

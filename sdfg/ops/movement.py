@@ -54,7 +54,7 @@ def embedding(index: Tensor, table: Tensor) -> Tensor:
     return table[index]
 
 
-@operator(lambda x, mask, value: np.where(mask, value, x))
+@operator(lambda x, mask, value: np.broadcast_to(np.where(mask, value, x), np.shape(x)).copy())
 def scatter(x: Tensor, mask: Tensor, value: Tensor) -> Any:
     """A copy of x with `value` where `mask` holds. Both broadcast to x."""
     expect_kind("mask", mask, "b", "bool")

@@ -31,10 +31,14 @@ def _made_in(statement: Statement) -> frozenset[str]:
 
 def initialize(graph: Graph, facts: Facts) -> Graph:
     names = Names.of(graph)
+    # One branch may read what only the other combines into.
+    memlets = [memlet for statement in walk(graph.body) for memlet in statement.loads + statement.stores]
+    first_combines = {memlet.container: memlet.combine for memlet in reversed(memlets)}
 
     def fill(container: Container, first: Statement | None, facts: Facts) -> Statement:
         uses = accesses((first,) if first else (), facts, (container.name,))
-        start = identity(next((use.memlet.combine for use in uses), None) or "add", container.dtype)
+        combine = next((use.memlet.combine for use in uses), None) or first_combines.get(container.name)
+        start = identity(combine or "add", container.dtype)
         axes = tuple(Axis(names.fresh("i"), size) for size in container.view.shape)
         tasklet = Tasklet(container.at(*(axis.at for axis in axes)), start, source=first.source if first else None)
         return Map(axes, (tasklet,), source=tasklet.source) if axes else tasklet

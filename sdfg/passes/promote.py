@@ -74,7 +74,8 @@ def _promoted(
     sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
     unset = {m.container for each in walk(loop.body) for m in each.stores if firsts.get(m.container) is each}
     stores = (replace(m, combine=None) for each in walk(loop.body) for m in each.stores if m.container not in unset)
-    fixed = (m for m in dict.fromkeys(stores) if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
+    single = (m for m in dict.fromkeys(stores) if m.index is not None)  # a sort writes a whole view
+    fixed = (m for m in single if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
     elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, is_last)]
     if not elements:
         return loop
