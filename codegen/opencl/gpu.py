@@ -47,7 +47,10 @@ class Gpu:
 
     @property
     def loses_negations(self) -> bool:
-        """NVIDIA's assembler fuses max(max(a, -b), c) of signed integers into max(a, b, c), and likewise for min."""
+        """NVIDIA's assembler fuses max(max(a, -b), c) of signed integers into max(a, b, c), and likewise for min.
+
+        In a loop that ends at `-n`, it may also negate a register that only gets `n` at the end of the first turn.
+        """
         return self.ptx >= 90
 
     @property

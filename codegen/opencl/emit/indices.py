@@ -96,7 +96,14 @@ class Indices:
         self.reaches, self.name, self.helper, self.gpu = reaches, name, helper, gpu
 
     def text(self, index: Index) -> str:
-        return polynomial(index, self._atom, "" if self.reaches.is_narrow(index) else "(long)")
+        if not self.reaches.is_narrow(index):
+            return polynomial(index, self._atom, "(long)")
+        is_negation = isinstance(index, Poly) and all(coefficient < 0 for _, coefficient in terms_of(index))
+        return self._shielded(polynomial(index, self._atom), is_negation)
+
+    def _shielded(self, text: str, may_negate: bool) -> str:
+        """See `Gpu.loses_negations`."""
+        return f"{self.helper('opaque')}({text})" if may_negate and self.gpu.loses_negations else text
 
     def operand(self, index: Index) -> str:
         """The text, safe beside any operator."""
@@ -111,7 +118,7 @@ class Indices:
         if atom.function in ("min", "max"):
             text = f"{atom.function}(({type}){first}, ({type}){second})"
             may_negate = type == "int" and (self.reaches.of(left).signed or self.reaches.of(right).signed)
-            return f"{self.helper('opaque')}({text})" if may_negate and self.gpu.loses_negations else text
+            return self._shielded(text, may_negate)
         is_quotient = atom.function == "floordiv"
         if isinstance(right, int) and right.bit_count() == 1:
             return f"({first} >> {right.bit_length() - 1})" if is_quotient else f"({first} & {right - 1})"

@@ -61,6 +61,24 @@ def test_nested_choices_of_negated_integers():
     np.testing.assert_equal(sdfg.jit(choices, target="opencl")(*arguments), choices(*arguments))
 
 
+def test_a_loop_whose_count_is_a_negation(monkeypatch):
+    def sweep(x, rows):
+        for i in range(x.shape[1]):
+            for j in range(i % 2, x.shape[1], 2):
+                x[rows[i], i] += x[i % len(x), i] + x[len(x) // 2, j]
+                x[rows[i], i] -= x[:, j // 2].sum()
+
+    x, rows = rng.integers(-3, 4, (17, 12)).astype(float), rng.integers(-17, 17, 12)
+    expected = x.copy()
+    sweep(expected, rows)
+    emulate(monkeypatch)
+    compiled = sdfg.jit(sweep, target="opencl", dynamic=True)
+    compiled(x, rows)
+    np.testing.assert_equal(x, expected)
+    if current_device().gpu.loses_negations:
+        assert "< opaque(-" in compiled.source(x, rows)
+
+
 def test_more_threads_read_a_constant_array_in_each_turn():
     """NVIDIA's assembler let the second thread use what only the first had loaded."""
 
