@@ -73,10 +73,11 @@ def test_a_loop_whose_count_is_a_negation(monkeypatch):
     sweep(expected, rows)
     emulate(monkeypatch)
     compiled = sdfg.jit(sweep, target="opencl", dynamic=True)
-    compiled(x, rows)
+    with on_opencl(small=True):  # the fault shows in a group of one warp
+        compiled(x, rows)
+        source = compiled.source(x, rows)
     np.testing.assert_equal(x, expected)
-    if current_device().gpu.loses_negations:
-        assert "< opaque(-" in compiled.source(x, rows)
+    assert ("< opaque(-" in source) == current_device().gpu.loses_negations
 
 
 def test_more_threads_read_a_constant_array_in_each_turn():
