@@ -13,6 +13,8 @@ from jit_checks import agrees, floats, function_of
 import sdfg
 from sdfg.codegen.llvm.emit.storage import Storage
 from sdfg.ir.access import span
+from sdfg.ir.facts import MOST_STEPS, Facts
+from sdfg.ir.index import symbol
 
 
 @pytest.mark.parametrize("x", [np.arange(5.0), np.arange(-2.0, 3), floats(0), floats(3, 4)])
@@ -141,3 +143,59 @@ def test_selections_that_nest_too_deeply_are_refused(count):
     function, x = function_of(text, {"x": floats(9)})
     with pytest.raises(sdfg.UnsupportedError, match="nests too deeply"):
         function(x)
+
+
+def sorted_maxima(x, y):
+    for row in range(x.shape[0]):
+        x[row] += 1
+    return np.sort((x @ y).max(-1), None)
+
+
+def less_first_column(x):
+    for column in range(x.shape[-1] - 1, 0, -2):
+        x[..., column] += x[..., column - 1]
+    x[...] -= x[..., :1] * x[-1]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (lambda x, y: x @ y, (np.ones(3, complex), np.ones((3, 0), complex))),
+        (sorted_maxima, (np.ones((0, 5, 17), int), np.ones((0, 17, 5), int))),
+        (less_first_column, (np.ones((9, 7, 0), int),)),
+    ],
+)
+def test_what_the_requirements_keep_from_running_is_no_fault(function, arguments):
+    graph = sdfg.optimize(sdfg.jit(function, dynamic=True).graph(*arguments))
+    assert sdfg.loads(sdfg.dumps(graph)) == graph
+
+
+def test_a_map_inside_an_empty_one_does_not_race():
+    builder, x = sdfg.Builder("f"), np.ones(2)
+    builder.add_container("x", sdfg.Array("float64", (2,)), role="argument")
+    with builder.map(i=0), builder.map(j=2) as j:
+        assign(builder, ("x", 0), lambda v: v + 1, ("x", j))
+    sdfg.compile(sdfg.loads(sdfg.dumps(builder.finish())))(x)
+    assert x.tolist() == [1, 1]
+
+
+def test_fusing_renames_an_index_in_the_size_of_a_local():
+    builder, size = sdfg.Builder("f"), symbol("N")
+    builder.add_container("x", sdfg.Array("float64", (size,)), role="argument")
+    for name in "ij":
+        with builder.map(**{name: size}) as at:
+            builder.add_container(f"row_{name}", sdfg.Array("float64", (at + 1,)))
+            assign(builder, (f"row_{name}", at), lambda v: v + 1, ("x", at))
+            assign(builder, ("x", at), lambda v: v * 2, (f"row_{name}", at))
+    fused, x = sdfg.transforms.Fuse(0, 1).apply(builder.finish()), np.arange(3.0)
+    sdfg.compile(sdfg.loads(sdfg.dumps(fused)))(x)
+    assert x.tolist() == [6, 10, 14]
+
+
+def test_a_proof_that_fails_does_not_try_all_triples_of_margins():
+    first, *others = (symbol(f"n{number}") for number in range(60))
+    facts = Facts([*(first * 2 - other for other in others), first - others[0] - others[1]])
+    with mock.patch.object(Facts, "_prove", autospec=True, side_effect=Facts._prove) as prove:
+        assert not facts.nonnegative(first * 9 - 1)
+        assert facts.nonnegative(first - others[0] - others[1])  # by the last margin, once the steps are spent
+    assert prove.call_count < 5 * MOST_STEPS

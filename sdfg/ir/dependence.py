@@ -7,7 +7,7 @@ from sdfg.ir.access import Access, Coordinates, accesses, frames, pinned, varyin
 from sdfg.ir.constraints import impossible
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, Poly, stride_of, substitute, symbol, symbols_of
+from sdfg.ir.index import Index, Poly, functions_in, product, stride_of, substitute, symbol, symbols_of, terms_of
 from sdfg.ir.nodes import Break, For, Let, Loop, Map, Tasklet, walk
 from sdfg.ir.types import View, working_dtype
 
@@ -90,6 +90,19 @@ def may_meet(first: Placed, second: Placed, outside: Facts, where: Iterable[Inde
     margins = dict.fromkeys((*where, *_margins(first.use.facts), *own))
     sizes = symbols_of(*margins, *zeros).difference(first.use.facts.ranges, symbols_of(*primes.values()))
     return not impossible((*margins, *map(symbol, sorted(sizes))), zeros)
+
+
+def ruled_out(where: Collection[Index], facts: Facts) -> bool:
+    """Is one of these margins negative whenever this place is reached? That holds too if it never is."""
+    if any(facts.nonnegative(-1 - margin) for margin in where):
+        return True
+    margins = (*where, *_margins(facts))
+    operands = (operand for atom in functions_in(margins) for operand in atom.operands)
+    products = sorted({factors for index in (*margins, *operands) for factors, _ in terms_of(index) if factors[1:]})
+    # The solver takes a product for one unknown, so it must be told of those that have a factor of 0.
+    zeros = (factors for factors in products if any(facts.equal(atom.poly, 0) for atom in factors))
+    sizes = map(symbol, sorted(symbols_of(*margins).difference(facts.ranges)))
+    return impossible((*margins, *sizes), (product(atom.poly for atom in factors) for factors in zeros))
 
 
 def _margins(facts: Facts) -> Iterator[Index]:

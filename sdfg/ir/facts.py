@@ -21,6 +21,7 @@ from sdfg.ir.threads import Grid
 T = TypeVar("T")
 
 SEARCH_DEPTH = 3  # how many known margins and case splits one proof may use
+MOST_STEPS = 400  # of one search, which then tries only single margins; it is cubic in their number otherwise
 
 
 class Range(NamedTuple):
@@ -75,6 +76,7 @@ class Facts:
         self._learn(known)
         self.ranges: dict[str, Range] = {}  # outermost first
         self._proved: dict[Index, bool] = {}
+        self._steps = 0  # of the proof in hand
         self._answers: dict[Hashable, Any] = {}
 
     @property
@@ -153,7 +155,9 @@ class Facts:
             return index >= 0
         if index not in self._proved:
             self._proved[index] = False  # ends a circular proof
+            outer, self._steps = self._steps, 0
             self._proved[index] = self._prove(index, SEARCH_DEPTH)
+            self._steps = outer
         return self._proved[index]
 
     def below(self, index: Index, extent: Index) -> bool:
@@ -229,7 +233,10 @@ class Facts:
             return True
         elif self.sizes is not None and self.sizes.knows(index):
             return self.sizes.at_least(index, 0)
-        return depth > 0 and (self._by_cases(index, depth - 1) or self._by_margins(index, depth - 1))
+        self._steps += 1
+        if depth == 0 or (depth < SEARCH_DEPTH and self._steps > MOST_STEPS):
+            return False
+        return self._by_cases(index, depth - 1) or self._by_margins(index, depth - 1)
 
     def _plainly_nonnegative(self, index: Poly) -> bool:
         """No coefficient is negative, once each size is counted from its least value."""

@@ -1,11 +1,12 @@
 """Fusing two maps by hand: the compiler's own test of legality, without its test of profit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdfg.ir.graph import Graph
-from sdfg.ir.rewrite import Names
+from sdfg.ir.nodes import Map
+from sdfg.ir.rewrite import Names, Substitute
 from sdfg.ir.steering import why_not_reordered
-from sdfg.passes.pairing import UNPAIRED, links_of, make_way, merged, paired_axes
+from sdfg.passes.pairing import UNPAIRED, Pairs, links_of, make_way, merged, paired_axes
 from sdfg.passes.pipeline import graph_facts
 from sdfg.passes.shrink import shrink_transients
 from sdfg.transforms.base import Refusal, Transform, site_of
@@ -40,4 +41,15 @@ class Fuse(Transform):
         fused = first.with_siblings(
             graph, (*body[: first.position], *before, both, *after, *body[second.position + 1 :])
         )
+        fused = _with_renamed_sizes(fused, first.nest, second.nest, pairs, both)
         return shrink_transients(fused, graph_facts(fused, None))
+
+
+def _with_renamed_sizes(graph: Graph, first: Map, second: Map, pairs: Pairs, both: Map) -> Graph:
+    """The size of a local may use an index that the fused map has under another name."""
+    paired = (name for name in first.bound if name in pairs.values())
+    common = {name: axis.at for name, axis in zip(paired, both.axes, strict=True)}
+    containers = dict(graph.containers)
+    for nest, values in ((first, common), (second, {old: common[new] for old, new in pairs.items()})):
+        containers |= {name: Substitute(values).container(containers[name]) for name in nest.private}
+    return replace(graph, declarations=tuple(containers.values()))

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sdfg.ir.dependence import ruled_out
 from sdfg.ir.expr import Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import Index, long_division, stride_of, substitute, terms_of
@@ -115,11 +116,10 @@ def _distance(loop: Map, linear: Index, other: Index) -> dict[str, int]:
 
 def _both_happen(loop: Map, one: Touch, other: Touch, facts: Facts) -> bool:
     """Are they different iterations, neither of which is ruled out?"""
-    if all(map(facts.equal, one.iteration, other.iteration)):
-        return False
+    gaps = [here - there for here, there in zip(one.iteration, other.iteration, strict=True) if here != there]
     margins: list[Index] = []
     for iteration, access in (one, other):
         values = dict(zip(loop.bound, iteration, strict=True))
         margins += (extent - 1 - values[name] for name, extent in loop.axes)
         margins += (*iteration, *(substitute(margin, values) for margin in access.margins))
-    return not any(facts.nonnegative(-margin - 1) for margin in margins)
+    return not all(ruled_out((*margins, way * gap - 1), facts) for gap in gaps for way in (1, -1))

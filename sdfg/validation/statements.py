@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sdfg.errors import GraphError
 from sdfg.ir.access import span
+from sdfg.ir.dependence import ruled_out
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Memlet, Read, apply, bitcast, cast, select
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import COMBINERS, FUNCTIONS
@@ -67,7 +68,7 @@ def check_statements(graph: Graph) -> None:
     checker = _Checker(graph)
     checker.visit(graph.body, _Place(checker.facts, checker.sizes))
     for name in graph.results:
-        if not checker.is_defined(graph.containers[name]):
+        if not checker.is_defined(graph.containers[name], checker.facts):
             raise GraphError(f"the result {name!r} is never written. Add a memlet to it")
     for name in sorted(checker.binders.keys() & graph.symbol_names):
         fault = f"{name!r} is both a size of the graph and the index of a loop. Rename one of them"
@@ -86,10 +87,11 @@ class _Checker:
         self.written: set[str] = set()
         self.typed: set[Expr] = set()
 
-    def is_defined(self, container: Container) -> bool:
+    def is_defined(self, container: Container, facts: Facts) -> bool:
+        """An empty container needs no write. Nor does a read that never runs, whose writer a pass may have dropped."""
         if container.name in self.written or container.role in ("argument", "constant"):
             return True
-        return any(symbols_of(size) <= self.sizes and self.facts.nonnegative(-size) for size in container.view.shape)
+        return ruled_out([size - 1 for size in container.view.shape], facts)
 
     def visit(self, body: Iterable[Statement], place: _Place) -> None:
         for statement in body:
@@ -111,7 +113,8 @@ class _Checker:
             case Block():
                 self.visit(statement.body, place)
             case IfElse():
-                self.visit(statement.children, replace(place, carried=_carried(place.loops), in_branch=True))
+                for body, facts in place.facts.scopes(statement):
+                    self.visit(body, replace(place, facts=facts, carried=_carried(place.loops), in_branch=True))
             case Discard(name):
                 self.written.add(name)
             case Let():
@@ -229,7 +232,7 @@ class _Checker:
         name = memlet.container
         if memlet.combine:
             raise GraphError(f"only a memlet that writes can combine; this one reads {name!r}")
-        if not self.is_defined(self.containers[name]) and name not in place.carried:
+        if name not in place.carried and not self.is_defined(self.containers[name], place.facts):
             advice = "Write it earlier (a block runs where add_block was called), or make it an argument"
             raise GraphError(f"{name!r} is read, but never written before that. {advice}")
 
