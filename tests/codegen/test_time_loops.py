@@ -1,7 +1,5 @@
 """What a step of a loop does not do, counted, and what `explain` says of loops."""
 
-import os
-
 import numpy as np
 import pytest
 from jit_checks import agrees, floats
@@ -9,6 +7,7 @@ from jit_checks import agrees, floats
 import sdfg
 from sdfg.codegen.llvm.runtime.memory import Pool
 from sdfg.codegen.llvm.runtime.process import RUNTIME
+from sdfg.codegen.llvm.runtime.threads import Team
 
 
 def diffusion(u, steps):
@@ -32,13 +31,14 @@ def selections(u, steps):
 def test_a_step_takes_no_memory_and_starts_no_thread(function):
     jitted, u = sdfg.jit(function), floats(150, 150)
     agrees(jitted, u, 3)
-    threads, counts = sorted(os.listdir("/proc/self/task")) if os.path.isdir("/proc") else [], []
+    jitted(u, 40)  # this may compile a variant of its own, which is the first to need the workers
+    workers, counts = RUNTIME.team[Team.WORKERS], []
     for steps in (3, 40):
         before = RUNTIME.pool[Pool.TAKEN]
         jitted(u, steps)
         counts.append(RUNTIME.pool[Pool.TAKEN] - before)
     assert counts[0] == counts[1]
-    assert not threads or set(os.listdir("/proc/self/task")) <= set(threads)
+    assert RUNTIME.team[Team.WORKERS] == workers
 
 
 def sweep(u, bins):

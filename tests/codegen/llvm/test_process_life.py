@@ -159,6 +159,9 @@ def test_a_call_survives_a_lack_of_memory_and_of_threads():
 @on_linux
 def test_idle_workers_use_no_cpu():
     code = """
+        sdfg.set_num_threads(1)
+        double(big)  # a compilation's threads are still listed for a moment after it
+        sdfg.set_num_threads(3)
         others = set(os.listdir("/proc/self/task"))
         double(big)
         workers = set(os.listdir("/proc/self/task")) - others
