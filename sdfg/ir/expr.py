@@ -268,6 +268,22 @@ def _own_cycles(node: Expr) -> int:
     return LOOKUP_COST if node.children else 0
 
 
+def dependent_parts(values: Sequence[Expr], is_source: Callable[[Expr], bool]) -> set[Expr]:
+    """The reads, indices and constants that pass a test, and all that is computed from them."""
+    found: set[Expr] = set()
+    for node in (node for value in values for node in value.nodes()):
+        if not found.isdisjoint(node.children) or (not isinstance(node, Apply) and is_source(node)):
+            found.add(node)
+    return found
+
+
+def fixed_parts(values: Sequence[Expr], moves: Callable[[Expr], bool]) -> list[Expr]:
+    """The largest parts in which no read or index moves."""
+    moving = dependent_parts(values, moves)
+    operands = (child for value in values for node in value.nodes() if node in moving for child in node.children)
+    return [part for part in dict.fromkeys((*values, *operands)) if part not in moving]
+
+
 def constant(value: Any, dtype: DType) -> Constant:
     with np.errstate(all="ignore"):
         return Constant(dtype, int(np.array(value, dtype).view(f"u{dtype.itemsize}")))

@@ -6,6 +6,7 @@
 A container that is first combined into starts from that function's identity, and any other from zero.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Collection
 
@@ -14,7 +15,7 @@ from sdfg.ir.coverage import Box, join, reads_unwritten, whole, written
 from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, walk
+from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, memlets_in, walk
 from sdfg.ir.rewrite import Names, splice
 from sdfg.ir.threads import Discard, Grid
 
@@ -31,13 +32,15 @@ def _made_in(statement: Statement) -> frozenset[str]:
 
 def initialize(graph: Graph, facts: Facts) -> Graph:
     names = Names.of(graph)
-    # One branch may read what only the other combines into.
-    memlets = [memlet for statement in walk(graph.body) for memlet in statement.loads + statement.stores]
-    first_combines = {memlet.container: memlet.combine for memlet in reversed(memlets)}
+
+    @functools.cache
+    def first_combines() -> dict[str, str | None]:
+        """One branch may read what only the other combines into."""
+        return {memlet.container: memlet.combine for memlet in reversed([*memlets_in(graph.body)])}
 
     def fill(container: Container, first: Statement | None, facts: Facts) -> Statement:
         uses = accesses((first,) if first else (), facts, (container.name,))
-        combine = next((use.memlet.combine for use in uses), None) or first_combines.get(container.name)
+        combine = next((use.memlet.combine for use in uses), None) or first_combines().get(container.name)
         start = identity(combine or "add", container.dtype)
         axes = tuple(Axis(names.fresh("i"), size) for size in container.view.shape)
         tasklet = Tasklet(container.at(*(axis.at for axis in axes)), start, source=first.source if first else None)

@@ -112,7 +112,7 @@ MERGING: tuple[Pass, ...] = (parallelize, simplify, merge_maps, shrink_transient
 
 def turn_sweeps(graph: Graph, facts: Facts) -> Graph:
     """A loop that merging has left with one map may go inside it, and that map then merges with its neighbours."""
-    while _sweeps(graph) and _sweeps(turned := parallelize(graph, facts)) < _sweeps(graph):
+    while (count := _sweeps(graph)) and _sweeps(turned := parallelize(graph, facts)) < count:
         graph = turned
         for step in MERGING[1:]:
             graph = step(graph, facts)

@@ -30,12 +30,12 @@ def promote_elements(graph: Graph, facts: Facts) -> Graph:
     """A valid graph reads nothing before its first store, so the loop that holds that store keeps the element."""
     stores = [(memlet.container, statement) for statement in walk(graph.body) for memlet in statement.stores]
     firsts = {name: statement for name, statement in reversed(stores) if graph.containers[name].role != "argument"}
-    return _Innermost(graph, functools.partial(_promoted, firsts=firsts, is_last=False)).run(facts)
+    return _Innermost(graph, functools.partial(_promoted, firsts=firsts)).run(facts)
 
 
 def promote_all_elements(graph: Graph, facts: Facts) -> Graph:
     """Also those that were left to `parallelize`, in the loops that it has kept in order."""
-    return _Innermost(graph, functools.partial(_promoted, firsts={}, is_last=True)).run(facts)
+    return _Innermost(graph, functools.partial(_promoted, firsts=None)).run(facts)
 
 
 def carry_elements(graph: Graph, facts: Facts) -> Graph:
@@ -68,15 +68,19 @@ def _around(
 
 
 def _promoted(
-    loop: For | While, declarations: Declarations, facts: Facts, firsts: Mapping[str, Statement], is_last: bool
+    loop: For | While, declarations: Declarations, facts: Facts, firsts: Mapping[str, Statement] | None
 ) -> Statement:
+    """`firsts` holds the first store to each container, or is None once `parallelize` has had its turn."""
     # An element that only a branch touches may not exist.
     sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
-    unset = {m.container for each in walk(loop.body) for m in each.stores if firsts.get(m.container) is each}
-    stores = (replace(m, combine=None) for each in walk(loop.body) for m in each.stores if m.container not in unset)
+    inner = list(walk(loop.body))
+    kept = {m.container for each in inner for m in each.stores if firsts and firsts.get(m.container) is each}
+    if any(isinstance(each, Check) and each.error != "IndexError" for each in inner):
+        kept.update(declarations.graph.arguments)  # whoever catches the error looks at what has been written
+    stores = (replace(m, combine=None) for each in inner for m in each.stores if m.container not in kept)
     single = (m for m in dict.fromkeys(stores) if m.index is not None)  # a sort writes a whole view
     fixed = (m for m in single if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
-    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, is_last)]
+    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, firsts is None)]
     if not elements:
         return loop
     scalars = {memlet: declarations.add("element", Scalar(memlet.dtype)).at() for memlet in elements}
@@ -100,9 +104,6 @@ def _stands_apart(element: Memlet, loop: For | While, declarations: Declarations
     uses = list(accesses((loop,), facts, (name,)))
     own = [replace(use.memlet, combine=None) == element for use in uses]
     if name in loop.private or not declarations[name].view.shape:
-        return False
-    raises = any(isinstance(each, Check) and each.error != "IndexError" for each in walk(loop.body))
-    if raises and declarations[name].role == "argument":  # whoever catches that looks at what has been written
         return False
     if all(own):
         return is_last or any(use.writes and not use.certain and not use.memlet.combine for use in uses)

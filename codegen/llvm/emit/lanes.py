@@ -10,7 +10,7 @@ from sdfg.codegen.llvm.emit.storage import ALIGNMENT
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.writer import Value, llvm_type
 from sdfg.codegen.loops import Lanes
-from sdfg.ir.expr import Constant, Expr, IndexValue, Memlet, Read, neutral
+from sdfg.ir.expr import Constant, Expr, Memlet, Read, fixed_parts, neutral
 from sdfg.ir.index import Index, common_factor
 from sdfg.ir.nodes import Check, Tasklet, walk
 from sdfg.ir.types import INT32, INT64
@@ -18,22 +18,13 @@ from sdfg.ir.types import INT32, INT64
 
 def _invariants(loop: Lanes) -> Iterator[tuple[Tasklet, list[Expr]]]:
     """The largest parts of its tasklets that are the same in all iterations. llvmlite has no pass to move them out."""
+
+    def moves(leaf: Expr) -> bool:
+        return (isinstance(leaf, Read) and leaf.memlet.container in loop.writes) or loop.name in leaf.symbols
+
     for tasklet in takewhile(lambda statement: not isinstance(statement, Check), loop.body):
         if isinstance(tasklet, Tasklet):
-            nodes = [node for value in tasklet.expressions for node in value.nodes()]
-            moving: set[Expr] = set()
-            for node in nodes:
-                if _moves(node, loop) or not moving.isdisjoint(node.children):
-                    moving.add(node)
-            parts = (*tasklet.expressions, *(child for node in nodes if node in moving for child in node.children))
-            fixed = (part for part in dict.fromkeys(parts) if part not in moving)
-            yield tasklet, [part for part in fixed if not isinstance(part, Constant)]
-
-
-def _moves(node: Expr, loop: Lanes) -> bool:
-    """By itself, whatever its operands do."""
-    is_written = isinstance(node, Read) and node.memlet.container in loop.writes
-    return is_written or (isinstance(node, IndexValue | Read) and loop.name in node.symbols)
+            yield tasklet, [part for part in fixed_parts(tasklet.expressions, moves) if not isinstance(part, Constant)]
 
 
 class LaneLoop:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sdfg.ir.contraction import contractions
 from sdfg.ir.cost import trips
-from sdfg.ir.expr import Apply, Expr, index_value, read
+from sdfg.ir.expr import Expr, fixed_parts, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import DIVISION
 from sdfg.ir.graph import Graph
@@ -47,15 +47,10 @@ class _Hoister(LoopPass):
 
 def _costly_parts(value: Expr, loop: Loop) -> list[Expr]:
     """The largest of them."""
-    if value.cycles < DIVISION:
-        return []
-    moving: set[Expr] = set()
-    for node in value.nodes():
-        if isinstance(node, Apply):
-            moves = not moving.isdisjoint(node.operands)
-        else:
-            is_fixed = not any(memlet.indirections or memlet.container in loop.writes for memlet in node.memlets)
-            moves = not is_fixed or not node.symbols.isdisjoint(loop.bound)
-        moving.update([node] * moves)
-    largest = (value, *(child for node in value.nodes() if node in moving for child in node.children))
-    return [part for part in largest if part not in moving and part.cycles >= DIVISION]
+
+    def moves(leaf: Expr) -> bool:
+        may_change = any(memlet.indirections or memlet.container in loop.writes for memlet in leaf.memlets)
+        return may_change or not leaf.symbols.isdisjoint(loop.bound)
+
+    parts = fixed_parts((value,), moves) if value.cycles >= DIVISION else ()
+    return [part for part in parts if part.cycles >= DIVISION]

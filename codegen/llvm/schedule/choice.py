@@ -9,7 +9,7 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, reduced_scalars
 from sdfg.ir.cost import SHORT, estimate, likely, trips
-from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read
+from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, dependent_parts
 from sdfg.ir.facts import Facts
 from sdfg.ir.functions import FUNCTIONS, SIMPLE
 from sdfg.ir.index import product, stride_of, symbols_of
@@ -38,21 +38,13 @@ def _usual(body: Body, depth: int = 0) -> Iterator[tuple[int, Statement]]:
             yield from _usual(statement.children, depth + isinstance(statement, Loop))
 
 
-def _from_memory(value: Expr) -> set[Expr]:
-    """Its reads, and all that is computed from them."""
-    found: set[Expr] = set()
-    for node in value.nodes():
-        if isinstance(node, Read) or not found.isdisjoint(node.children):
-            found.add(node)
-    return found
-
-
 def native_lanes(body: Body, cpu: Cpu) -> int:
     """How many of the widest values in a body's innermost loops fit one register."""
     statements = [(depth, statement) for depth, statement in _usual(body) if statement.expressions]
     deepest = max((depth for depth, _ in statements), default=0)
     hot = [statement for depth, statement in statements if depth == deepest]
-    nodes = {node for statement in hot for value in statement.expressions for node in _from_memory(value)}
+    values = [value for statement in hot for value in statement.expressions]
+    nodes = dependent_parts(values, lambda leaf: isinstance(leaf, Read))
     # Addresses go to the lanes one by one, and need not make their values narrow.
     places = {part for node in nodes if isinstance(node, Read) for at in node.children for part in at.nodes()}
     dtypes = {INT32 if node in places and node.dtype == INT64 else node.dtype for node in nodes}
