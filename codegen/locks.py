@@ -1,64 +1,79 @@
-"""The lock under which calls are analysed and compiled, though not run.
+"""The lock under which calls are analysed and compiled, though not run, and what signals may do meanwhile.
 
 Threads that race to a first call compile once. A fork waits until no other thread holds it, or any lock under it.
+
+A signal's handler can raise on entering any Python function, an `__exit__` included. What must be undone whatever
+happens is therefore undone by a `with` on an object written in C, or by a `finally` that calls only such functions.
 """
 
 import contextlib
+import functools
 import gc
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
+from types import FrameType
+from typing import ParamSpec, TypeVar
 
 import llvmlite.binding as llvm
 
 from sdfg.ir import interning
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-class _Compiling:
-    """Reentrant. It pauses the garbage collector: compiling makes many objects and next to no cycles."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._collecting: list[bool] = []
-
-    def __enter__(self) -> None:
-        try:
-            self.lock.acquire()
-            self._collecting.append(gc.isenabled())
-        except BaseException:  # Ctrl-C, in the wait for the lock or just after it
-            with contextlib.suppress(RuntimeError):
-                self.lock.release()
-            raise
-        gc.disable()
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            if self._collecting.pop():
-                gc.enable()
-        finally:
-            self.lock.release()
-
-
-COMPILING = _Compiling()
+COMPILING = threading.RLock()
+_SIGNALS = signal.valid_signals()
 
 # The child of a fork has one thread, so no other may be holding a lock. They are taken in the reverse of this order.
-for _lock in (interning.LOCK, llvm.ffi.lib._lock._lock, COMPILING.lock):
+for _lock in (interning.LOCK, llvm.ffi.lib._lock._lock, COMPILING):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Puts Ctrl-C off until the end. Inside llvmlite, it could leave a lock taken or an object freed twice."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    frames = []
-    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if frames:
-            handler(signal.SIGINT, frames[0])
+def uncollected(function: Callable[P, R]) -> Callable[P, R]:
+    """Pauses the garbage collector, under `COMPILING`: compiling makes many objects and next to no cycles."""
+
+    @functools.wraps(function)
+    def paused(*args: P.args, **kwargs: P.kwargs) -> R:
+        collecting = gc.isenabled()
+        try:
+            gc.disable()
+            return function(*args, **kwargs)
+        finally:
+            if collecting:
+                gc.enable()
+
+    return paused
+
+
+def uninterrupted(function: Callable[P, R]) -> Callable[P, R]:
+    """Puts signals off until the end. Inside llvmlite, one could leave a lock taken or an object freed twice."""
+
+    @functools.wraps(function)
+    def shielded(*args: P.args, **kwargs: P.kwargs) -> R:
+        if threading.current_thread() is not threading.main_thread():  # which alone runs handlers
+            return function(*args, **kwargs)
+        handlers = {number: handler for number in _SIGNALS if callable(handler := signal.getsignal(number))}
+        waiting: dict[int, FrameType | None] = {}
+        is_over = False
+
+        def put_off(number: int, frame: FrameType | None) -> None:
+            if is_over:  # this stays in place if one handler raises while the others are being put back
+                handlers[number](number, frame)
+            else:
+                waiting[number] = frame
+
+        try:
+            for number in handlers:
+                signal.signal(number, put_off)
+            return function(*args, **kwargs)
+        finally:
+            is_over = True
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            with contextlib.ExitStack() as late:  # each runs, though another has raised
+                for number, frame in waiting.items():
+                    late.callback(handlers[number], number, frame)
+
+    return shielded

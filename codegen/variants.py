@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from sdfg.codegen import cache
 from sdfg.codegen.fingerprint import fingerprint
+from sdfg.codegen.locks import uncollected
 from sdfg.codegen.lowered import Lowered
 from sdfg.errors import refusing_deep_graphs
 from sdfg.ir.graph import Graph
@@ -54,6 +55,7 @@ class Variants(Generic[Loaded]):
         self._lower, self._assemble, self._load = lower, assemble, load
         self._loaded: list[tuple[Variant, Loaded]] = []
 
+    @uncollected
     @refusing_deep_graphs()
     def get(self, values: Mapping[str, int]) -> Loaded:
         """The caller holds `COMPILING`."""

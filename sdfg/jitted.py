@@ -17,7 +17,7 @@ from sdfg.capture.tracer import Call, trace
 from sdfg.capture.wrapper import MISS, wrapper
 from sdfg.codegen.llvm.dispatcher import Dispatcher
 from sdfg.codegen.llvm.forwarder import METHOD_DESCRIPTOR, set_type_flag
-from sdfg.codegen.locks import COMPILING
+from sdfg.codegen.locks import COMPILING, uncollected
 from sdfg.codegen.program import submit
 from sdfg.codegen.reports import Profile
 from sdfg.codegen.targets import compile
@@ -149,6 +149,7 @@ class Jitted(Transparent):
             found = (versions.find(args, kwargs) for versions in self._versions)
             return next(filter(None, found), None) or self._trace(args, kwargs)
 
+    @uncollected
     def _trace(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Version:
         history = self._history.copy()  # a call that fails teaches nothing
         traced = trace(self._bind(args, kwargs), history)

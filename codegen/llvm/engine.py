@@ -26,7 +26,7 @@ _UNLOCKED = llvm.ffi.lib._lib
 _idle_machines: defaultdict[tuple[Cpu, int], list[llvm.TargetMachine]] = defaultdict(list)
 
 
-@uninterrupted()
+@uninterrupted
 def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: int = 2) -> bytes:
     """Compile a module. `passes` are llvmlite's names, and `level` is the code generator's effort, 0 to 3."""
     with _machine(cpu, level) as machine, _optimized(source, machine, passes) as module:
@@ -39,7 +39,7 @@ def object_code(source: str, cpu: Cpu, passes: Sequence[str] = PASSES, level: in
         return code
 
 
-@uninterrupted()
+@uninterrupted
 def assembly(source: str, cpu: Cpu) -> str:
     """The instructions of `object_code(source, cpu)`, as text."""
     with _machine(cpu, 2) as machine, _optimized(source, machine, PASSES) as module:
@@ -52,7 +52,7 @@ class Library:
     What the code leaves undefined is looked up among the names given to `export`, then in the process (libm, CPython).
     """
 
-    @uninterrupted()
+    @uninterrupted
     def __init__(self, *objects: bytes) -> None:
         # An engine must be made with a module and a machine, though it will compile nothing.
         module, machine = llvm.parse_assembly(""), _target(host_cpu().triple).create_target_machine(jit=True)
@@ -63,6 +63,7 @@ class Library:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
+    @uninterrupted
     def address(self, name: str) -> int:
         """Where the function or variable `name` is."""
         address: int = self._engine.get_global_value_address(name)
@@ -71,6 +72,7 @@ class Library:
         return address
 
 
+@uninterrupted
 def export(name: str, address: int) -> None:
     """Let libraries that are loaded from now on refer to `address` as `name`."""
     llvm.add_symbol(name, address)

@@ -95,25 +95,34 @@ def test_a_real_ctrl_c_reaches_a_call_that_python_takes_no_part_in():
     assert run(code) == "stopped 2.0\nstopped 2.0"
 
 
-def test_ctrl_c_during_a_first_call_leaves_the_compiler_usable():
-    """It comes ever later, until a call gets through. Another thread then finds no lock taken."""
-    code = """
-        function = sdfg.jit(lambda x: np.tanh(x - x.mean(0)) @ x.T)
-        x, stopped = np.arange(4096, dtype=np.float32).reshape(64, 64) % 3, 0
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
-        while True:
+@pytest.mark.parametrize("name", ["SIGINT", "SIGALRM"])
+def test_a_signal_during_a_first_call_leaves_the_compiler_usable(name):
+    """It comes once at each place near a lock where Python looks for signals. Another thread then finds none taken."""
+    code = f"""
+        def first_call(watch):
+            function = sdfg.jit(lambda x: x + 1)
             try:
-                signal.setitimer(signal.ITIMER_PROF, 0.001 * 1.3**stopped)
-                function(x)
-                signal.setitimer(signal.ITIMER_PROF, 0)
-                break
+                sys.setprofile(watch)
+                function(big[:9])
             except KeyboardInterrupt:
-                stopped += 1
-        expected = function.__wrapped__(x[:9])
-        print(stopped > 0, gc.isenabled(), np.allclose(function.submit(x[:9]).result(60), expected, atol=1e-4))
+                return function
+            finally:
+                sys.setprofile(None)
+        def place(frame, event, _):
+            is_near = frame.f_code.co_filename.endswith(("locks.py", "ffi.py", "engine.py", "jitted.py"))
+            return is_near and event in ("call", "c_return") and (frame.f_code, frame.f_lineno, event)
+        def interrupt_at(wanted, *event):
+            if place(*event) == wanted:
+                sys.setprofile(None)
+                signal.raise_signal(signal.{name})
+        signal.signal(signal.{name}, signal.default_int_handler)
+        sdfg.codegen.cache.load, places = lambda key: None, {{}}
+        first_call(lambda *event: places.setdefault(place(*event)))
+        stopped = [first_call(functools.partial(interrupt_at, wanted)) for wanted in places if wanted]
+        results = {{function.submit(big[:9]).result(60)[0] for function in stopped if function}}
+        print(gc.isenabled(), results == {{2}})
     """
-    assert run(code) == "True True True"
+    assert run(code) == "True True"
 
 
 def test_eight_threads_call_and_compile_at_once():
