@@ -36,8 +36,8 @@ class Lowered:
     of `containers` (a scalar goes by address too), then the value of each of `symbols`. If lowered for a profile, it
     ends with a zeroed slot for each kernel, to which that kernel adds its nanoseconds.
 
-    The caller allocates the results, which need not be cleared. Elements are aligned to their size. A container that
-    is written overlaps no other, and none of its elements overlaps another.
+    The caller allocates the results, and clears only the `zeroed` ones. Elements are aligned to their size. A container
+    that is written overlaps no other, and none of its elements overlaps another.
 
     `run` takes the graph's `late_results` from the pool itself. For each it gets the address of some words, where it
     leaves the block's address, the sizes and the strides in bytes. The block is then the caller's, whatever the status.
@@ -53,4 +53,5 @@ class Lowered:
     kernels: tuple[KernelReport, ...]  # may be left out of code that is neither profiled nor explained
     packed: tuple[tuple[Any, ...], ...] = ()  # those of `containers` that the caller packs: a name, and `Panels`
     routines: tuple[str, ...] = ()  # the names of those that `source` calls
+    zeroed: tuple[str, ...] = ()  # the results that are to start as zeros, in pages that nothing has touched
     host: str = ""  # on OpenCL, in place of `run`: the Python function that launches the kernels of `source`

@@ -25,7 +25,8 @@ def guard_the_pool(largest=1 << 26):
     _replaced.append(dict(vars(RUNTIME)))
     mock.patch.multiple(cache, load=lambda key: None, store=lambda key, data: None).start()
     mock.patch.multiple(storage, STACK_BYTES=-1, LARGEST=-1).start()
-    with mock.patch.multiple(memory, _allocate=functools.partial(_allocate, largest), _release=_release):
+    allocate = functools.partial(_allocate, largest)
+    with mock.patch.multiple(memory, _allocate=allocate, _allocate_zeros=_allocate_zeros, _release=_release):
         RUNTIME.__init__()
 
 
@@ -50,6 +51,13 @@ def _allocate(largest, code, size):
     for guard in (base + 2 * PAGE, base + _ROOM + room):
         code.call("mprotect", guard, PAGE, 0)
     code.return_(base + _ROOM + room - _rounded(size, ALIGNMENT))
+
+
+def _allocate_zeros(code, size):
+    block = code.call("sdfg_allocate", size)
+    with code.if_(block):
+        code.call("memset", block, 0, size)
+    code.return_(block)
 
 
 def _release(code, block):

@@ -53,7 +53,9 @@ class Executable:
         slots = {name: slot for slot, name in enumerate(lowered.containers, start + FRAME_HEADER)}
         for index, name in enumerate(graph.results):
             slot = slots[name] if name in slots else self._append([0])
-            self._describe(graph.containers[name], len(Launch) + index * len(Result), slot)
+            at = len(Launch) + index * len(Result)
+            self._describe(graph.containers[name], at, slot)
+            self.words[at + Result.ZEROED] = int(name in lowered.zeroed)
 
     def launch(self, call: Call) -> list[int]:
         """The words for one call, good for as long as the call is kept."""

@@ -14,6 +14,7 @@ from sdfg.codegen.llvm.reorder import regrouping, reordering
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.grids import plain_grids
 from sdfg.codegen.llvm.schedule.nests import Scheduler
+from sdfg.codegen.llvm.untouched import leave_untouched
 from sdfg.codegen.loops import Call
 from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
@@ -35,6 +36,7 @@ def lower(
     plain = plain_passes("cpu", optimize)
     fusion = (specialize, *FUSION, *regrouping(cpu), nodes_as_kernels)
     fused = run_passes(graph, (*plain, *fusion) if optimize else plain, sizes)
+    fused, zeroed = leave_untouched(fused, graph_facts(fused, sizes)) if optimize else (fused, ())
     remarks: list[tuple[int, str]] = []
     graph = run_passes(fused, reordering(cpu, remarks), sizes) if optimize else fused
     facts, declarations = graph_facts(graph, sizes), Declarations(graph)
@@ -63,6 +65,7 @@ def lower(
         kernels=report_kernels(fused, schedules, facts, remarks=remarks) if report else (),
         routines=tuple(sorted({s.routine for kernel in kernels for s in walk(kernel) if isinstance(s, Call)})),
         packed=tuple((name, *panels) for panels, name in scheduler.packer.names.items()),
+        zeroed=zeroed,
     )
 
 

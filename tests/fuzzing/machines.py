@@ -7,7 +7,7 @@ import random
 from unittest import mock
 
 from sdfg.codegen import cache, reductions, specialize
-from sdfg.codegen.llvm import program
+from sdfg.codegen.llvm import program, untouched
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.emit import storage
 from sdfg.codegen.llvm.reorder import (
@@ -89,6 +89,7 @@ SMALL_TUNING = {
     pieces: {"LEAST_ELEMENTS": 8},
     stretches: {"LONG": 3},
     filters: {"BLOCK": 16, "LEAST_LENGTH": 4},
+    untouched: {"LEAST_BYTES": 16, "FRESH_COST": 0},
     sorts: {
         "SHARED_BYTES": 256,
         "SHARED_TO_SELECT": 256,

@@ -29,9 +29,11 @@ class Result(IntEnum):
     RECORD = 3  # the place of its block's address, which its sizes and then its strides in bytes follow
     BYTES = 4  # LATE if the code takes the block, and fills in the record
     VALUE = 5  # the bits of a scalar
+    ZEROED = 6  # whether its block must hold zeros
 
 
 SCALAR = LATE = -1
+ALLOCATORS = ("sdfg_allocate_zeros", "sdfg_allocate")
 
 
 class Python(IntEnum):
@@ -64,7 +66,8 @@ def _launch(code: Code, launch: Word) -> None:
         with code.if_(result[Result.BYTES].equals(LATE)):
             data.set(record)
         with code.if_(result[Result.NDIM].differs(SCALAR) & result[Result.BYTES].differs(LATE)):
-            data.set(code.call("sdfg_allocate", result[Result.BYTES]))
+            allocate = result[Result.ZEROED].choose(*(code.function(name, 1) for name in ALLOCATORS))
+            data.set(allocate(result[Result.BYTES]))
             code.goto_if(data.equals(0), failed)
             record[0] = data
         launch[result[Result.SLOT]] = data

@@ -4,6 +4,7 @@ Sizes are rounded up to one of four classes per doubling, and each class keeps a
 long for the pool's lock: a thread that does not get it uses `malloc` and `free` for that one block.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 
 from sdfg.codegen.llvm.runtime.words import WORD_BYTES, Code, Module, Word
@@ -15,6 +16,8 @@ LARGEST = 1 << 56
 _MADV_HUGEPAGE = 14
 _LOOKS = 4096  # at the lock, which take a microsecond or two
 _CLASSES = 4 * 64
+_NO_CLASS = 0
+_SMALL_START = 16 * PAGE  # of a block of zeros, so that a write to its first elements does not clear a huge page
 
 
 class Pool(IntEnum):
@@ -41,6 +44,8 @@ def define(module: Module) -> None:
     module.data("sdfg_pool", Pool.WORDS)
     with module.function("sdfg_allocate", 1) as (code, size):
         _allocate(code, size)
+    with module.function("sdfg_allocate_zeros", 1) as (code, size):
+        _allocate_zeros(code, size)
     with module.function("sdfg_release", 1) as (code, block):
         _release(code, block)
     with module.function("sdfg_reserve", 2) as (code, holder, size):
@@ -74,19 +79,30 @@ def _allocate(code: Code, size: Word) -> None:
             pool.publish(Pool.LOCK, 0)
             code.return_(block)
         pool.publish(Pool.LOCK, 0)
+    _return_fresh(code, size, size_class, lambda padded: code.call("malloc", padded))
 
+
+def _allocate_zeros(code: Code, size: Word) -> None:
+    """No such block comes from the pool, so none goes there: they would only crowd out the others."""
+    with code.if_(size & -LARGEST):
+        code.return_(0)
+    _return_fresh(code, size, _NO_CLASS, lambda padded: code.call("calloc", padded, 1), _SMALL_START)
+
+
+def _return_fresh(code: Code, size: Word, size_class: Word | int, take: Callable[[Word], Word], lead: int = 0) -> None:
+    """The first `lead` bytes of the block lie before its aligned part."""
     # NumPy's large arrays start just past a page boundary. A store stream that starts on one trails their loads; one
     # that ran slightly ahead would stall them (4K aliasing).
     huge = size >= HUGE_PAGE
     alignment = huge.choose(HUGE_PAGE, (size >= 4 * PAGE).choose(PAGE, ALIGNMENT))
-    padding = alignment + len(Header) * WORD_BYTES
-    base = code.variable(code.call("malloc", size + padding))
+    padding = alignment + len(Header) * WORD_BYTES + lead
+    base = code.variable(take(size + padding))
     with code.if_(base.equals(0)):
         code.call("sdfg_drain")
-        base.set(code.call("malloc", size + padding))
+        base.set(take(size + padding))
         with code.if_(base.equals(0)):
             code.return_(0)
-    block = (base + padding) & (alignment * -1)
+    block = ((base + padding) & (alignment * -1)) - lead
     with code.if_(huge):
         code.call("madvise", block, size, _MADV_HUGEPAGE)
     block[Header.BASE] = base
@@ -112,7 +128,7 @@ def _release(code: Code, block: Word) -> None:
     with code.if_(block.equals(0)):
         code.return_()
     size, size_class = block[Header.BYTES], block[Header.CLASS]
-    with code.if_(size <= pool[Pool.LIMIT]):
+    with code.if_(size_class.differs(_NO_CLASS) & (size <= pool[Pool.LIMIT])):
         # A full pool is emptied, so that sizes which nobody asks for any more cannot keep it to themselves.
         with code.if_(pool.load_atomic(Pool.HELD) + size > pool[Pool.LIMIT]):
             code.call("sdfg_drain")
