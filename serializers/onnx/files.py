@@ -168,6 +168,8 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
     match onnx.helper.get_attribute_value(attribute):
         case bytes(text):
             return text.decode()
+        case [bytes(), *_] as texts:
+            return [text.decode() for text in texts]
         case onnx.TensorProto() as tensor:
             return to_array(tensor)
         case value:

@@ -171,7 +171,8 @@ class Importer:
         }
         if (folded := on_sizes(node.op_type, inputs, attributes)) is not None:
             return [folded]
-        results = apply(OPERATORS[node.op_type], inputs, attributes, opset=schema.opset, outputs=len(node.output))
+        outputs = schema.count_outputs(node.output)
+        results = apply(OPERATORS[node.op_type], inputs, attributes, opset=schema.opset, outputs=outputs)
         wanted = [dtypes.get(variable) for variable in schema.outputs] + [None] * len(results)
         return [each if dtype is None else cast(each, dtype) for each, dtype in zip(results, wanted, strict=False)]
 

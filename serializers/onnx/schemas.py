@@ -42,6 +42,13 @@ class Schema:
                 raise TypeError(f"the inputs must have one dtype; got {found[variable]} and {value.dtype}")
         return found
 
+    def count_outputs(self, names: Sequence[str]) -> int:
+        """Optional ones at the end that have no name are as good as left out."""
+        count = len(names)
+        while 1 < count <= len(self.outputs) and not names[count - 1]:
+            count -= 1
+        return count
+
     def body(self, node: onnx.NodeProto, inputs: Sequence[Any]) -> onnx.FunctionProto:
         """The operator in terms of simpler ones."""
         definition: Any = self.definition

@@ -15,11 +15,13 @@ from sdfg.frontend.numpy.primitives import empty
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import bitcast, read
 from sdfg.ir.nodes import Axis, Block, Map, Tasklet
-from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, kind
+from sdfg.ir.types import BOOL, FLOAT32, kind
 from sdfg.serializers.onnx.broadcasting import alike
 from sdfg.serializers.onnx.files import to_dtype
 from sdfg.serializers.onnx.table import OPERATORS, Known, Moved, Traced, Value, Wide, cast, converts, wide
 from sdfg.serializers.onnx.values import Sizes, known, stretched, to_tensor
+
+BOUNDS_AS_INPUTS = 11  # the opset before which Clip's bounds are attributes, with finite defaults
 
 # fmt: off
 UNARY: dict[str, Callable[..., Any]] = {
@@ -82,14 +84,16 @@ def power(base: Any, exponent: Any) -> Any:
     base, exponent = (to_tensor(each) if isinstance(each, Sizes) else each for each in (base, exponent))
     if isinstance(exponent, np.ndarray) and exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() == 2:
         return base * base
+    if isinstance(exponent, np.ndarray) and np.array_equal(narrow := exponent.astype(FLOAT32), exponent):
+        exponent = narrow if kind(base.dtype) == "f" else exponent  # so that it does not widen the base
     if isinstance(base, Tensor) or isinstance(exponent, Tensor):
         base, exponent = alike((to_tensor(base), to_tensor(exponent)))
-    if kind(base.dtype) == "f":
-        return np.power(wide(base), cast(exponent, wide(base).dtype))
-    if kind(exponent.dtype) == "f":
-        return np.power(cast(base, FLOAT64), cast(exponent, FLOAT64))
+    if "f" in (kind(base.dtype), kind(exponent.dtype)):
+        return np.power(wide(base), wide(exponent))
     # NumPy refuses negative exponents. They give a fraction, which truncates to 0 unless the base is 1 or -1.
-    return np.where((exponent < 0) & (abs(base) != 1), 0, np.power(base, cast(abs(exponent), base.dtype)))
+    return np.where(
+        (exponent < 0) & (abs(base) != 1), 0, np.power(cast(base, np.uint64), cast(abs(exponent), np.uint64))
+    )
 
 
 @converts("BitShift")
@@ -108,7 +112,10 @@ def where(condition: Value, a: Moved, b: Moved) -> Any:
 
 
 @converts("Clip")
-def clip(x: Value, min: Value = None, max: Value = None) -> Any:
+def clip(x: Value, min: Value = None, max: Value = None, *, opset: int) -> Any:
+    if opset < BOUNDS_AS_INPUTS:
+        largest = float(np.finfo(FLOAT32).max)
+        min, max = -largest if min is None else min, largest if max is None else max
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
 
@@ -171,7 +178,7 @@ def erf(x: Traced) -> Any:
 
 @converts("Gelu")
 def gelu(x: Traced, *, approximate: str = "none") -> Any:
-    if approximate == "none":
+    if {"none": True, "tanh": False}[approximate]:
         return in_memory_order(ops.gelu, x)
     x = wide(x)
     return x * in_memory_order(ops.sigmoid, x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
@@ -202,6 +209,7 @@ def celu(x: Wide, *, alpha: float = 1.0) -> Any:
 
 @converts("LeakyRelu", "PRelu")
 def leaky_relu(x: Value, alpha: Value = 0.01) -> Any:
+    x, alpha = alike((x, alpha))
     return np.where(x < 0, alpha * x, x)
 
 

@@ -13,6 +13,7 @@ from sdfg.serializers.onnx.operators.control import repeated
 from sdfg.serializers.onnx.table import Extents, Moved, Traced, Value, cast, converts
 from sdfg.serializers.onnx.values import Sizes, to_tensor
 
+NEGATIVE_CLASSES = 11  # the opset from which OneHot counts them from the end; before, they are in no class
 COMBINERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
@@ -68,6 +69,8 @@ def scatter_elements(x: Traced, indices: Traced, updates: Traced, *, axis: int =
 
 @converts("ScatterND")
 def scatter_nd(x: Traced, indices: Traced, updates: Traced, *, reduction: str = "none") -> Any:
+    if not int(indices.shape[-1]):  # each update goes to the whole of x
+        return _scattered(x[None], (np.zeros_like(indices, shape=indices.shape[:-1]),), updates, reduction)[0]
     return _scattered(x, np.unstack(indices[None], axis=-1), updates[None], reduction)
 
 
@@ -77,7 +80,7 @@ def tensor_scatter(
 ) -> Any:
     rows, length = np.moveaxis(update, axis, 1), cache.shape[axis]
     places = _places(rows, 1, 2) + (0 if starts is None else starts[:, None])
-    key = (_places(rows, 0, 2), places % length if mode == "circular" else places)
+    key = (_places(rows, 0, 2), places % length if {"linear": False, "circular": True}[mode] else places)
     result = cache.copy()
     np.moveaxis(result, axis, 1)[key] = rows
     return result
@@ -91,9 +94,11 @@ def reverse_sequence(x: Traced, lengths: Traced, *, batch_axis: int = 1, time_ax
 
 
 @converts("OneHot")
-def one_hot(indices: Traced, depth: Extents, values: Value, *, axis: int = -1) -> Any:
+def one_hot(indices: Traced, depth: Extents, values: Value, *, axis: int = -1, opset: int) -> Any:
     (count,), places = depth, cast(indices, INT64)[..., None]
-    hot = np.where(places < 0, places + count, places) == np.arange(count, like=indices)
+    if opset >= NEGATIVE_CLASSES:
+        places = np.where(places < 0, places + count, places)
+    hot = places == np.arange(count, like=indices)
     return np.moveaxis(np.where(hot, values[1], values[0]), -1, axis)
 
 

@@ -17,9 +17,9 @@ def matmul(a: Value, b: Value) -> Any:
 def gemm(
     a: Wide, b: Wide, c: Wide = None, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0
 ) -> Any:
-    product = (a.mT if transA else a) @ (b.mT if transB else b)
+    product = (a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB else b)
     product = product if alpha == 1 else product * alpha
-    return product if c is None or beta == 0 else product + (c if beta == 1 else c * beta)
+    return product if c is None or beta == 0 else np.add(*alike((product, c if beta == 1 else c * beta)))
 
 
 @converts("Det")

@@ -24,7 +24,7 @@ def _affine(x: Any, alpha: float = 1.0, beta: float = 0.0) -> Any:
 
 
 def _thresholded_relu(x: Any, alpha: float = 1.0) -> Any:
-    return np.where(x > alpha, x, 0)
+    return np.where(x >= alpha, x, 0)
 
 
 def _scaled_tanh(x: Any, alpha: float = 1.0, beta: float = 1.0) -> Any:

@@ -83,6 +83,8 @@ def _log_softmax(x: Any, axis: int) -> Any:
 
 
 def _hardmax(x: Any, axis: int) -> Any:
+    if x.view.shape[axis] == 0:
+        return x
     places = np.arange(x.shape[axis], like=x).reshape(x.shape[axis], *(1,) * (x.ndim - 1 - axis))
     return places == np.argmax(x, axis, keepdims=True)
 
@@ -113,6 +115,11 @@ def _from_axis(x: Any, axis: int) -> tuple[int, ...]:
     return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
 
 
+def _stashed(x: Any, stash_type: int) -> Any:
+    """At least as precise as a normalisation's first stage is asked to be."""
+    return cast(x, np.result_type(x.dtype, working_dtype(to_dtype(stash_type))))
+
+
 def _per_channel(parameter: Any, x: Any) -> Any:
     return parameter.reshape(*parameter.shape, *(1,) * (x.ndim - 1 - parameter.ndim))
 
@@ -121,15 +128,17 @@ def _per_channel(parameter: Any, x: Any) -> Any:
 def layer_normalization(
     x: Wide, scale: Wide, bias: Wide = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int
 ) -> Any:
-    stash = to_dtype(stash_type)
-    mean, centred, variance = _moments(cast(x, np.result_type(x.dtype, working_dtype(stash))), _from_axis(x, axis))
+    mean, centred, variance = _moments(_stashed(x, stash_type), _from_axis(x, axis))
     inverse = 1 / np.sqrt(variance + epsilon)
     y = centred * inverse * scale
-    return y if bias is None else y + bias, *(cast(each, stash) for each in (mean, inverse)[: outputs - 1])
+    return y if bias is None else y + bias, *(
+        cast(each, to_dtype(stash_type)) for each in (mean, inverse)[: outputs - 1]
+    )
 
 
 @converts("RMSNormalization")
 def rms_normalization(x: Wide, scale: Wide, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
+    x = _stashed(x, stash_type)
     return x * (1 / np.sqrt((x * x).mean(axis=_from_axis(x, axis), keepdims=True) + epsilon)) * scale
 
 
@@ -144,14 +153,14 @@ def group_normalization(
     x: Wide, scale: Wide, bias: Wide, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Any:
     """The scale and bias are for each channel, or before opset 21 for each group."""
-    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
+    groups = _stashed(x, stash_type).reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
     scale, bias = (each.reshape(num_groups, -1) for each in (scale, bias))
     return instance_normalization(groups, scale, bias, epsilon=epsilon).reshape(x.shape)
 
 
 @converts("MeanVarianceNormalization")
 def mean_variance_normalization(x: Wide, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Any:
-    _, centred, variance = _moments(x, axes)
+    _, centred, variance = _moments(x, axes or tuple(range(x.ndim)))
     return centred / (np.sqrt(variance) + epsilon)
 
 
@@ -169,11 +178,11 @@ def batch_normalization(
     scale, bias, mean, variance = (_per_channel(wide(each), x) for each in statistics)
     if not training_mode and outputs == 1:
         return (x - mean) * (scale / np.sqrt(variance + epsilon)) + bias
-    own_mean, centred, own_variance = _moments(x, (0, *range(2, x.ndim)))
+    own_mean, centred, own_variance = _moments(x, (0, *range(2, x.ndim)) if spatial else (0,))
     pairs = ((mean, own_mean), (variance, own_variance))
-    running = [(old * momentum + new * (1 - momentum)).reshape(-1) for old, new in pairs]
+    running = [old * momentum + new * (1 - momentum) for old, new in pairs]
     y = centred * (scale / np.sqrt(own_variance + epsilon)) + bias
-    return y, *running, own_mean.reshape(-1), own_variance.reshape(-1)
+    return y, *(each.reshape(statistics[0].shape) for each in (*running, own_mean, own_variance))
 
 
 @converts("LpNormalization")

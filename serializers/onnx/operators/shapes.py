@@ -30,6 +30,7 @@ from sdfg.serializers.onnx.values import MOST_FOLDED, extents, from_indices, gro
 
 # Exporters write "to the end" as the largest int32 or int64.
 _INT32_END, _INT64_END = 2**31 - 1, 2**63 - 1
+_AXES_AS_INPUT = 13  # the opset from which Squeeze tells an empty list of axes from none
 
 
 def sliced(x: Any, axis: int, part: slice) -> Any:
@@ -68,7 +69,7 @@ def constant_of_shape(shape: Extents, *, value: Any = None) -> Any:
 def arange(*bounds: Any, stash_type: int = 1) -> Any:
     if kind(bounds[0].dtype) == "f":
         start, limit, delta = (wide(known(each)).reshape(()) for each in bounds)
-        count = max(math.ceil((limit - start) / delta), 0)
+        count = max(math.ceil((float(limit) - float(start)) / float(delta)), 0)
         return start + cast(arange(*np.array([0, count, 1])), start.dtype) * delta
     (start,), (limit,), delta = extents(bounds[0]), extents(bounds[1]), known(bounds[2]).item()
     if isinstance(start, int) and isinstance(limit, int) and len(range(start, limit, delta)) <= MOST_FOLDED:
@@ -84,8 +85,8 @@ def eye_like(x: Traced, *, dtype: int = 0, k: int = 0) -> Any:
 @converts("Trilu")
 def triangle(x: Traced, k: Value = None, *, upper: int = 1) -> Any:
     rows, columns = (np.arange(size, like=x) for size in x.shape[-2:])
-    edge = rows[:, None] if k is None else rows[:, None] + k.reshape(())
-    return np.where(columns >= edge if upper else columns <= edge, x, x.dtype.type(0))
+    diagonals, edge = columns - rows[:, None], 0 if k is None else k.reshape(())
+    return np.where(diagonals >= edge if upper else diagonals <= edge, x, x.dtype.type(0))
 
 
 @converts("Reshape")
@@ -103,9 +104,11 @@ def flatten(x: Moved, *, axis: int = 1) -> Any:
 
 
 @converts("Squeeze")
-def squeeze(x: Moved, axes: Ints = None) -> Any:
+def squeeze(x: Moved, axes: Ints = None, *, opset: int) -> Any:
     """Without axes, the rank depends on the sizes."""
-    return np.squeeze(x, axes or tuple(axis for axis, size in enumerate(x.shape) if int(size) == 1))
+    if axes is None or (not axes and opset < _AXES_AS_INPUT):
+        axes = tuple(axis for axis, size in enumerate(x.shape) if int(size) == 1)
+    return np.squeeze(x, axes)
 
 
 @converts("Unsqueeze")
@@ -144,6 +147,8 @@ def concatenate(*parts: Moved, axis: int) -> Any:
 @converts("Split")
 def split(x: Moved, split: Extents = None, *, axis: int = 0, num_outputs: int = 0, outputs: int) -> Any:
     size = x.shape[axis]
+    if (parts := len(split) if split else num_outputs or outputs) != outputs:
+        raise ValueError(f"it makes {parts} parts, and has {outputs} outputs")
     if not split:
         part = (size + outputs - 1) // outputs
         return [sliced(x, axis, slice(number * part, (number + 1) * part)) for number in range(outputs)]
@@ -174,7 +179,7 @@ def slices(x: Moved, starts: Extents, ends: Extents, axes: Ints = None, steps: I
 @converts("Pad")
 def pad(x: Value, pads: Extents, value: Value = None, axes: Ints = None, *, mode: str = "constant") -> Any:
     """A negative width crops. It may reach into constant padding; the other modes repeat only what is kept."""
-    axes = axes or range(x.ndim)
+    axes = range(x.ndim) if axes is None else axes
     demand_equal(len(pads), 2 * len(axes), f"expected {2 * len(axes)} pads; got {len(pads)}")
     widths: list[Any] = [(0, 0)] * x.ndim
     kept = [slice(None)] * x.ndim

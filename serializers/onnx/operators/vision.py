@@ -36,8 +36,9 @@ def _taps(point: Any, size: Any, mode: str, padding: str, aligned: int) -> list[
         weighted = [(np.rint(pad(centre)), 1)]
     else:
         radius, weight_at = FILTERS[mode.removeprefix("bi")]
-        places = [np.floor(centre) + offset for offset in range(1 - radius, radius + 1)]
-        weighted = [(pad(at), weight_at(abs(at - centre), CUBIC_COEFFICIENT)) for at in places]
+        centre = pad(centre) if radius == 1 else centre  # the same line, but an infinite point gets onto it too
+        first, offsets = np.floor(centre), range(1 - radius, radius + 1)
+        weighted = [(pad(first + at), weight_at(abs(centre - first - at), CUBIC_COEFFICIENT)) for at in offsets]
     return [(np.clip(cast(at, INT64), 0, size - 1), weight, (at >= 0) & (at < size)) for at, weight in weighted]
 
 

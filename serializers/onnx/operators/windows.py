@@ -38,6 +38,13 @@ class Axis:
         return greatest(span - self.before - self.size, self.after)
 
 
+def _explicit(pads: Any, auto_pad: str, rank: int) -> Any:
+    """The pads that count. Exporters write them beside `auto_pad` too, which then wins."""
+    if auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ValueError(f"auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER; got {auto_pad!r}")
+    return pads if pads and auto_pad == "NOTSET" else [0] * (2 * rank)
+
+
 def axes_of(
     x: Any,
     kernel_shape: Any,
@@ -48,9 +55,7 @@ def axes_of(
     ceil_mode: int = 0,
 ) -> list[Axis]:
     rank, axes = x.ndim - 2, []
-    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * (2 * rank)
-    if auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ValueError(f"auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER; got {auto_pad!r}")
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, _explicit(pads, auto_pad, rank)
     if min(*map(int, kernel_shape), *strides, *dilations) < 1 or min(pads) < 0:
         raise ValueError("kernel sizes, strides and dilations must be positive, and pads not negative")
     rows = zip(x.view.shape[2:], map(int, kernel_shape), strides, dilations, pads[:rank], pads[rank:], strict=True)
@@ -148,7 +153,7 @@ def convolve_transposed(
 ) -> Any:
     """A convolution with the reversed filters, which has a set of output channels for each place within a stride."""
     rank = x.ndim - 2
-    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * (2 * rank)
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, _explicit(pads, auto_pad, rank)
     if min(*strides, *dilations) < 1:
         raise ValueError("strides and dilations must be positive")
     gaps = [dilation if stride == 1 else 1 for stride, dilation in zip(strides, dilations, strict=True)]
