@@ -10,12 +10,13 @@ import functools
 from collections import Counter
 from collections.abc import Collection
 
-from sdfg.ir.access import accesses
+from sdfg.ir.access import accesses, exits
+from sdfg.ir.cost import trips
 from sdfg.ir.coverage import Box, join, reads_unwritten, whole, written
 from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.nodes import Axis, Body, IfElse, Let, Loop, Map, Statement, Tasklet, memlets_in, walk
+from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, memlets_in, walk
 from sdfg.ir.rewrite import Names, splice
 from sdfg.ir.threads import Discard, Grid
 
@@ -28,6 +29,15 @@ def _inside_only(statement: Statement) -> frozenset[str]:
 
 def _made_in(statement: Statement) -> frozenset[str]:
     return frozenset(name for inner in walk((statement,)) if isinstance(inner, Let) for name in inner.results)
+
+
+def _discards(statement: Statement, name: str) -> bool:
+    """Before all else, and on every path."""
+    is_scope = isinstance(statement, Let | For) and trips(statement) == 1
+    if is_scope and all(memlet.container != name for memlet in statement.loads):
+        first = next((inner for inner in statement.children if name in inner.touches or exits(inner)), None)
+        return first is not None and _discards(first, name)
+    return isinstance(statement, Discard)
 
 
 def initialize(graph: Graph, facts: Facts) -> Graph:
@@ -60,7 +70,7 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
             for name in boxes.keys() & statement.touches:
                 firsts.setdefault(name, position)
                 container = graph.containers[name]
-                if isinstance(statement, Discard):
+                if _discards(statement, name):
                     boxes[name].append(whole(container))
                 elif name in statement.reads and reads_unwritten((statement,), container, boxes[name], facts):
                     undefined.add(name)

@@ -1,6 +1,7 @@
 """Counters, scalars that a loop hands on, and values that leave a loop or run ahead of it."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -200,3 +201,33 @@ def signs_and_remainders(a, divisor):
 @pytest.mark.parametrize("divisor", [5, -5])
 def test_counts_under_conditions_and_remainders_of_either_sign(divisor):
     agrees(sdfg.jit(signs_and_remainders), np.arange(-20, 20) * 7 % 23 - 11, divisor)
+
+
+def by_direction(x, y):
+    totals = np.zeros((2, 9))
+    np.add.at(totals, ((x > 0) * 1, (np.arctan2(y, x) * 2).astype(int)), np.hypot(x, y))
+    return totals
+
+
+def test_the_costly_index_of_a_scatter_runs_ahead_and_is_still_checked():
+    x, y = np.random.default_rng(0).standard_normal((2, 700))
+    agrees(sdfg.jit(by_direction), x, y)
+    with pytest.raises(IndexError):
+        sdfg.jit(lambda x: np.add.at(np.zeros(3), np.exp(x).astype(int), x))(x)
+
+
+def ranks(sources):
+    rank = np.ones(4)
+    for _ in range(3):
+        rank = np.bincount(sources, rank[sources], np.bincount(sources).size) / 2
+    return rank
+
+
+def test_the_spare_room_of_a_result_is_not_filled():
+    sources = np.array([0, 3, 3, 1])
+
+    def after_a_size(sources):
+        return ranks(sources[sources >= 0])
+
+    agrees(sdfg.jit(after_a_size), sources)
+    assert not re.search(r"in 0:16777216", str(sdfg.optimize(sdfg.jit(after_a_size).graph(sources))))

@@ -62,7 +62,10 @@ class _Splitter:
                 self.early.append(statement)
                 self.moving -= statement.writes
             elif isinstance(statement, Tasklet):
-                late.append(replace(statement, value=self.without_parts(statement.value)))
+                index = statement.output.index or ()
+                index = tuple(self.without_parts(at) if isinstance(at, Expr) else at for at in index)
+                output = replace(statement.output, index=index)
+                late.append(replace(statement, output=output, value=self.without_parts(statement.value)))
             elif isinstance(statement, IfElse):
                 late.append(replace(statement, condition=self.without_parts(statement.condition)))
             else:

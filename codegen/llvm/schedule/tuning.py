@@ -69,6 +69,7 @@ LEFT_FETCH_CYCLES, RIGHT_FETCH_CYCLES, CONSTANT_FETCH_CYCLES = 0.5, 0.3, 0.06
 WINDOW_TAPS = 128  # at most, in a depthwise convolution whose rows run together
 WINDOW_ROWS = (8, 7, 6, 4)  # that may do so
 DOT_ROWS, DOT_VECTORS = 4, 4  # up to so many rows, of at least so many vectors, take their lanes along the depth
+UNTILED_ROWS = 3  # up to which a wide right operand is read in strips of columns, as by a vector
 FEW_ROWS, SHALLOW_DEPTH_BYTES = 48, 256  # up to so many rows, packing takes most of the time, and blocks are this deep
 ROWS_AHEAD = 3  # of the one that is being packed, which is fetched meanwhile
 MAX_TILE_VECTORS = 5

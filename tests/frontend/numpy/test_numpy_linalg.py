@@ -30,6 +30,7 @@ ARRAYS = {
     np.einsum("ij,jk,kl,l", a[:4, :4], a[:4], a[:, :4], z[0]), np.einsum("ii", z), np.einsum(z, [0, 1], z, [1, 0])
     np.einsum("ij,kl,jk->li", z, z, z), np.einsum("ij->ji", z), np.einsum("ii,...i", z, z[:, :1])
     la.qr(z), la.svdvals(z)
+    big[:2] @ np.hstack([big, big]), big.T @ big[:, :3], signal[0, :70] @ (big + 1j)
     la.qr(big[:, 1:], "complete")
     la.svd(a[:0]), la.svdvals(a[:1]), la.eigh(a[:1, :1]), la.eigvalsh(a[:0, :0])
     abs(la.eigh(z, "U").eigenvectors), la.eigvalsh(stack), la.eigvalsh(flat * 0)
@@ -116,6 +117,15 @@ def test_eigenvectors_are_orthonormal_and_give_the_matrix_back():
         values, vectors = eigh(matrix := half + half.T)
         np.testing.assert_allclose(vectors * values @ vectors.T, matrix, rtol=0, atol=1e-13 * abs(values).max())
         assert_orthonormal(vectors)
+
+
+@pytest.mark.parametrize(("size", "unit"), [(1, 1), (2, 1j), (3, 1), (4, 1)])
+def test_each_tiny_matrix_of_a_stack_has_its_own_pivots(size, unit):
+    stack = np.random.default_rng(size).standard_normal((37, size, size)) * unit
+    stack[0] = np.eye(size)[::-1]
+    agrees(sdfg.jit(lambda a: (np.linalg.solve(a, a.mT), np.linalg.det(a))), stack)
+    stack[5, -1], stack[6] = 0, np.diag([1e-200, 1e-200, 1e200, 1e200][:size])
+    agrees(sdfg.jit(lambda a: np.linalg.det(a)), stack)
 
 
 @pytest.mark.parametrize("unit", [1, 1j])

@@ -16,6 +16,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
     PANEL,
     STRIP,
     adjoint,
+    are_tiny,
     from_strips,
     identities,
     in_strips,
@@ -26,38 +27,50 @@ from sdfg.frontend.numpy.linalg.matrices import (
     real_dtype,
     result_dtype,
     rough_sizes,
+    steps,
     working_copy,
 )
-from sdfg.frontend.numpy.loops import as_index, loop, loop_over, scratch
+from sdfg.frontend.numpy.loops import as_index, loop, loop_over, only_if, scratch
 from sdfg.frontend.numpy.primitives import any_array
 
 LONGEST_STRIP = 256  # rows, up to which strips of the right-hand sides beat matrix products
-LARGEST_LOGARITHM = 700  # of a float64 that is normal, as its reciprocal is
+LARGE = 1e300  # a float64 that is normal, as its reciprocal is
 
 
-def _swap(rows: Any, i: Any, j: Any) -> None:
-    with loop(0, rows.shape[1]) as at:
-        rows[i, at], rows[j, at] = rows[j, at], rows[i, at]
+def _swap(stack: tuple[Any, ...], row: Any, below: Any) -> None:
+    """In each matrix, a row with the one so far below it. A step that is written out chooses among all rows."""
+    height = stack[0].shape[0]
+    if isinstance(row, int):
+        for other in range(row + 1, height):
+            is_chosen = below == other - row
+            for rows in stack:
+                rows[row], rows[other] = (
+                    np.where(is_chosen, rows[a], rows[b]) for a, b in ((other, row), (row, other))
+                )
+        return
+    other = as_index(row + below, height)
+    for rows in stack:
+        with loop(0, rows.shape[1]) as at:
+            rows[row, at], rows[other, at] = rows[other, at], rows[row, at]
 
 
-def _eliminate_columns(panel: Any, top: Any, sign: Any, *beside: Any) -> None:
+def _eliminate_columns(panel: Any, top: Any, sign: Any, *beside: Any, written_out: bool = False) -> None:
     """Factor its rows from `top` on in place. Those of the matrices `beside` it are exchanged as its own are."""
-    with loop(0, lesser(panel.shape[0] - top, panel.shape[1])) as k:
+    for k in steps(lesser(panel.shape[0] - top, panel.shape[1]), written_out):
         row = top + k
-        pivot = as_index(row + np.argmax(rough_sizes(panel[row:, k])), panel.shape[0])
-        for rows in (panel, *beside):
-            _swap(rows, row, pivot)
-        sign[...] = np.where(pivot == row, sign, -sign)
+        below = np.argmax(rough_sizes(panel[row:, k]))
+        _swap((panel, *beside), row, below)
+        sign[...] = np.where(below == 0, sign, -sign)
         panel[row + 1 :, k] /= np.where(panel[row, k] == 0, 1, panel[row, k])
         panel[row + 1 :, k + 1 :] -= panel[row + 1 :, k, None] * panel[row, k + 1 :]
 
 
-def _eliminate(work: Any, sign: Any, *beside: Any) -> None:
+def _eliminate(work: Any, sign: Any, *beside: Any, written_out: bool) -> None:
     """Make it the factors L and U."""
     size = work.shape[0]
     for start, stop in panels(size):
         if stop is size:
-            _eliminate_columns(work[:, start:], start, sign, work[:, :start], *beside)
+            _eliminate_columns(work[:, start:], start, sign, work[:, :start], *beside, written_out=written_out)
             continue
         # In these copies the panel's columns are contiguous, and the last product reads nothing that it writes.
         panel, rows = scratch(work, (PANEL, size)).T, scratch(work, (PANEL, size))[:, stop:]
@@ -74,7 +87,7 @@ def _factored(work: Any, *beside: Any) -> tuple[Any, Any]:
     signs = traced(np.ones, work.shape[:-2])
     if not is_at_most(work.shape[-2], 0):
         with loop_over(work.shape[:-2]) as at:
-            _eliminate(work[at], signs[(*at, ...)], *(each[at] for each in beside))
+            _eliminate(work[at], signs[(*at, ...)], *(each[at] for each in beside), written_out=are_tiny(work))
     return np.diagonal(work, 0, -2, -1), signs
 
 
@@ -84,9 +97,9 @@ def _substitute(factors: Any, x: Any, method: Callable[[Any, Any, bool], None]) 
     method(factors[::-1, ::-1], x[::-1], False)
 
 
-def _by_rows(lower: Any, x: Any, has_ones: bool) -> None:
+def _by_rows(lower: Any, x: Any, has_ones: bool, written_out: bool = False) -> None:
     """`has_ones` says that its diagonal is taken for ones."""
-    with loop(0, x.shape[0]) as k:
+    for k in steps(x.shape[0], written_out):
         rest = x[k] - lower[k, :k] @ x[:k]
         x[k] = rest if has_ones else rest / lower[k, k]
 
@@ -105,7 +118,7 @@ def _solved(factors: Any, x: Any) -> Any:
     if is_narrow or is_at_most(size, LONGEST_STRIP):
         strips = in_strips(x, 1 if is_narrow else STRIP)
         with loop_over(strips.shape[:-2]) as at:
-            _substitute(factors[at[:-1]], strips[at], _by_rows)
+            _substitute(factors[at[:-1]], strips[at], functools.partial(_by_rows, written_out=are_tiny(factors)))
         return from_strips(strips, count)
     with loop_over(x.shape[:-2]) as at:
         _substitute(factors[at], x[at], _by_panels)
@@ -143,10 +156,13 @@ def inv(a: Any) -> Any:
 def det(a: Any) -> Any:
     square = matrices(a, square=True)
     pivots, signs = _factored(working_copy(square))
-    logarithms = np.log(abs(pivots))
-    is_in_range = abs(logarithms).sum(-1) < LARGEST_LOGARITHM  # then so is each partial product, which rounds less
-    product = np.where(is_in_range, pivots.prod(-1), np.sign(pivots).prod(-1) * np.exp(logarithms.sum(-1)))
-    return (product * signs + 0.0).astype(result_dtype(square))  # the sum makes 0.0 of -0.0
+    products = any_array(pivots.prod(-1)).copy()
+    with loop_over(square.shape[:-2]) as at:
+        sizes = abs(pivots[at])
+        # Between these bounds lies each partial product. Logarithms round more, but cannot leave the range.
+        with only_if(~((np.maximum(sizes, 1).prod() < LARGE) & (np.minimum(sizes, 1).prod() > 1 / LARGE))):
+            products[(*at, ...)] = np.sign(pivots[at]).prod() * np.exp(np.log(sizes).sum())
+    return (products * signs + 0.0).astype(result_dtype(square))  # the sum makes 0.0 of -0.0
 
 
 @implements_for_all(np.linalg.slogdet)

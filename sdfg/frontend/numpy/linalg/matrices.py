@@ -17,6 +17,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 SMALLEST = float(np.finfo(np.float64).smallest_normal)
 PANEL = 32  # columns that are factored before a matrix product updates the rest
 SMALL = 64  # rows, up to which a matrix is one panel
+TINY = 4  # rows, up to which the steps for a stack of matrices are written out
 STRIP = 16  # columns that stay in the cache while rows are combined: enough vectors to hide the wait for each
 
 
@@ -101,6 +102,21 @@ def panels(size: Any, backwards: bool = False) -> Iterator[tuple[Any, Any]]:
             yield first, first + PANEL
     if not backwards:
         yield start, size
+
+
+def steps(size: Any, written_out: bool) -> Iterator[Any]:
+    """`range(size)`, or the one symbolic index of a loop over that."""
+    if written_out:
+        yield from range(size)
+    else:
+        with loop(0, size) as k:
+            yield k
+
+
+def are_tiny(stack: Any) -> bool:
+    """Then it pays to write out their steps: each lane keeps one of the matrices in registers."""
+    size = stack.shape[-1]
+    return stack.ndim > 2 and isinstance(size, int) and size <= TINY
 
 
 def is_at_most(size: Any, bound: int) -> bool:
