@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from sdfg.arrays import as_array, is_tensor
+from sdfg.arrays import as_array, exports, is_ndarray
 from sdfg.errors import UnsupportedError
 
 AnyArray: TypeAlias = NDArray[Any]
@@ -17,9 +17,9 @@ AnyArray: TypeAlias = NDArray[Any]
 
 def is_plain(value: Any) -> bool:
     """Can it be bound as it is?"""
-    if isinstance(value, np.ndarray):
+    if is_ndarray(value):
         return value.flags.aligned and value.dtype.isnative
-    return not is_tensor(value)
+    return not exports(value)
 
 
 @contextlib.contextmanager

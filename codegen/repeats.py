@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sdfg.codegen.restructure import memlets
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, read
-from sdfg.ir.graph import Graph
+from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, Statement, Tasklet
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import FLOAT32, FLOAT64, Scalar
@@ -67,7 +67,7 @@ def _groups(graph: Graph) -> Iterable[list[_Kernel]]:
         if statement.children and not may_raise(statement):
             names = list(dict.fromkeys(memlet.container for memlet in memlets((statement,))))
             containers = (graph.containers[name] for name in names)
-            outline = (statement.indices, *((each.type, each.role == "constant") for each in containers))
+            outline = (statement.indices, *((each.type, _kind(each, statement)) for each in containers))
             alike.setdefault(outline, []).append((position, names))
 
     groups: dict[Hashable, list[_Kernel]] = {}
@@ -78,6 +78,12 @@ def _groups(graph: Graph) -> Iterable[list[_Kernel]]:
             anonymous = Rename({name: f"\0{number}" for number, name in enumerate(names)}).statement(statement)
             groups.setdefault((family, anonymous), []).append(_Kernel(position, statement, names, blanks.literals))
     return groups.values()
+
+
+def _kind(container: Container, statement: Statement) -> str:
+    """What a schedule may rely on: a constant's values, and the alignment of an output that is not the caller's."""
+    is_callers_output = container.role == "argument" and container.name in statement.writes
+    return container.role if is_callers_output or container.role == "constant" else ""
 
 
 class _Blanks(Rewriter):

@@ -147,7 +147,7 @@ class _Writer:
 
     def _number(self, operand: Operand, argument: Value, example: Any) -> None:
         dtype = operand.container.dtype
-        if isinstance(example, float) and dtype == FLOAT64:
+        if issubclass(type(example), float) and dtype == FLOAT64:  # a proxy would pass `isinstance`
             address = self.code.compute(Operation.MULTIPLY_ADD, argument, 1, objects.FLOAT_VALUE * WORD_BYTES)
         else:
             address = self.code.address(self.code.reserve(1))

@@ -323,10 +323,7 @@ def test_a_traceback_shows_the_users_line():
 def test_dlpack_is_not_copied():
     class Foreign:
         def __init__(self, array):
-            self.__dlpack_device__, self.array = array.__dlpack_device__, array
-
-        def __dlpack__(self, **options):
-            return self.array.__dlpack__(**options)
+            self.__dlpack_device__, self.__dlpack__ = array.__dlpack_device__, array.__dlpack__
 
     @sdfg.jit
     def function(x):

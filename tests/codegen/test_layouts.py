@@ -167,6 +167,58 @@ def test_dlpack_tensors_are_used_in_place(subtract):
         subtract(Foreign(y, device=2), y, y)
 
 
+class Proxy:
+    """It passes for what it holds, even with `isinstance`."""
+
+    def __init__(self, held):
+        self.held = held
+
+    __class__ = property(lambda self: type(self.held))
+
+    def __getattr__(self, name):
+        return getattr(self.held, name)
+
+    def __float__(self):
+        return float(self.held)
+
+
+def test_proxies_are_not_read_as_what_they_stand_for(subtract):
+    scale = sdfg.compile(traced(lambda x, s: x * s, x=("float64", (2,)), s=("float64", ())))
+    for _ in range(2):  # the second call is native
+        y = numbers(2, 3)
+        subtract(Proxy(numbers(2, 3) + 1), numbers(2, 3), Proxy(y))
+        assert (y == 1).all()
+        assert scale(np.ones(2), Proxy(2.5)).tolist() == [2.5, 2.5]
+
+
+def test_an_object_that_forwards_to_an_array_keeps_its_own_attributes():
+    class Weight:
+        scale, array = 2, numbers(3)
+
+        def __getattr__(self, name):
+            return getattr(self.array, name)
+
+    assert sdfg.jit(lambda weight: weight.array * weight.scale)(Weight()).tolist() == [0, 2, 4]
+
+
+def test_pinned_memory_is_the_cpus(subtract):
+    y = numbers(2, 3)
+    subtract(Foreign(numbers(2, 3), device=3), numbers(2, 3), y)
+    assert not y.any()
+
+
+def test_a_tensor_that_is_exported_as_a_copy_is_only_read(subtract):
+    class Copying(Foreign):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options | {"copy": True})
+
+    y = numbers(2, 3)
+    subtract(Copying(numbers(2, 3)), numbers(2, 3), y)
+    assert not y.any()
+    with pytest.raises(ValueError, match="read-only"):
+        subtract(y, y, Copying(numbers(2, 3)))
+
+
 def test_pytorch_tensors():
     torch = pytest.importorskip("torch")
     result = sdfg.compile(double("bfloat16"))(torch.tensor([1.5, -3], dtype=torch.bfloat16))

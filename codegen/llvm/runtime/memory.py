@@ -25,7 +25,7 @@ class Pool(IntEnum):
 
     LIMIT = 0  # the most bytes that free blocks may hold
     LOCK = 1
-    HELD = 2
+    HELD = 2  # written under the lock, but also read without it
     TAKEN = 3  # how many blocks have been asked for, roughly if threads ask at once
     FREE = 4  # the first free block of each class
     WORDS = FREE + _CLASSES
@@ -56,6 +56,15 @@ def define(module: Module) -> None:
     # NumPy's allocator interface, through which a result frees its own data.
     with module.function("sdfg_numpy_malloc", 2) as (code, _, size):
         code.return_(code.call("sdfg_allocate", size))
+    with module.function("sdfg_numpy_calloc", 3) as (code, _, count, size):
+        total, overflows = count.checked("smul", size)
+        code.return_(code.call("sdfg_allocate_zeros", overflows.choose(LARGEST, total)))
+    with module.function("sdfg_numpy_realloc", 3) as (code, _, old, size):
+        block = code.call("sdfg_allocate", size)
+        with code.if_(block.differs(0) & old.differs(0)):
+            code.call("memcpy", block, old, size.at_most(old[Header.BYTES]))
+            code.call("sdfg_release", old)
+        code.return_(block)
     with module.function("sdfg_numpy_free", 3) as (code, _, block, _):
         code.call("sdfg_release", block)
 
@@ -75,7 +84,7 @@ def _allocate(code: Code, size: Word) -> None:
         block = pool[size_class]
         with code.if_(block):
             pool[size_class] = block[Header.NEXT]
-            pool[Pool.HELD] -= size
+            pool.publish(Pool.HELD, pool[Pool.HELD] - size)
             pool.publish(Pool.LOCK, 0)
             code.return_(block)
         pool.publish(Pool.LOCK, 0)
@@ -135,7 +144,7 @@ def _release(code: Code, block: Word) -> None:
         with code.if_(_lock(code, pool)):
             block[Header.NEXT] = pool[size_class]
             pool[size_class] = block
-            pool[Pool.HELD] += size
+            pool.publish(Pool.HELD, pool[Pool.HELD] + size)
             pool.publish(Pool.LOCK, 0)
             code.return_()
     code.call("free", block[Header.BASE])
@@ -150,7 +159,7 @@ def _drain(code: Code) -> None:
             code.goto_if(block.equals(0), empty)
             pool[size_class] = block[Header.NEXT]
             code.call("free", block[Header.BASE])
-        pool[Pool.HELD] = 0
+        pool.publish(Pool.HELD, 0)
         pool.publish(Pool.LOCK, 0)
 
 

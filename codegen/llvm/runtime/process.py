@@ -118,22 +118,9 @@ class Runtime:
         return (_WORD * count).from_address(self.library.address(name))
 
     def _new_memory_handler(self) -> object:
-        # NumPy calls these two only for rare things, such as `resize`, so they need not be native.
-        def calloc(_: int, count: int, size: int) -> int:
-            block = self.allocate(count * size)
-            return block and ctypes.memset(block, 0, count * size)
-
-        def realloc(_: int, old: int, size: int) -> int:
-            block = self.allocate(size)
-            if block and old:
-                ctypes.memmove(block, old, min(size, objects.word(old, memory.Header.BYTES)))
-                self.release(old)
-            return block
-
-        self._callbacks = [*map(ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD), (calloc, realloc))]
-        malloc, free = map(self.library.address, ("sdfg_numpy_malloc", "sdfg_numpy_free"))
-        callbacks = (ctypes.cast(callback, ctypes.c_void_p).value for callback in self._callbacks)
-        self._handler = _MemoryHandler(b"sdfg", 1, (0, malloc, *callbacks, free))
+        """All its functions are native: a signal handler that raised in a Python callback would spoil the result."""
+        functions = (self.library.address(f"sdfg_numpy_{name}") for name in ("malloc", "calloc", "realloc", "free"))
+        self._handler = _MemoryHandler(b"sdfg", 1, (0, *functions))
         new_capsule = _python_function("PyCapsule_New", ctypes.py_object, _WORD, ctypes.c_char_p, _WORD)
         return new_capsule(ctypes.addressof(self._handler), b"mem_handler", 0)
 

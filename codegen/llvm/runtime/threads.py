@@ -116,7 +116,7 @@ def _deal(code: Code, count: Word, grain: Word, threads: Word) -> None:
     shares = threads.at_most(most_pieces)
     share = (most_pieces // shares).at_most(_PIECES_PER_THREAD)
     pieces = share * shares
-    team[Team.SHARES] = shares
+    team.publish(Team.SHARES, shares)  # threads that come late read it before any claim
     team[Team.PIECE_ITEMS] = count // pieces
     team[Team.LONGER_PIECES] = count % pieces
     team[Team.UNFINISHED] = pieces

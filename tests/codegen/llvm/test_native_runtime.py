@@ -1,12 +1,14 @@
 """The memory pool and the thread pool, through the C interface that compiled code uses."""
 
 import ctypes
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import sdfg
 from sdfg.codegen.llvm import engine
 from sdfg.codegen.llvm.cpu import host_cpu, named_cpu
 from sdfg.codegen.llvm.runtime import objects, process
@@ -137,3 +139,15 @@ def test_an_unknown_layout_of_objects_is_refused(monkeypatch, field):
 def test_the_runtime_compiles_for_aarch64():
     cpu = named_cpu("neoverse-n1")
     assert "yield" in engine.assembly(process.source(cpu), cpu)
+
+
+def test_a_result_is_resized_without_running_python():
+    """In a callback, a signal handler could raise, and NumPy would get a wrong address."""
+    result, events = sdfg.jit(lambda x: x + 1)(np.arange(3)), []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        result.resize(1000, refcheck=False)
+    finally:
+        sys.setprofile(None)
+    assert "call" not in events
+    assert result.tolist() == [1, 2, 3] + [0] * 997

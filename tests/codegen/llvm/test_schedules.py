@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sdfg
+from sdfg.codegen.llvm.schedule import tuning
 
 either_sizes = pytest.mark.parametrize("dynamic", [False, True])
 
@@ -213,3 +214,16 @@ def test_a_reshaped_copy_fuses_with_its_reader(dynamic):
     x, compiled = sample((20, 14)), sdfg.jit(doubled, dynamic=dynamic)
     np.testing.assert_array_equal(compiled(x), doubled(x))
     assert dynamic or len(sdfg.optimize(compiled.graph(x)).body) == 1
+
+
+def test_a_kernel_that_streams_to_a_result_is_not_reused_for_an_unaligned_argument(monkeypatch):
+    def squares(x, w, z):
+        y = x * x
+        total = y.sum()
+        z[:] = w * w
+        return y, total, z.sum()
+
+    monkeypatch.setattr(tuning, "STREAM_SHARE", 1e-6)
+    x, memory = np.ones(1 << 16), np.zeros((1 << 16) + 2)
+    z = memory[1:-1] if memory.ctypes.data % 16 == 0 else memory[:-2]
+    assert sdfg.jit(squares)(x, x * 2, z)[1:] == (x.size, 4 * x.size)
