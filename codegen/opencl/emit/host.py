@@ -45,7 +45,7 @@ class HostEmitter:
         pragmas.append("typedef uint __attribute__((may_alias)) word;")  # as vectors may
         pragmas += ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * self.module.has_float64
         kernels = [text.replace(PLACEHOLDER, f"kernel{number}") for number, text in self._kernels.values()]
-        if any("atom_" in text for text in kernels):
+        if any(re.search(r"\batom_[a-z]", text) for text in kernels):
             pragmas.append("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable")
         return "\n\n".join(("\n".join(pragmas), *self.module.helpers.values(), *kernels)) + "\n"
 

@@ -1,11 +1,12 @@
 """Indices as C. They are computed in 32 bits wherever the sizes allow, since a GPU takes twice as long for 64."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.ir.expr import as_index
-from sdfg.ir.index import Atom, Index, Poly, product, symbol, symbols_of, terms_of, total
+from sdfg.ir.index import Atom, Index, Poly, from_terms, name_of, product, symbol, symbols_of, terms_of, total
 from sdfg.ir.nodes import For, Let
 from sdfg.ir.sizes import Sizes
 
@@ -89,14 +90,24 @@ def polynomial(index: Index, factor: Callable[[Atom], str], first: str = "") -> 
     return text or "0"
 
 
+@dataclass(frozen=True)
 class Indices:
-    """`name` gives a symbol's identifier, and `helper` notes a function that the text calls."""
+    """`name` gives a symbol's identifier, and `helper` notes a function that the text calls.
 
-    def __init__(self, reaches: Reaches, name: Callable[[str], str], helper: Callable[[str], str], gpu: Gpu) -> None:
-        self.reaches, self.name, self.helper, self.gpu = reaches, name, helper, gpu
+    Places, sizes and bounds fit 64 bits. Other values, such as a hash, may not, and C lets only unsigned ones `wrap`.
+    """
+
+    reaches: Reaches
+    name: Callable[[str], str]
+    helper: Callable[[str], str]
+    gpu: Gpu
+    wrap: bool = False
 
     def text(self, index: Index) -> str:
         if not self.reaches.is_narrow(index):
+            if self.wrap and isinstance(index, Poly) and not name_of(index):
+                wrapped = from_terms({factors: (scale + 2**63) % 2**64 - 2**63 for factors, scale in index.terms})
+                return f"(long)({polynomial(wrapped, self._atom, '(ulong)')})"
             return polynomial(index, self._atom, "(long)")
         is_negation = isinstance(index, Poly) and all(coefficient < 0 for _, coefficient in terms_of(index))
         return self._shielded(polynomial(index, self._atom), is_negation)
@@ -121,6 +132,9 @@ class Indices:
             return self._shielded(text, may_negate)
         is_quotient = atom.function == "floordiv"
         if isinstance(right, int) and right.bit_count() == 1:
+            first = (
+                f"(long){first}" if right > LARGEST_INT else first
+            )  # an int's shift takes only five bits of its count
             return f"({first} >> {right.bit_length() - 1})" if is_quotient else f"({first} & {right - 1})"
         if self.reaches.of(left).signed or self.reaches.of(right).signed:
             return f"({type}){self.helper('floor_divide' if is_quotient else 'floor_modulo')}({first}, {second})"

@@ -9,7 +9,7 @@ from sdfg.codegen.opencl.loops import Move
 from sdfg.ir.expr import Apply, Expr, Memlet, Read
 from sdfg.ir.index import product
 from sdfg.ir.nodes import Source, Tasklet
-from sdfg.ir.types import FLOAT32, FLOAT64
+from sdfg.ir.types import BOOL, FLOAT32, FLOAT64
 
 WIDEST = 16  # bytes in one access
 
@@ -83,10 +83,15 @@ class Memory:
         def load(node: Read, indirect: list[str]) -> str:
             element, inside = self.checked(node.memlet, indirect, source)
             if not inside and self.place(node.memlet.container)[1] in ("private", "value"):
-                return element
+                return self._value(node.memlet, element)
             return self.writer.hold(f"{inside} ? {element} : 0" if inside else element, value_type(node.dtype))
 
         return self.writer.evaluate(roots, load)
+
+    def _value(self, memlet: Memlet, element: str) -> str:
+        """Any byte but zero is true, as in a mask of 0 and 255 that is viewed as bools."""
+        is_byte = memlet.dtype == BOOL and self.place(memlet.container)[1] != "value"
+        return f"(bool){element}" if is_byte else element
 
     def assign(self, tasklet: Tasklet) -> None:
         output, value = tasklet.output, tasklet.value
@@ -100,7 +105,7 @@ class Memory:
                 texts[0] = f"fma({texts[0]}, {texts[1]}, {element})"
             elif output.combine:
                 node = Apply(output.dtype, output.combine, (Read(output.dtype, output), value))
-                texts[0] = self.writer.apply(node, (element, texts[0]))
+                texts[0] = self.writer.apply(node, (self._value(output, element), texts[0]))
             self.writer.line(f"{element} = {texts[0]};")
 
     def move(self, move: Move) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sdfg.codegen.opencl.emit import arithmetic
 from sdfg.codegen.opencl.emit.arithmetic import COMPARISONS, value_type
@@ -93,7 +93,7 @@ class Writer:
                 case Constant():
                     values[node] = arithmetic.literal(node)
                 case IndexValue(index=index):
-                    values[node] = f"(long){self.indices.operand(index)}"
+                    values[node] = f"(long){replace(self.indices, wrap=True).operand(index)}"
                 case Read():
                     values[node] = read(node, operands)
                 case Apply():

@@ -168,3 +168,57 @@ def test_masks_on_values_just_rounded_to_16_bits(dtype, monkeypatch):
     compiled = sdfg.jit(masked, target="opencl")
     np.testing.assert_equal(compiled(x), masked(x))
     assert ("float16_pair" in compiled.source(x)) == current_device().gpu.tensor_cores
+
+
+@pytest.mark.parametrize("divisor", [2**31, 2**32, 2**33, 2**62])
+def test_a_small_index_is_shifted_by_more_than_its_width(divisor):
+    builder, size = sdfg.Builder("f"), sdfg.symbols("N M")[0]
+    builder.input("x", "int64", (size,))
+    builder.add_container("y", sdfg.Array("int64", (size,)), role="result")
+    with builder.map(i=size, j=1) as (i, _):
+        tasklet(builder, lambda v: v, ("x", i // divisor), out=("y", i))
+    assert sdfg.compile(builder.finish(), "opencl", optimize=False)(np.arange(7, 12)).tolist() == [7] * 5
+
+
+def test_an_index_that_is_hashed_wraps_around():
+    factor = 6364136223846793005
+
+    def hashes(x):
+        y = np.empty_like(x)
+        for i in range(len(x)):
+            y[i] = (i * factor * factor + i * i * factor) % 2**20
+        return y
+
+    @sdfg.kernel(target="opencl")
+    def signs(t, x, out):
+        out[t.column] = t.column * factor > 0
+
+    x = np.arange(9)
+    np.testing.assert_array_equal(sdfg.jit(hashes, target="opencl")(x), hashes(x))
+    np.testing.assert_array_equal(signs(x), x * factor > 0)
+
+
+def test_a_name_asks_for_no_extension():
+    def move(atom):
+        return atom + 1
+
+    program = sdfg.compile(sdfg.jit(move).graph(np.ones(3, np.float32)), "opencl")
+    program(np.ones(3, np.float32))
+    assert "atom_" in program.source() and "atomics" not in program.source()
+
+
+def test_any_byte_but_zero_is_true():
+    def use(a, b):
+        return (
+            a & b,
+            a.astype(np.int32),
+            a == b,
+            a.sum(),
+            a.cumsum(),
+            np.sort(a).astype(np.int8),
+            a.reshape(4, -1).all(0),
+        )
+
+    a, b = np.tile(np.uint8([2, 1, 0, 255]), 1 << 10).view(bool), np.ones(1 << 12, bool)
+    for found, expected in zip(sdfg.jit(use, target="opencl")(a, b), use(a.view(np.uint8) != 0, b), strict=True):
+        np.testing.assert_array_equal(found, expected)
