@@ -10,7 +10,8 @@ from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import native_lanes
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.lanes import in_lanes
-from sdfg.codegen.reductions import in_blocks, pairwise
+from sdfg.codegen.loops import scope
+from sdfg.codegen.reductions import in_blocks, in_terms, pairwise
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, one_of, reduced_scalars, tile
 from sdfg.ir.access import accesses
 from sdfg.ir.cost import SHORT, footprint, likely, trips
@@ -21,7 +22,21 @@ from sdfg.ir.nodes import Axis, Body, For, Map, Statement
 
 def walks_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> bool:
     """Would each vector of lanes run a long way through memory, skipping what the next one needs?"""
-    if not context.has_even_loops(nest, lane.name) or not can_distribute(nest, context.declarations):
+    if not can_distribute(nest, context.declarations) or not _reads_columns(context, nest, lane, facts):
+        return False
+    return not likely(tuning.NARROW_ROW_VECTORS * native_lanes(nest.body, context.cpu), lane.extent, facts)
+
+
+def columns_first(context: Context, nest: Map, lane: Axis, facts: Facts) -> Body | None:
+    """Where the columns' results are reduced in turn, that comes afterwards. Its chunks would cut up the rows."""
+    if not reduced_scalars(nest, context.declarations) or not _reads_columns(context, nest, lane, facts):
+        return None
+    first, second, parts = in_terms(nest, context.declarations)
+    return scope((first, second), parts)
+
+
+def _reads_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> bool:
+    if not context.has_even_loops(nest, lane.name):
         return False
     within = facts.within(nest)
     uses = list(accesses(nest.body, within, nest.touches - nest.private))
@@ -32,10 +47,7 @@ def walks_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> bool
     ):
         return False  # a sweep along rows, of which a strip would keep too many lines in the cache
     along = (use for use in uses if stride_of(use.memlet.linear, lane.name) in (-1, 1))
-    narrow = tuning.NARROW_ROW_VECTORS * native_lanes(nest.body, context.cpu)
-    return any(likely(footprint(use, within), SHORT + 1, use.facts) for use in along) and not likely(
-        narrow, lane.extent, facts
-    )
+    return any(likely(footprint(use, within), SHORT + 1, use.facts) for use in along)
 
 
 def strip_width(context: Context, nest: Map) -> int:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.choice import Chooser
-from sdfg.codegen.llvm.schedule.columns import in_strips, walks_columns
+from sdfg.codegen.llvm.schedule.columns import columns_first, in_strips, walks_columns
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.filters import filtered
 from sdfg.codegen.llvm.schedule.fission import computed_ahead
@@ -92,6 +92,8 @@ class Scheduler(Context):
         lane = None if holds_products else Chooser(self.declarations, self.cpu).choose(nest, facts).axis
         if lane and (staged := stage_transposes(self, nest, lane, facts)):
             return self.body(staged, facts, threads)
+        if lane and threads and (stages := columns_first(self, nest, lane, facts)):
+            return self.body(stages, facts, threads)
         if lane:
             nest = with_points_inside(nest, lane)
         elif not holds_products:

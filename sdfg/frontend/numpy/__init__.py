@@ -2,6 +2,7 @@
 
 from sdfg.frontend.numpy import (  # noqa: F401
     assembly,
+    bits,
     complex,
     creation,
     editing,

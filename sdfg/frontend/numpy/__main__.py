@@ -31,6 +31,7 @@ TOPICS = {
     "grids": "Indexing",
     "assembly": "Joining, padding and editing",
     "editing": "Joining, padding and editing",
+    "bits": "Creation and conversion",
     "creation": "Creation and conversion",
     "arrays": "Creation and conversion",
     "dispatch": "Methods and attributes",

@@ -1,5 +1,7 @@
 """Counting values into bins."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -83,13 +85,8 @@ def _given_bins(values: Any, edges: Any) -> Any:
     return np.searchsorted(edges, values, "right") - 1
 
 
-@implements(np.histogram)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
-    tensor = array(a)
-    values = (cast(tensor, np.dtype(np.uint8)) if tensor.dtype == BOOL else tensor).reshape(-1)
-    if weights is not None:
-        demand_shape(array(weights), tensor.view.shape, "the weights")
-        weights = array(weights).reshape(-1)
+def _binned(values: Any, bins: Any, range: Any) -> tuple[Any, Any]:
+    """Each value's bin and the edges. The last bin is closed, and one more takes what lies outside."""
     if isinstance(bins, str):
         raise unsupported(f"bins={bins!r} of np.histogram", "Give the number of bins, or their edges")
     if is_sequence(bins):
@@ -97,10 +94,62 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         found = _given_bins(values, edges)
     else:
         found, edges = _even_bins(values, to_size(bins), range)
-    # The last bin is closed. One more takes what lies outside.
     count: Any = operand(edges.view.shape[0] - 1)
-    is_inside = (values >= edges[0]) & (values <= edges[-1])
+    return np.where((values >= edges[0]) & (values <= edges[-1]), np.minimum(found, count - 1), count), edges
+
+
+def _numbers(a: Any) -> Any:
+    tensor = array(a)
+    return cast(tensor, np.dtype(np.uint8)) if tensor.dtype == BOOL else tensor
+
+
+@implements(np.histogram)
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> tuple[Any, Any]:
+    tensor = _numbers(a)
+    if weights is not None:
+        demand_shape(array(weights), tensor.view.shape, "the weights")
+        weights = array(weights).reshape(-1)
+    found, edges = _binned(tensor.reshape(-1), bins, range)
     summed = weights if weights is None or kind(weights.dtype) != "f" else cast(weights, FLOAT64)
-    counts = _counted(np.where(is_inside, np.minimum(found, count - 1), count), edges.view.shape[0], summed)[:-1]
-    counts = counts.astype(INT64 if weights is None else weights.dtype)
+    counts = _counted(found, edges.view.shape[0], summed)[:-1].astype(INT64 if weights is None else weights.dtype)
     return counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, edges
+
+
+implements(np.histogram_bin_edges)(lambda a, bins=10, range=None, weights=None: histogram(a, bins, range)[1])
+
+
+@implements(np.histogramdd)
+def histogram_of_points(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, list[Any]]:
+    points = _numbers(sample)
+    columns = points if isinstance(sample, list | tuple) else points.T
+    demand(2 - columns.ndim, f"expected one row for each point; got the shape {points.view.shape}")
+    columns = list(np.atleast_2d(columns))
+    bins, ranges = (
+        list(bins) if is_sequence(bins) else [bins] * len(columns),
+        [None] * len(columns) if range is None else range,
+    )
+    demand(-(len(bins) != len(columns) or len(ranges) != len(columns)), "expected bins and a range for each coordinate")
+    if weights is not None:
+        weights = cast(array(weights), FLOAT64)
+        demand_shape(weights, columns[0].view.shape, "the weights")
+    place: Any = 0
+    edges = []
+    for column, division, ends in zip(columns, bins, ranges, strict=True):
+        found, along = _binned(column if ends is None else cast(column, FLOAT64), division, ends)
+        place, edges = place * along.size + found, [*edges, along]
+    shape = [along.size for along in edges]
+    counts = (
+        _counted(place, to_size(math.prod(shape)), weights).reshape(shape)[(slice(-1),) * len(shape)].astype(FLOAT64)
+    )
+    if not density:
+        return counts, edges
+    return functools.reduce(np.divide, np.ix_(*map(np.diff, edges)), counts) / counts.sum(), edges
+
+
+@implements(np.histogram2d)
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    are_edges = is_sequence(bins) and len(bins) not in (1, 2)
+    counts, edges = histogram_of_points([x, y], [bins, bins] if are_edges else bins, range, density, weights)
+    return counts, *edges

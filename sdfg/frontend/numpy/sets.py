@@ -1,12 +1,14 @@
 """Arrays as sets, and what else follows from sorting and searching."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import implements, traced, unsupported
+from sdfg.frontend.dispatch import implements, traced
 from sdfg.frontend.numpy.creation import full
 from sdfg.frontend.numpy.extents import check, demand_equal, holds
+from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import INT64
 
@@ -24,29 +26,39 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
     return order
 
 
+def _order_of(items: Any) -> Any:
+    """Along the first axis. Items that are arrays compare by their first element that differs."""
+    if items.ndim == 1:
+        return np.argsort(items)
+    keys = items.reshape(items.shape[0], math.prod(items.shape[1:]))[:, ::-1]
+    order = traced(np.arange, keys.shape[0])
+    with loop(0, keys.shape[1]) as column:
+        order[...] = order[np.argsort(keys[:, column][order])]
+    return order
+
+
 @implements(np.unique)
 def unique(
     ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: Any = None
 ) -> Any:
-    if axis is not None:
-        raise unsupported("np.unique along an axis")
     given = any_array(ar)
-    order = np.argsort(given, None) if return_index or return_inverse else None
-    values = np.sort(given, None) if order is None else given.reshape(-1)[order]
-    is_first = np.ones_like(values, bool)
-    is_first[1:] = (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+    items = given.reshape(-1) if axis is None else np.moveaxis(given, axis, 0)
+    order = _order_of(items) if return_index or return_inverse or items.ndim > 1 else None
+    values = np.sort(items) if order is None else items[order]
+    is_first, differs = np.ones_like(values, bool, shape=values.shape[:1]), values[1:] != values[:-1]
+    is_first[1:] = differs.any(tuple(range(1, items.ndim))) if items.ndim > 1 else differs & ~np.isnan(values[:-1])
     if not (return_index or return_inverse or return_counts):
-        return values[is_first]
+        return np.moveaxis(values[is_first], 0, axis or 0)
     starts = np.flatnonzero(is_first)
-    results = [values[starts]]
+    results = [np.moveaxis(values[starts], 0, axis or 0)]
     if order is not None and return_index:
         results.append(order[starts])
     if return_inverse:
-        inverse = np.zeros_like(values, int)
+        inverse = np.zeros_like(is_first, int)
         inverse[order] = is_first.cumsum() - 1
-        results.append(inverse.reshape(given.shape))
+        results.append(inverse.reshape(given.shape) if axis is None else inverse)
     if return_counts:
-        results.append(np.diff(starts, append=values.size))
+        results.append(np.diff(starts, append=is_first.size))
     return tuple(results)
 
 

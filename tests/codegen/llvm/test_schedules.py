@@ -227,3 +227,14 @@ def test_a_kernel_that_streams_to_a_result_is_not_reused_for_an_unaligned_argume
     x, memory = np.ones(1 << 16), np.zeros((1 << 16) + 2)
     z = memory[1:-1] if memory.ctypes.data % 16 == 0 else memory[:-2]
     assert sdfg.jit(squares)(x, x * 2, z)[1:] == (x.size, 4 * x.size)
+
+
+@pytest.mark.parametrize(("shape", "dynamic"), [((700, 300), False), ((9000, 20), False), ((700, 300), True)])
+def test_the_results_of_columns_are_reduced_in_turn(shape, dynamic):
+    def summarise(x):
+        sums = x.sum(axis=0)
+        return sums, sums.max(), x.min(axis=0).sum(), (x[:40] > 48).any(axis=0).argmin()
+
+    x = sample(shape, np.float64)
+    for found, expected in zip(sdfg.jit(summarise, dynamic=dynamic)(x), summarise(x), strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -20,6 +20,13 @@ ARRAYS = {
     "text",
     rows("""
     np.unique(k, True, True, True), np.unique(holes), np.unique(k[:0], return_counts=True)
+    np.unique(k.reshape(3, 2) % 2, True, True, True, 0), np.unique(x[:2, None] > 1, axis=-1), np.unique(k, axis=0)
+    np.unique(np.c_[holes, holes > 0], axis=0), np.unique(x[:0], axis=0), np.unique(x[:, :0], axis=0)
+    np.histogram2d(v, k, 3), np.histogram2d(v, v, (2, [0, 0.1, 5]), [(-0.5, 0.5), None], weights=k)
+    np.histogramdd(x[:3].T.astype("f4"), (2, 1, 3), density=True), np.histogramdd(k), np.histogram_bin_edges(v, 4)
+    np.histogram2d(k, k[::-1], [0, 1, 3], density=True), np.histogramdd([k, v], 2, [(0, 2), (-1, 1)])
+    np.packbits(x > 1), np.packbits(x > 1, 0, "little"), np.packbits(many % 3, -1), np.packbits(k[:0])
+    np.unpackbits(many.astype("u1"), count=-3), np.unpackbits((x * 99).astype("u1"), 0, 40, "little")
     np.isin(k, [1, 2]), np.isin(k, many), np.setdiff1d(k, k[:2]), np.lexsort((v, k)), np.digitize(v, [0.2, 0], True)
     np.mgrid[1 : len(v), 0:1:3j], np.ogrid[:2, : len(v)], np.r_[0, v, 1:3], np.c_[k, v], x[np.ix_(k[:2], v > 0)]
     x[np.triu_indices(len(x), 1)], np.unravel_index(x.argmax(), x.shape), np.ravel_multi_index((k, k), (4, 5))
@@ -43,6 +50,11 @@ def test_results_are_numpys(text, dynamic):
     rows("""
     np.take(x[:, :0], k + 2, axis=0)
     np.delete(v, 6)
+    np.packbits(v)
+    np.unpackbits(k)
+    np.unpackbits(k.astype("u1"), count=-49)
+    np.histogramdd(x, (2, 2))
+    np.histogram2d(v, v[1:])
     v + k[k == 2]
     np.digitize(v, k)
     np.unravel_index(k, (1, 3))
