@@ -24,7 +24,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 COMPILING = threading.RLock()
-_SIGNALS = signal.valid_signals()
+_SIGNALS = tuple(map(int, signal.valid_signals()))
 
 # The child of a fork has one thread, so no other may be holding a lock. They are taken in the reverse of this order.
 for _lock in (interning.LOCK, llvm.ffi.lib._lock._lock, COMPILING):

@@ -6,6 +6,7 @@ import dataclasses
 import linecache
 import math
 import re
+import textwrap
 import types
 
 import numpy as np
@@ -55,12 +56,19 @@ def rows(table):
     return [line.strip() for line in table.strip().splitlines()]
 
 
+def defined(source, name):
+    """What this code defines under a name, with its source where `jit` looks for it."""
+    source = textwrap.dedent(source) + "\n"
+    file, names = f"<{source}>", {"np": np, "la": np.linalg, "math": math, "cmath": cmath}
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), names)
+    return names[name]
+
+
 def function_of(text, arrays, **options):
     """A jitted function that returns these expressions, and the arrays that they name."""
     names = [name for name in arrays if re.search(rf"(?<![\w.'\"]){name}\b", text)]
-    source, file = f"lambda {', '.join(names)}: ({text})\n", f"<{text}>"
-    linecache.cache[file] = len(source), None, [source], file
-    function = eval(compile(source, file, "eval"), {"np": np, "la": np.linalg, "math": math, "cmath": cmath})
+    function = defined(f"function = lambda {', '.join(names)}: ({text})", "function")
     return sdfg.jit(function, **options), *(copy.deepcopy(arrays[name]) for name in names)
 
 

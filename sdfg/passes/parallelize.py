@@ -76,11 +76,11 @@ def sunk(loop: Statement) -> Statement:
     return loop
 
 
-def _split(nest: Map, ordered: frozenset[str]) -> tuple[Map, Map] | None:
-    """The statements that have to run in order, and the others, if neither touches what the other writes."""
+def _split(nest: Map, containers: frozenset[str]) -> tuple[Map, Map] | None:
+    """The statements that are tied to these containers, and the others, if neither touches what the other writes."""
     if may_raise(nest):  # both would have to stop at the same iteration
         return None
-    tied, known = set(ordered), 0
+    tied, known = set(containers), 0
     while known < (known := len(tied)):
         tied.update(*(each.touches & nest.writes for each in nest.body if not tied.isdisjoint(each.touches)))
     first, second = (
@@ -133,7 +133,10 @@ class _Parallelizer:
             if (result := self.reduction(nest, reducing, targets, facts)) is not None:
                 return result
         ordered = frozenset().union(*(each.ordered for each in found.values()))
-        if ordered and not nest.has_loops and (apart := _split(nest, ordered)):
+        # Steps that update several arrays, each by itself, become a loop for each, which may then go inside its map.
+        is_steps = all(type(each) is Map for each in nest.body)
+        first_part = nest.body[0].writes if is_steps and nest.body else ordered
+        if ordered and (is_steps or not nest.has_loops) and (apart := _split(nest, first_part)):
             return tuple(new for each in apart for new in self.nest(each, facts))
         if found[nest.axes[0].name].ordered and (turned := self.free_axis_first(nest, found, facts)):
             return self.nest(turned, facts)

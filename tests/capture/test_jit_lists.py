@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import pytest
-from jit_checks import agrees, floats, function_of, raises_alike, rows
+from jit_checks import agrees, defined, floats, function_of, raises_alike, rows
 
 import sdfg
 
@@ -142,6 +142,43 @@ ARRAYS = {"x": floats(3000), "v": floats(20) - 1, "k": np.array([2, 0, -1])}
 )
 def test_expressions(text):
     agrees(*function_of(text, ARRAYS))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "step",
+    rows("""
+    pass
+    a.append(a[-1] + a[-2] / len(a))
+    a.append(a[-1] + 1); s += a[-1] * len(a) - a[0]
+    a.append(a[-1] + 1); a.append(a[-2] * 0.5)
+    a.append(a[-1] + 1); s += a.pop()
+    a.append(a[-1] + 1) if x[i] > 1 else None
+    for j in range(2, 22): a.append(a[-1] * 0.5 + j)
+    a.append(sum(a) / len(a)); s += max(a[-3:])
+    a[-1] += x[i]; a.append(a[i])
+    a.append(1.0); s += a[i + 29]
+    if a.append(a[-1] + 1) or s > 400: break
+    if s > 400 or a.append(a[-1] + 1): break
+    """),
+)
+def test_a_loop_sees_the_length_that_its_list_has_so_far(step, dynamic):
+    source = f"""
+        def grown(x):
+            a, s = [x[0], x[1]], 0.0
+            for i in range(len(x)):
+                a.append(x[i])
+            for _ in (0, 1):
+                for i in range(3, len(x)):
+                    s += len(a) + a[-1]
+                    {step}
+                for i in range(len(x)):
+                    s += a[-1 - i] * len(a)
+            return s, np.array(a)
+    """
+    jitted = sdfg.jit(defined(source, "grown"), dynamic=dynamic)
+    for size in (30, 41):
+        agrees(jitted, floats(size))
 
 
 def test_a_table_of_fixed_size_is_not_unrolled():

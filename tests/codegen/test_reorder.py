@@ -353,3 +353,15 @@ def test_a_stretch_of_one_iteration_keeps_the_locals_of_its_inner_maps(applied):
 
     x = np.arange(49).reshape(7, 7)
     assert "cut_into_stretches" in applied(sums_of_corners, x.T, x.copy())
+
+
+def orbits(x):
+    x, v = x + 3, x[:, ::-1] * 0.5
+    for _ in range(20):
+        v = v - 0.01 * x / np.sqrt((x * x).sum(1, keepdims=True)) ** 3
+        x = x + 0.01 * v
+    return x, v
+
+
+def test_the_components_of_a_point_stay_in_scalars_through_its_steps(applied):
+    assert {"write_out_short_loops", "promote_all_elements"} <= applied(orbits, floats(70, 3))

@@ -76,7 +76,32 @@ def layers(x, c):
     return x
 
 
-ONE_PASS = (box, series, horner, chebyshev, driven, backwards_in_place)
+def two_oscillators(x, c):
+    p, q, u, v = x + 1, x * 2, x * 0, x * 3
+    for k in range(len(c)):
+        u, v = u - 0.1 * p + c[k], v - 0.2 * q
+        p, q = p + 0.1 * u, q + 0.1 * v
+    return p * q
+
+
+def through_a_list(x, c):
+    path = [x * 2]
+    for k in range(len(c) * 2):
+        path.append(path[-1] * 0.5 + len(path) + c[k // 2])
+    total = 0 * x
+    for k in range(len(c) * 2, -1, -1):
+        total = total * 0.5 + path[k]
+    return total
+
+
+def promoted(x, c):
+    first, second, third = (np.ones(x.shape, "f4") for _ in range(3))
+    for _ in range(5000):
+        third, second, first = (third + second) / 2, (second + first) / 2, (first + x) / 2
+    return third
+
+
+ONE_PASS = (two_oscillators, through_a_list, promoted, box, series, horner, chebyshev, driven, backwards_in_place)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -64,6 +64,7 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         promote_all_elements,
         carry_elements,
         write_out_short_loops,
+        promote_all_elements,  # again, for the loops that have become innermost
         hoist_costly_parts,
         keep_in_registers,
     )

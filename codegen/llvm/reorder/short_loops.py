@@ -9,13 +9,14 @@ from sdfg.codegen.restructure import unroll
 from sdfg.ir.cost import trips
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.nodes import Body, For, Loop, Map, Statement
+from sdfg.ir.nodes import Body, For, Loop, Map, Statement, While
 from sdfg.passes.parallelize import as_map
 from sdfg.passes.scope import LoopPass
 from sdfg.passes.simplify import simplified
 
 MOST_STEPS = 8  # of a loop that runs in order
 MOST_POINTS = 3  # of a map, which fills a vector from four on
+MOST_COMPONENTS = 4  # of a point that each iteration of a map takes through the steps of a loop
 MOST_BULK = 160  # of all the copies
 
 
@@ -38,7 +39,7 @@ class _Writer(LoopPass):
         return simplified(unroll(nest), facts) or unroll(nest)  # a kernel must keep a body
 
     def is_short(self, loop: Statement) -> bool:
-        """A map inside another is left to the schedule, which may give the lanes to either."""
+        """A map right inside another is left to the schedule, which may give the lanes to either."""
         count = trips(loop)
         if loop.has_loops or not self.around or not isinstance(count, int) or count * loop.bulk > MOST_BULK:
             return False
@@ -46,4 +47,6 @@ class _Writer(LoopPass):
             # Lanes gain less where they have to be summed or masked.
             is_plain = not any(each.children or each.stores[0].combine for each in loop.body if each.writes)
             return 1 < count <= (MOST_POINTS if is_plain else MOST_STEPS)
+        if type(loop) is Map and isinstance(self.around[-1], For | While):
+            return 1 < count <= MOST_COMPONENTS
         return type(loop) is For and 1 < count <= MOST_STEPS

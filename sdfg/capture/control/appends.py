@@ -7,6 +7,8 @@ for t in range(n):              for t in range(n):
 from __future__ import annotations
 
 import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sdfg.capture.builder import Place, TracingBuilder
@@ -14,8 +16,10 @@ from sdfg.frontend.numpy.extents import greatest
 from sdfg.frontend.scopes import Scope, freeze
 from sdfg.ir.access import exits
 from sdfg.ir.index import Index, product, symbol, total
-from sdfg.ir.nodes import Block, For, Let
+from sdfg.ir.nodes import Block, For, Let, Loop, Source
 from sdfg.ir.types import View
+
+Growth = Mapping[Source | None, int]  # the items that each iteration adds, by the line of the loop
 
 
 class _Site(NamedTuple):
@@ -36,10 +40,11 @@ def _may_end_early(loop: Scope) -> bool:
 class Appends:
     """`is_regular` until something else than an append changes the length."""
 
-    def __init__(self, builder: TracingBuilder, home: Place, is_regular: bool) -> None:
-        self.builder, self.home, self.is_regular = builder, home, is_regular
+    def __init__(self, builder: TracingBuilder, home: Place, is_regular: bool, growth: Growth) -> None:
+        self.builder, self.home, self.is_regular, self.growth = builder, home, is_regular, growth
         self.single = 0  # those outside all loops and branches
         self.sites: list[_Site] = []
+        self.questions: list[_Site] = []  # where a loop asked for the length
         self.trusted: set[Scope] = set()  # the loops that were taken to hold one append, and no other change
 
     def _open(self) -> list[Scope]:
@@ -52,11 +57,11 @@ class Appends:
         is_known = len(counts) == len(scopes) and all(map(self.builder.sizes.knows, counts))
         return [greatest(count, 0) for count in counts] if is_known else None
 
-    def so_far(self) -> Index | None:
+    def so_far(self, outside: Scope | None = None) -> Index | None:
         """How many have been made, unless that depends on data or on the iteration of an open loop."""
         length: Index = self.single
         here = self._open()
-        for site in (each for each in self.sites if each.is_kept):
+        for site in (each for each in self.sites if each.is_kept and outside not in each.scopes):
             counts = self._counts(site.scopes) if site.scopes[0] not in here else None
             if counts is None or any(map(_may_end_early, site.scopes)):
                 return None
@@ -64,7 +69,27 @@ class Appends:
         return length if self.is_regular else None
 
     def length(self) -> Index | None:
-        return None if self._open() else self.so_far()
+        """In a loop, this depends on lines that are still to come, of which only an earlier trace can tell."""
+        loops = [scope for scope in self._open() if isinstance(scope.header, Loop)]
+        if not loops:
+            return self.so_far()
+        self.questions.append(_Site(self.builder.place, loops, None))
+        header, before = loops[0].header, self.so_far(outside=loops[0])
+        if before is None or header.source not in self.growth:
+            return None
+        if not self.growth[header.source] or not isinstance(header, For):
+            return before
+        return before + symbol(header.name) - header.start + len(self._inside(loops[0]))
+
+    def _inside(self, loop: Scope) -> list[_Site]:
+        return [site for site in self.sites if site.is_kept and loop in site.scopes]
+
+    def steps(self) -> Iterator[tuple[Source | None, int | None]]:
+        """In the end: the loops that asked for the length, and how many each of their iterations adds, if 0 or 1."""
+        for loop in (question.scopes[0] for question in self.questions if question.is_kept):
+            inside = [site.scopes for site in self._inside(loop)]
+            is_steady = not inside or (inside == [[loop]] and loop in self.trusted)
+            yield loop.header.source, len(inside) if is_steady and self.is_regular else None
 
     def was_misjudged(self) -> bool:
         """Would a change here make an earlier position wrong?"""
@@ -91,3 +116,10 @@ class Appends:
     def most(self) -> Index | None:
         runs = [site.runs for site in self.sites if site.is_kept]
         return None if None in runs else self.single + total(each for each in runs if each is not None)
+
+
+def common_growth(lists: Iterable[Appends]) -> Growth:
+    """For the lines on whose loops all these lists agree."""
+    found = {pair for each in lists for pair in each.steps()}
+    lines = Counter(line for line, _ in found)
+    return {line: count for line, count in found if count is not None and lines[line] == 1}

@@ -11,6 +11,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from sdfg.capture.control import equivalents
+from sdfg.capture.control.appends import common_growth
 from sdfg.capture.control.items import Form, common_form, leaf_forms, taken_apart
 from sdfg.capture.control.ranges import FEW_ITEMS, Countable, Counted, Generated, as_generated, counted, is_counted
 from sdfg.capture.control.stored import Example, Layout, StoredList
@@ -201,7 +202,7 @@ class Lists:
         return self.layouts | {each.site: None for each in self.stored if each.containers & containers}
 
     def settle(self) -> None:
-        """Start again unless each list had the room that its appends have turned out to need."""
+        """Start again unless each list had the room and the growth that its appends have turned out to give it."""
         for item, then, source in self._held:
             if list(map(id, _contents(item))) != list(map(id, then)):
                 raise UnsupportedError(
@@ -219,9 +220,10 @@ class Lists:
             needs = [each.appends.most for each in alike] if None in lengths else lengths
             is_unlimited = None in needs or layout.revisions >= MOST_REVISIONS
             room = None if is_unlimited else functools.reduce(maximum, needs)  # type: ignore[arg-type]
-            if alike[0].length is None and room != layout.room:
+            growth = common_growth(each.appends for each in alike) if layout.revisions < MOST_REVISIONS else {}
+            if alike[0].length is None and (room, growth) != (layout.room, layout.growth):
                 changes[site] = layout._replace(
-                    grows=True, room=room, is_full=None not in lengths, revisions=layout.revisions + 1
+                    grows=True, room=room, growth=growth, is_full=None not in lengths, revisions=layout.revisions + 1
                 )
         if changes:
             raise self._restart(changes)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sdfg.capture.control.flow import ENDED, Body, Exit, Frame
 from sdfg.capture.control.merging import BackEdge, LoopEntry
-from sdfg.capture.control.plans import LONGEST_PERIOD, Loops, TooLong
+from sdfg.capture.control.plans import LONGEST_PERIOD, Loops, Promoted, TooLong
 from sdfg.capture.control.ranges import Counted, counted
 from sdfg.capture.control.state import State
 from sdfg.capture.functions import contents
@@ -126,13 +126,13 @@ class _Loop:
         except (TooLong, GraphError, RecursionError):
             raise
         except Exception as error:
-            raise self.loops.escalate(self.site, str(error)) from None
+            raise self.loops.escalate(self.site, str(error), isinstance(error, Promoted)) from None
         finally:
             self.loops.memory = outer
 
     def _peeled(self, sequence: Counted | None) -> tuple[int, bool]:
         """How many iterations come before the loop, and whether the rest are whole periods."""
-        peeled, period = int(self.plan.peeled), self.plan.period
+        peeled, period = self.plan.peeled, self.plan.period
         if period > 1 and sequence is not None:
             count = sequence.count
             if isinstance(count, int) or (self.plan.peeled and self.builder.sizes.knows(count)):

@@ -11,6 +11,7 @@ import numpy as np
 from sdfg.capture.changes import Changes
 from sdfg.capture.control.choices import OneOf, is_label, one_of
 from sdfg.capture.control.extents import Extent, Extents
+from sdfg.capture.control.plans import Promoted
 from sdfg.capture.control.ranges import Countable
 from sdfg.capture.control.state import Contents, State, write
 from sdfg.capture.standins import MISSING, READ_ONLY, Subject, is_proxy, python_type, subject_of, with_traced_methods
@@ -167,7 +168,9 @@ class Merge:
         first = arrays[0]
         for other in arrays:
             if (other.dtype, other.ndim) != (first.dtype, first.ndim):
-                raise _mismatch(name, map(described, arrays))
+                refusal = _mismatch(name, map(described, arrays))
+                is_promoted = not self.is_join and other.ndim == first.ndim and np.can_cast(first.dtype, other.dtype)
+                raise Promoted(*refusal.args) if is_promoted else refusal
         shapes = {id(value): array.view.shape for value, array in zip(_bound(values), arrays, strict=True)}
         # A path that leaves it unbound cannot know a size that only another path works out.
         unbound = tuple(size if self.builder.sees(symbols_of(size)) else 0 for size in first.view.shape)

@@ -20,15 +20,20 @@ if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
 LONGEST_PERIOD = 6
+MOST_PEELED = 4
 
 
 @dataclass(frozen=True)
 class Plan:
-    peeled: bool = False
+    peeled: int = 0  # opening iterations that are set apart
     period: int = 1  # iterations traced together, after which buffers that take turns are back in their places
     unrolled: bool = False
     too_long: bool = False  # to unroll, so it stays a loop even if its arrays then change their shapes
     reason: str = ""
+
+
+class Promoted(UnsupportedError):
+    """An iteration widens the dtype of an array. The next may widen another through it, but that soon ends."""
 
 
 class TooLong(UnsupportedError):
@@ -74,8 +79,11 @@ class Loops:
     def replan(self, site: object, **changes: Any) -> BaseException:
         return self.tracer.restart(loops={**self.tracer.choices.loops, site: replace(self.plan(site), **changes)})
 
-    def escalate(self, site: object, reason: str) -> BaseException:
-        return self.replan(site, peeled=True, unrolled=self.plan(site).peeled, reason=reason)
+    def escalate(self, site: object, reason: str, may_settle: bool = False) -> BaseException:
+        peeled = self.plan(site).peeled
+        if peeled < (MOST_PEELED if may_settle else 1):
+            return self.replan(site, peeled=peeled + 1, unrolled=False, reason=reason)
+        return self.replan(site, unrolled=True, reason=reason)
 
     def lets_lists_grow(self, site: object) -> bool:
         return not self.is_short.get(site) or site in self.bulky or self.plan(site).unrolled

@@ -14,7 +14,7 @@ import numpy as np
 
 from sdfg.capture.builder import loops_at
 from sdfg.capture.control import equivalents
-from sdfg.capture.control.appends import Appends
+from sdfg.capture.control.appends import Appends, Growth
 from sdfg.capture.control.extents import SPARE_ELEMENTS
 from sdfg.capture.control.items import (
     Form,
@@ -58,6 +58,7 @@ class Layout(NamedTuple):
     is_centred: bool = False  # it grows at its start too, so it has that room on either side
     is_full: bool = False  # it comes to fill that room
     is_regular: bool = True  # no loop changes its length in two places
+    growth: Growth = MappingProxyType({})
     revisions: int = 0
 
 
@@ -76,7 +77,7 @@ class StoredList(Countable, Imitation):
         self.first: Form = None  # the form that it started from
         self.columns: list[Tensor] = []
         self.seen: list[Form] = []
-        self.appends = Appends(self.builder, self.home, layout.is_regular)
+        self.appends = Appends(self.builder, self.home, layout.is_regular, layout.growth)
         self.has_rows = False  # its items are lists of the one column's rows
         self.is_moved = self.shares_arguments = False
         self._readers: set[str] = set()  # the indices of the loops over it
