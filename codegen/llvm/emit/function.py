@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.cpu import Cpu
+from sdfg.codegen.llvm.emit.masks import Masks
 from sdfg.codegen.llvm.writer import UNLIKELY, Value, Writer
 from sdfg.codegen.lowered import FIRST_ERROR
 from sdfg.ir.facts import Facts
@@ -43,6 +44,7 @@ class Place(NamedTuple):
 
     pointer: str
     lanes: int = 1
+    depth: int = 0  # see `Vector`
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Vector:
     name: str
     width: int
     mask: Value | None = None
-    divergent: bool = False  # a branch made the mask, so the idle lanes' locals still matter
+    depth: int = 0  # the branches and uneven loops that made the mask; locals from outside one matter in idle lanes too
     symbols: tuple[str, ...] = ()  # the others that have a value for each lane
 
 
@@ -63,6 +65,7 @@ class Function:
         self.module, self.facts, self.is_task = module, facts, is_task
         self.writer = Writer(module.cpu, module.declarations)
         self.vector: Vector | None = None
+        self.masks = Masks(self.writer)
         self.places: dict[str, Place] = {}
         self.buffers: dict[str, str] = {}  # where the pointer is kept, of each container that may be swapped
         self.holders: dict[str, str] = {}  # of the blocks that it keeps until it returns: see `sdfg_reserve`
@@ -287,7 +290,7 @@ class Function:
     def active(self, condition: Value) -> Value:
         """A condition in the lanes that are running."""
         mask = self.vector.mask if self.vector else None
-        return condition if mask is None else self.operate("and", condition, mask)
+        return condition if mask is None else self.masks.apply("and", condition, mask)
 
 
 def integer(value: int) -> Value:

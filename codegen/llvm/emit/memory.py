@@ -236,8 +236,8 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
 def store(function: Function, memlet: Memlet, at: Address, value: Value, streaming: bool = False) -> None:
     writer, vector, dtype = function.writer, function.vector, stored_dtype(memlet.dtype)
     value, mask = to_memory(function, writer.splat(value, at.lanes)), _mask(function)
-    if vector and function.place(memlet.container).lanes > 1 and at.stride == 1:
-        if vector.divergent:
+    if vector and (place := function.place(memlet.container)).lanes > 1 and at.stride == 1:
+        if vector.depth > place.depth:
             old = plain_load(function, at.pointer, dtype, at.lanes)
             value = writer.value(f"select {mask}, {value}, {old}", dtype, at.lanes)
         mask = None
@@ -258,7 +258,7 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
         if writer.cpu.avx512 and dtype not in (FLOAT32, FLOAT64):
             # LLVM 22 forgets that a store narrows its value if it knows that one lane is on, and writes too much.
             mask = function.operate("and", mask, function.operate("icmp ne", writer.opaque(integer(1)), integer(0)))
-        if vector and vector.divergent and not writer.cpu.avx512:  # where a masked store is slow, even with a full mask
+        if vector and vector.depth and not writer.cpu.avx512:  # where a masked store is slow, even with a full mask
             partial = writer.any(function.operate("xor", mask, _all_lanes(at.lanes)))
             with function.when(writer.assign(f"xor i1 {partial}, true")):
                 plain_store(function, at.pointer, value)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit.effects import emit_atomic, emit_call, emit_print
 from sdfg.codegen.llvm.emit.function import Function, Module, integer
 from sdfg.codegen.llvm.emit.lanes import LaneLoop
@@ -16,7 +15,7 @@ from sdfg.codegen.llvm.emit.polling import FUEL, Polling
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
-from sdfg.codegen.llvm.writer import Value, llvm_type
+from sdfg.codegen.llvm.writer import Value
 from sdfg.codegen.loops import Attempt, Buffers, Call, Lanes, Opaque, Prefetch, Swap, Threads
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
@@ -30,7 +29,7 @@ _STRAIGHT = (IfElse, Check, Let, Break)  # values pass into these and beyond the
 
 class _OpenLoop(NamedTuple):
     after: str  # its last label
-    alive: str | None  # where it keeps the mask of the lanes that are still in it
+    alive: Value | None  # where it keeps the mask of the lanes that are still in it, and as what
 
 
 class Emitter:
@@ -55,7 +54,7 @@ class Emitter:
                     with contextlib.nullcontext() if isinstance(statement, _STRAIGHT) else self.tasklets.apart():
                         self.statement(statement)
                     if exits(statement) and (alive := self.loops[-1].alive):
-                        masks.enter_context(self.only(self.function.active(self.lanes_at(alive))))
+                        masks.enter_context(self.only(self.function.active(self.lanes_at(alive)), come_back=False))
 
     def statement(self, statement: Statement) -> None:
         function = self.function
@@ -65,6 +64,7 @@ class Emitter:
             case Lanes():
                 fuel = self.polling.consumption(statement)
                 function.compute_starts(statement)
+                function.masks.fit(statement)
                 LaneLoop(statement, self.tasklets, lambda: self.iteration(statement, fuel)).emit()
             case For():
                 self.for_loop(statement)
@@ -102,7 +102,7 @@ class Emitter:
                     with self.tasklets.scope():
                         function.fail_outside(failed, shown, "an axis", where)
                 else:
-                    function.fail_if(self.writer.any(failed), self.module.error(error, message + where))
+                    function.fail_if(function.masks.any(failed), self.module.error(error, message + where))
             case Atomic():
                 emit_atomic(self.tasklets, statement)
             case Call():
@@ -167,13 +167,15 @@ class Emitter:
         head, after = map(writer.label, ("while", "done"))
         fuel, alive = self.polling.consumption(loop), None
         if function.width > 1:
-            alive = writer.alloca(llvm_type(BOOL, function.width), ALIGNMENT)
-            writer.line(f"store {function.active(Value('splat (i1 true)', BOOL, function.width))}, ptr {alive}")
+            entering = function.masks.held(function.active(Value("splat (i1 true)", BOOL, function.width)))
+            alive = entering._replace(text=writer.alloca(entering.type, ALIGNMENT))
+            writer.line(f"store {entering}, ptr {alive.text}")
         function.jump(head)
         with self.only(self.lanes_at(alive)) if alive else function.region():
-            going = function.active(condition())
-            if alive:
-                writer.line(f"store {going}, ptr {alive}")
+            going = condition()
+            if alive and going.lanes > 1:
+                going = function.active(going)
+                self.keep_lanes(alive, going)
             with self.only(going):
                 self.repeat(loop, _OpenLoop(after, alive), fuel)
                 function.leave_for(head)
@@ -185,19 +187,23 @@ class Emitter:
             function.leave_for(after)
         else:
             lanes = self.lanes_at(alive)
-            self.writer.line(f"store {function.operate('xor', lanes, function.active(lanes))}, ptr {alive}")
+            self.keep_lanes(alive, function.masks.apply("xor", lanes, function.active(lanes)))
 
-    def lanes_at(self, slot: str) -> Value:
-        width = self.function.width
-        return self.writer.value(f"load {llvm_type(BOOL, width)}, ptr {slot}", BOOL, width)
+    def keep_lanes(self, slot: Value, mask: Value) -> None:
+        self.writer.line(f"store {self.function.masks.held(mask)}, ptr {slot.text}")
+
+    def lanes_at(self, slot: Value) -> Value:
+        return self.function.masks.bools(
+            self.writer.value(f"load {slot.type}, ptr {slot.text}", slot.dtype, slot.lanes)
+        )
 
     @contextlib.contextmanager
-    def only(self, mask: Value) -> Iterator[None]:
-        """Code for the lanes of a mask, skipped if there are none."""
+    def only(self, mask: Value, may_skip: bool = True, come_back: bool = True) -> Iterator[None]:
+        """Code for the lanes of a mask, skipped if there are none. The others may `come_back` to the locals at hand."""
         function = self.function
-        with function.when(self.writer.any(mask)):
+        with function.when(function.masks.any(mask)) if may_skip else function.region():
             if function.vector and mask.lanes > 1:
-                function.vector = replace(function.vector, mask=mask, divergent=True)
+                function.vector = replace(function.vector, mask=mask, depth=function.vector.depth + come_back)
             yield
 
     def repeat(self, loop: Loop, opened: _OpenLoop, fuel: int) -> None:
@@ -210,11 +216,11 @@ class Emitter:
         if condition.lanes == 1:
             self.either(branch, condition)
             return
-        opposite = emit_apply(self.writer, "not", BOOL, (condition,))
+        opposite = self.function.masks.apply("not", condition)
         # What holds in some lanes need not hold in the first, for which indices are computed, so no facts are gained.
         for taken, body in ((condition, branch.body), (opposite, branch.otherwise)):
             if body:
-                with self.only(self.function.active(taken)):
+                with self.only(self.function.active(taken), may_skip=body != (Break(),)):
                     self.body(body)
 
     def either(self, branch: IfElse, condition: Value) -> None:

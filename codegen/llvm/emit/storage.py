@@ -87,7 +87,7 @@ class Storage:
             function.scratch.append(largest)
         else:
             pointer = self._from_pool(name, shape, element)
-        function.places[name] = Place(pointer, lanes)
+        function.places[name] = Place(pointer, lanes, function.vector.depth if function.vector else 0)
 
     def release(self, name: str) -> None:
         del self.function.places[name]

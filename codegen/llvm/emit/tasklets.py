@@ -8,6 +8,7 @@ from sdfg.codegen.llvm.arithmetic import emit_apply
 from sdfg.codegen.llvm.emit import memory
 from sdfg.codegen.llvm.emit.blocks import find_blocks, load_block, store_block
 from sdfg.codegen.llvm.emit.function import Function
+from sdfg.codegen.llvm.emit.masks import LOGIC
 from sdfg.codegen.llvm.emit.narrow import in_32_bits
 from sdfg.codegen.llvm.writer import Value, Writer, llvm_type
 from sdfg.codegen.loops import PAIR_PRODUCTS, ReadAhead
@@ -95,6 +96,8 @@ class Tasklets:
                     values[node] = self.function.lane_index(index)
                 case Apply() if (narrow := in_32_bits(self.function, node)) is not None:
                     (values[node],) = self.evaluate((narrow,), source)
+                case Apply(_, function, (first, *_)) if first.dtype == BOOL and function in LOGIC:
+                    values[node] = self.function.masks.apply(function, *operands)
                 case Apply(dtype, function):
                     values[node] = emit_apply(self.writer, function, dtype, operands)
                 case Read(memlet=memlet):

@@ -19,8 +19,8 @@ from sdfg.ir.cost import SHORT, arithmetic_of, likely
 from sdfg.ir.expr import Memlet, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.index import stride_of, symbols_of
-from sdfg.ir.nodes import Axis, Body, Map, Tasklet
-from sdfg.ir.rewrite import MapMemlets
+from sdfg.ir.nodes import Axis, Body, Break, Map, Tasklet
+from sdfg.ir.rewrite import MapMemlets, splice
 from sdfg.ir.types import Array
 
 
@@ -33,7 +33,8 @@ def buffer_over(context: Context, axes: tuple[Axis, ...], original: Memlet) -> M
 def stage_gathers(context: Context, row: Map, facts: Facts) -> Map:
     """Each lane copies what it reads again and again."""
     (lane,) = row.bound
-    if not context.has_even_loops(row, lane):
+    unbroken = splice(row.body, lambda statement: () if isinstance(statement, Break) else (statement,))
+    if not context.has_even_loops(replace(row, body=unbroken), lane):
         return row
     within = facts.within(row)
 
@@ -76,7 +77,9 @@ def _staged(
 
     copies, moves = [], {}
     for memlet, places in uses.items():
-        found = next(filter(None, (_repeated_part(use, facts) for use in places)), None)
+        parts = ((use, sides) for use in places if (sides := _repeated_part(use, facts)))
+        sure = (sides for use, sides in parts if use.certain or _exists(context, memlet, lane, facts.within(sides[0])))
+        found = next(sure, None)
         if found is None or not is_worthwhile(*found):
             continue
         axes = tuple(sorted(found[0], key=lambda axis: axis.name == lane))
@@ -89,15 +92,23 @@ def _staged(
 
 
 def _repeated_part(use: Access, outside: Facts) -> tuple[tuple[Axis, ...], tuple[Axis, ...]] | None:
-    """The axes of what a read covers and those over which it repeats, if it does and is sure to happen."""
+    """The axes of what a read covers and those over which it repeats, if it does."""
     ranges = {name: use.facts.ranges[name] for name in varying(use, outside)}
     loops = [Axis(name, high + 1) for name, (low, high) in ranges.items() if low == 0 and high is not None]
     axes = tuple(axis for axis in loops if axis.name in symbols_of(use.memlet.linear))
-    if not use.certain or not len(axes) < len(loops) == len(ranges):
+    if not len(axes) < len(loops) == len(ranges):
         return None
     extents = [axis.extent for axis in loops]
     filled = symbols_of(*extents).isdisjoint(ranges) and all(outside.nonnegative(extent - 1) for extent in extents)
     return (axes, tuple(axis for axis in loops if axis not in axes)) if filled else None
+
+
+def _exists(context: Context, memlet: Memlet, lane: str, facts: Facts) -> bool:
+    """Whatever the branches around it decide? The last lane of a tile is proved by itself, since that has a minimum."""
+    ends = zip(memlet.direct_index, memlet.view.shape, strict=True)
+    margins = (facts.lowest(margin, (lane,)) for at, size in ends for margin in (at, size - 1 - at))
+    is_own_view = memlet.view == context.declarations[memlet.container].view
+    return is_own_view and all(margin is not None and facts.nonnegative(margin) for margin in margins)
 
 
 def in_runs(context: Context, loop: Map, row: Map, facts: Facts) -> Body | None:
