@@ -2,9 +2,10 @@
 
 import ctypes
 import inspect
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sdfg.ir.types import DTYPES
 
@@ -64,7 +65,7 @@ class _Exporter:
             tensor.type_code, self.relabelled = _DLPACK_UNSIGNED, True
 
 
-def is_ndarray(value: Any) -> bool:
+def is_ndarray(value: Any) -> TypeGuard[NDArray[Any]]:
     """By its real class. A proxy may pass `isinstance`, but lacks the fields that native code reads."""
     return issubclass(type(value), np.ndarray)
 

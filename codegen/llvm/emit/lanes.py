@@ -89,7 +89,8 @@ class LaneLoop:
         function, writer, tasklets = self.function, self.writer, self.tasklets
         tasklets.scanned, tasklets.streamed = self.scanned, streamed
         for memlet, value in self.partials.items():
-            tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), ALIGNMENT)
+            alignment = width * memlet.dtype.itemsize  # what a load or store that names none assumes
+            tasklets.sums[memlet.container] = writer.alloca(llvm_type(memlet.dtype, width), alignment)
             writer.line(f"store {self._resized(memlet, value, width)}, ptr {tasklets.sums[memlet.container]}")
         with function.loop(start, stop, width) as (counter, _):
             if masked and self.loop.overlaps:

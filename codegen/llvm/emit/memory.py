@@ -130,9 +130,7 @@ def _reversed(function: Function, value: Value) -> Value:
 
 def _pointers(function: Function, at: Address, dtype: DType) -> str:
     offsets = at.offsets or function.operate("mul", steps(at.lanes, INT64), function.index(at.stride or 0))
-    return (
-        f"<{at.lanes} x ptr> {function.writer.assign(f'getelementptr {llvm_type(dtype)}, ptr {at.pointer}, {offsets}')}"
-    )
+    return function.writer.assign(f"getelementptr {llvm_type(dtype)}, ptr {at.pointer}, {offsets}")
 
 
 def lane_pointers(function: Function, at: Address, dtype: DType) -> list[str]:
@@ -167,13 +165,13 @@ def _scattered(function: Function, at: Address, dtype: DType, mask: Value | None
 
     Before AVX-512 a mask costs a branch for each lane, so idle lanes go to a spare place instead.
     """
-    writer, pointers = function.writer, _pointers(function, at, dtype)
-    if mask is None or writer.cpu.avx512:
-        return pointers, mask or _all_lanes(at.lanes)
-    spare = writer.alloca(llvm_type(dtype), dtype.itemsize)
-    writer.line(f"store {llvm_type(dtype)} zeroinitializer, ptr {spare}")
-    spares = _pointers(function, Address(spare, at.lanes, 0), dtype)
-    return f"<{at.lanes} x ptr> {writer.assign(f'select {mask}, {pointers}, {spares}')}", _all_lanes(at.lanes)
+    writer, vector, pointers = function.writer, f"<{at.lanes} x ptr>", _pointers(function, at, dtype)
+    if mask is not None and not writer.cpu.avx512:
+        spare = writer.alloca(llvm_type(dtype), dtype.itemsize)
+        writer.line(f"store {llvm_type(dtype)} zeroinitializer, ptr {spare}")
+        spares = _pointers(function, Address(spare, at.lanes, 0), dtype)
+        pointers, mask = writer.assign(f"select {mask}, {vector} {pointers}, {vector} {spares}"), None
+    return f"{vector} align {dtype.itemsize} {pointers}", mask or _all_lanes(at.lanes)
 
 
 def load(function: Function, memlet: Memlet, at: Address) -> Value:
@@ -200,7 +198,7 @@ def from_memory(function: Function, value: Value, dtype: DType) -> Value:
 
 def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> Value:
     writer, lanes = function.writer, at.lanes
-    vector, align = llvm_type(dtype, lanes), f"i32 {dtype.itemsize}"
+    vector = llvm_type(dtype, lanes)
     if at.stride == 0:
         return plain_load(function, at.pointer, dtype, 1)
     if at.stride == -1:
@@ -209,7 +207,7 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
     if at.stride == 1 and mask is None:
         return plain_load(function, at.pointer, dtype, lanes)
     if at.stride == 1:
-        arguments = [f"ptr {at.pointer}", align, str(mask), f"{vector} zeroinitializer"]
+        arguments = [f"ptr align {dtype.itemsize} {at.pointer}", str(mask), f"{vector} zeroinitializer"]
         loaded = writer.call(vector, f"llvm.masked.load.{type_suffix(dtype, lanes)}.p0", arguments)
         # InstCombine would join the load with a select on the same mask, and move it there, past any store between.
         return writer.value(f"freeze {vector} {loaded}", dtype, lanes)
@@ -227,7 +225,7 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
             )
         return value
     pointers, mask = _scattered(function, at, dtype, mask)
-    arguments = [pointers, align, str(mask), f"{vector} zeroinitializer"]
+    arguments = [pointers, str(mask), f"{vector} zeroinitializer"]
     return Value(
         writer.call(vector, f"llvm.masked.gather.{type_suffix(dtype, lanes)}.v{lanes}p0", arguments), dtype, lanes
     )
@@ -245,7 +243,7 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
         at = Address(_advance(function, at.pointer, dtype, integer(1 - at.lanes)), at.lanes, 1)
         value, mask = _reversed(function, value), mask and _reversed(function, mask)
 
-    align, suffix = f"i32 {dtype.itemsize}", type_suffix(dtype, at.lanes)
+    suffix = type_suffix(dtype, at.lanes)
     if streaming:
         writer.line(
             f"store {value}, ptr {at.pointer}, align {min(at.lanes * dtype.itemsize, 64)}, !nontemporal !{{i32 1}}"
@@ -263,13 +261,14 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
             with function.when(writer.assign(f"xor i1 {partial}, true")):
                 plain_store(function, at.pointer, value)
         with function.when(partial):
-            writer.call("void", f"llvm.masked.store.{suffix}.p0", [str(value), f"ptr {at.pointer}", align, str(mask)])
+            arguments = [str(value), f"ptr align {dtype.itemsize} {at.pointer}", str(mask)]
+            writer.call("void", f"llvm.masked.store.{suffix}.p0", arguments)
     elif at.stride is not None and mask is None:
         for lane, pointer in enumerate(lane_pointers(function, at, dtype)):
             plain_store(function, pointer, writer.shuffle(value, None, (lane,)))
     else:
         pointers, mask = _scattered(function, at, dtype, mask)
-        arguments = [str(value), pointers, align, str(mask)]
+        arguments = [str(value), pointers, str(mask)]
         writer.call("void", f"llvm.masked.scatter.{suffix}.v{at.lanes}p0", arguments)
 
 

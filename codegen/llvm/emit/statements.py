@@ -150,7 +150,7 @@ class Emitter:
                 function.facts = function.facts.within(loop)
                 self.repeat(loop, _OpenLoop(after, None), fuel)
             return
-        slot = writer.alloca(start.type, ALIGNMENT)
+        slot = writer.alloca(start.type, 8 * start.lanes)
         writer.line(f"store {start}, ptr {slot}")
 
         def advance() -> Value:
