@@ -12,7 +12,7 @@ from sdfg.ir.access import absolute, runs_whole, span
 from sdfg.ir.expr import Expr, Memlet, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, maximum, minimum, stride_of, symbols_of, total
+from sdfg.ir.index import Index, maximum, minimum, product, stride_of, symbols_of, total
 from sdfg.ir.nodes import Body, Check, For, Let, Map, Statement
 from sdfg.ir.rewrite import Rewriter
 from sdfg.ir.types import Pointer, View
@@ -106,7 +106,10 @@ class _Checker(Rewriter):
         first, last = _reach(container.view, facts)
         if any(facts.nonnegative(-size) for size in view.shape):
             return True  # every index into it fails its check
-        filled = all(facts.nonnegative(size - 1) for size in container.view.shape)
+        shape = container.view.shape
+        filled = all(facts.nonnegative(size - 1) for size in shape) or (
+            facts.nonnegative(product(shape) - 1) and all(map(facts.nonnegative, shape))
+        )
         if filled and facts.nonnegative(low - first) and facts.nonnegative(last - high):
             return True
         self._refuse_if_short(container, low, high)

@@ -238,3 +238,13 @@ def test_the_results_of_columns_are_reduced_in_turn(shape, dynamic):
     x = sample(shape, np.float64)
     for found, expected in zip(sdfg.jit(summarise, dynamic=dynamic)(x), summarise(x), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+def test_a_flattened_selection_of_rows_needs_no_checks():
+    def large(x):
+        return np.flatnonzero(x[x[:, 0] > 0] > 1)
+
+    x, compiled = sample((90, 50)), sdfg.jit(large)
+    np.testing.assert_array_equal(compiled(x), large(x))
+    np.testing.assert_array_equal(compiled(-abs(x)), [])
+    assert "sdfg_positions" in compiled.source(x)
