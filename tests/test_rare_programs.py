@@ -163,10 +163,14 @@ def less_first_column(x):
         (lambda x, y: x @ y, (np.ones(3, complex), np.ones((3, 0), complex))),
         (sorted_maxima, (np.ones((0, 5, 17), int), np.ones((0, 17, 5), int))),
         (less_first_column, (np.ones((9, 7, 0), int),)),
+        (lambda x: (x[x > 0], np.convolve((x @ np.ones((0, 17))).ravel(), [2], "same")), (np.ones((17, 0)),)),
+        (lambda x: np.argwhere(x > 1), (np.ones((1, 8, 0, 2)),)),
+        (lambda x, y: (rest := x[..., 2:] - x[..., :-2])[rest != y] * 2, (np.ones((3, 1, 1)), np.ones((3, 1, 1)))),
     ],
 )
-def test_what_the_requirements_keep_from_running_is_no_fault(function, arguments):
-    graph = sdfg.optimize(sdfg.jit(function, dynamic=True).graph(*arguments))
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_what_the_requirements_keep_from_running_is_no_fault(function, arguments, dynamic):
+    graph = sdfg.optimize(sdfg.jit(function, dynamic=dynamic).graph(*arguments))
     assert sdfg.loads(sdfg.dumps(graph)) == graph
 
 

@@ -17,7 +17,7 @@ from sdfg.ir.expr import identity
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Axis, Body, For, IfElse, Let, Loop, Map, Statement, Tasklet, memlets_in, walk
-from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.rewrite import Names, splice, with_bodies
 from sdfg.ir.threads import Discard, Grid
 
 
@@ -107,3 +107,27 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
     owned = [c.name for c in graph.declarations if c.role in ("result", "transient") and c.name not in graph.private]
     body = scope(graph.body, owned, facts)
     return graph.with_body(splice(body, lambda statement: () if isinstance(statement, Discard) else (statement,)))
+
+
+def vouch_for_unwritten(graph: Graph, facts: Facts) -> Graph:
+    """After `initialize`, a container has no writer only if the passes have proved that it needs none.
+
+    Validation may not find that proof again, so it is given their word.
+    """
+    seen: set[str] = set()
+    unwritten: set[str] = set()
+    for statement in walk(graph.body):
+        unwritten.update(memlet.container for memlet in statement.loads if memlet.container not in seen)
+        seen.update(memlet.container for memlet in statement.stores)
+    unwritten.update(name for name in graph.results if name not in seen)
+    unwritten = {name for name in unwritten if graph.containers[name].role in ("result", "transient")}
+
+    def discards(names: Collection[str]) -> Body:
+        return tuple(map(Discard, sorted(unwritten.intersection(names))))
+
+    def in_loop(statement: Statement) -> Body:
+        if isinstance(statement, Loop) and not isinstance(statement, Grid) and (own := discards(statement.locals)):
+            return (with_bodies(statement, lambda body: own + body),)
+        return (statement,)
+
+    return graph.with_body(discards(unwritten - graph.private) + splice(graph.body, in_loop))

@@ -24,7 +24,7 @@ from sdfg.passes.expand import expand
 from sdfg.passes.fences import place_fences
 from sdfg.passes.in_place import update_in_place
 from sdfg.passes.induction import follow_inductions
-from sdfg.passes.initialize import initialize
+from sdfg.passes.initialize import initialize, vouch_for_unwritten
 from sdfg.passes.inline import inline
 from sdfg.passes.invariants import hoist_invariants
 from sdfg.passes.local_sizes import fix_local_sizes
@@ -153,7 +153,8 @@ FUSION: tuple[Pass, ...] = (
 def optimize(graph: Graph) -> Graph:
     """The fused graph, with all but its sorts expanded. It holds for all sizes; compiling may fuse more."""
     demand_graph(graph)
-    fused = run_passes(graph, (expand_around_sorts, initialize, place_fences, *FUSION, simplify, refit_sorts))
+    passes = (expand_around_sorts, initialize, place_fences, *FUSION, simplify, refit_sorts, vouch_for_unwritten)
+    fused = run_passes(graph, passes)
     # A call still passes the symbols that only dead code used.
     unused = (name for name in graph.symbol_names if name not in fused.symbol_names)
     kept = (Requirement(symbol(name), f"{name} must not be negative") for name in unused)

@@ -112,6 +112,13 @@ class Meter:
             raise Discard
         return operands
 
+    def running_total(self, array):
+        """NumPy adds one term after another, so in the array's own precision its errors would pile up."""
+        array = np.asarray(array)
+        if array.dtype.char not in "fdFD":
+            return np.cumsum(array)
+        return np.cumsum(array, dtype=np.result_type(array, np.longdouble)).astype(array.dtype.char)
+
     def gathered(self, array, index, axis=0):
         if _is_array(index) and index.dtype != bool and array.size:
             self.charge(index.size * array.size // array.shape[axis])
@@ -170,6 +177,8 @@ class _Metering(ast.NodeTransformer):
             node.args[1] = _call("meter.gathered", *node.args[: 3 if name == "take" else 2])
         if function.startswith("np.linalg"):
             node.args = [ast.Starred(_call("meter.factored", *node.args), ast.Load())]
+        if function == "np.cumsum" and len(node.args) == 1 and not node.keywords:
+            node = _call("meter.running_total", *node.args)
         if function in _ORDERINGS:
             node.args = [ast.Starred(_call("meter.ordered", *node.args), ast.Load())]
         if name in _PRODUCTS:

@@ -26,7 +26,6 @@ _SUMS = re.compile(
 )
 _CHOICES = re.compile(r"max|min|sort|clip|partition|unique|%|//")  # these may keep either of 0.0 and -0.0
 _FINITE_ONLY = re.compile(r"astype\('u?int|exp\(.*@|softmax|attention|conv|complex|\dj\b|hist|interp|linalg|fft")
-_LONG_SCANS = re.compile(r"np\.cumsum\(\w+\)")  # NumPy adds one term after another, and its errors pile up
 _HALVES = re.compile(r"b?float16")
 
 # Documented limits, which the reference lacks.
@@ -172,8 +171,7 @@ class SourceProgram:
             if isinstance(error, IndexError) and not all(map(np.size, arguments.values())):
                 raise Discard from None  # NumPy checks even those indices through which nothing is read
             return Outcome(error=type(error))
-        tolerance = meter.tolerance * (20 if _LONG_SCANS.search(source) else 1)
-        tolerances = [tolerance * (name in self.rounded) for name in self.results]
+        tolerances = [meter.tolerance * (name in self.rounded) for name in self.results]
         return Outcome(results, tolerances, signed_zeros=not has_sums and not _CHOICES.search(source))
 
     def smaller(self):

@@ -130,7 +130,7 @@ def _reversed(function: Function, value: Value) -> Value:
 
 def _pointers(function: Function, at: Address, dtype: DType) -> str:
     offsets = at.offsets or function.operate("mul", steps(at.lanes, INT64), function.index(at.stride or 0))
-    return function.writer.assign(f"getelementptr {llvm_type(dtype)}, ptr {at.pointer}, {offsets}")
+    return _advance(function, at.pointer, dtype, offsets)
 
 
 def lane_pointers(function: Function, at: Address, dtype: DType) -> list[str]:
