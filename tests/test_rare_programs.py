@@ -15,6 +15,7 @@ from sdfg.codegen.llvm.emit.storage import Storage
 from sdfg.ir.access import span
 from sdfg.ir.facts import MOST_STEPS, Facts
 from sdfg.ir.index import symbol
+from sdfg.ir.threads import Discard
 
 
 @pytest.mark.parametrize("x", [np.arange(5.0), np.arange(-2.0, 3), floats(0), floats(3, 4)])
@@ -71,7 +72,7 @@ def test_a_result_that_must_be_empty_needs_no_write():
     builder.require(-x.view.shape[0], "x must be empty")
     builder.output("y", x + 1)
     graph = sdfg.loads(sdfg.dumps(sdfg.optimize(builder.finish())))
-    assert graph.body == ()
+    assert graph.body == (Discard("y"),)
     assert sdfg.compile(graph)(np.ones(0, np.float32)).shape == (0,)
 
 
