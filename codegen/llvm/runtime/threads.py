@@ -39,6 +39,7 @@ class Team(IntEnum):
     LONGER_PIECES = TASK + 4  # this many pieces have one more item
     SCRATCH = TASK + 5
     SCRATCH_STRIDE = TASK + 6
+    FLOAT_MODE = TASK + 7  # the caller's: each thread has its own way with subnormals, which libraries may change
 
     UNFINISHED = 2 * LINE_WORDS
     MEMBERS = 3 * LINE_WORDS
@@ -61,11 +62,11 @@ def define(module: Module, cpu: Cpu) -> None:
         _spin(code, member, cpu)
     with module.function("sdfg_work", 1) as (code, thread):
         _wake_children(code, thread, cpu)
-        _work(code, thread)
+        _work(code, thread, cpu)
     with module.function("sdfg_worker", 1) as (code, thread):
         _worker(code, thread)
     with module.function("sdfg_share", 6) as (code, *arguments):
-        _share(code, *arguments)
+        _share(code, cpu, *arguments)
     with module.function("sdfg_parallel", 5) as (code, *arguments):
         holder = code.stack(2)
         holder[0] = holder[1] = 0
@@ -74,7 +75,9 @@ def define(module: Module, cpu: Cpu) -> None:
         code.return_(failed)
 
 
-def _share(code: Code, task: Word, context: Word, count: Word, grain: Word, scratch_bytes: Word, holder: Word) -> None:
+def _share(
+    code: Code, cpu: Cpu, task: Word, context: Word, count: Word, grain: Word, scratch_bytes: Word, holder: Word
+) -> None:
     """As `sdfg_parallel`, but the scratch stays with the holder for the next job: see `sdfg_reserve`."""
     team = code.data("sdfg_team")
     with code.if_(count <= 0):
@@ -101,6 +104,8 @@ def _share(code: Code, task: Word, context: Word, count: Word, grain: Word, scra
             team[Team.CONTEXT] = context
             team[Team.SCRATCH] = scratch
             team[Team.SCRATCH_STRIDE] = stride
+            if cpu.x86:
+                code.intrinsic("llvm.x86.sse.stmxcsr", team.at(Team.FLOAT_MODE))
             _deal(code, count, grain, threads)
             code.call("sdfg_work", 0)
             _wait(code)
@@ -166,7 +171,7 @@ def _keep_off_this_cpu(code: Code, member: Word) -> None:
             code.call("pthread_setaffinity_np", member[Member.HANDLE], _MASK_WORDS * WORD_BYTES, mask)
 
 
-def _work(code: Code, thread: Word) -> None:
+def _work(code: Code, thread: Word, cpu: Cpu) -> None:
     team = code.data("sdfg_team")
     shares = team.load_atomic(Team.SHARES)
     with code.range(0, shares) as distance:
@@ -180,6 +185,9 @@ def _work(code: Code, thread: Word) -> None:
             items, longer = team[Team.PIECE_ITEMS], team[Team.LONGER_PIECES]
             begin = piece * items + piece.at_most(longer)
             end = begin + items + (piece < longer).choose(1, 0)
+            if cpu.x86:
+                with code.if_(thread):
+                    code.intrinsic("llvm.x86.sse.ldmxcsr", team.at(Team.FLOAT_MODE))
             team[Team.TASK](team[Team.CONTEXT], begin, end, team[Team.SCRATCH] + thread * team[Team.SCRATCH_STRIDE])
             done.set(done + 1)
         with code.if_(done):

@@ -94,28 +94,28 @@ class Word:
         return self + index * WORD_BYTES if isinstance(index, Word) or index else self
 
     def __getitem__(self, index: Word | int) -> Word:
-        return Word(self.builder, self.builder.load(self._pointer(index)))
+        return Word(self.builder, self.builder.load(self.pointer(index)))
 
     def __setitem__(self, index: Word | int, value: Word | int) -> None:
-        self.builder.store(_read(value), self._pointer(index))
+        self.builder.store(_read(value), self.pointer(index))
 
     def load_atomic(self, index: int) -> Word:
-        return Word(self.builder, self.builder.load_atomic(self._pointer(index), "seq_cst", WORD_BYTES))
+        return Word(self.builder, self.builder.load_atomic(self.pointer(index), "seq_cst", WORD_BYTES))
 
     def publish(self, index: int, value: Word | int) -> None:
         """Store `value`; a thread that sees it also sees all that was written before it."""
-        self.builder.store_atomic(_read(value), self._pointer(index), "release", WORD_BYTES)
+        self.builder.store_atomic(_read(value), self.pointer(index), "release", WORD_BYTES)
 
     def update(self, index: int, operation: str, value: Word | int) -> Word:
         """An atomic `add`, `sub` or `xchg`. Gives the old value."""
-        return Word(self.builder, self.builder.atomic_rmw(operation, self._pointer(index), _read(value), "seq_cst"))
+        return Word(self.builder, self.builder.atomic_rmw(operation, self.pointer(index), _read(value), "seq_cst"))
 
     def __call__(self, *arguments: Word | int) -> Word:
         """Call the function at this address."""
         function = self.builder.inttoptr(self.read(), _signature(len(arguments)).as_pointer())
         return Word(self.builder, self.builder.call(function, [_read(argument) for argument in arguments]))
 
-    def _pointer(self, index: Word | int) -> ir.Value:
+    def pointer(self, index: Word | int) -> ir.Value:
         return self.builder.inttoptr(self.at(index).read(), _WORD.as_pointer())
 
 
@@ -158,11 +158,11 @@ class Code:
         function = self._module.declare(name, len(arguments))
         return Word(self.builder, self.builder.call(function, [_read(argument) for argument in arguments]))
 
-    def intrinsic(self, name: str, *arguments: int) -> None:
-        """Call an intrinsic that takes 32-bit constants and returns nothing."""
-        integer = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [integer] * len(arguments))
-        self.builder.call(self._module.ir.declare_intrinsic(name, fnty=signature), [*map(integer, arguments)])
+    def intrinsic(self, name: str, *arguments: Word | int) -> None:
+        """Call an intrinsic that takes addresses or 32-bit constants, and returns nothing."""
+        values = [each.pointer(0) if isinstance(each, Word) else ir.IntType(32)(each) for each in arguments]
+        signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        self.builder.call(self._module.ir.declare_intrinsic(name, fnty=signature), values)
 
     def fence(self) -> None:
         self.builder.fence("seq_cst")

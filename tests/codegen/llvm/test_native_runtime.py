@@ -151,3 +151,23 @@ def test_a_result_is_resized_without_running_python():
         sys.setprofile(None)
     assert "call" not in events
     assert result.tolist() == [1, 2, 3] + [0] * 997
+
+
+@pytest.mark.skipif(not host_cpu().x86, reason="only there do workers take the caller's mode")
+@pytest.mark.parametrize("threads", [4], indirect=True)
+def test_workers_treat_subnormals_as_their_caller_does(threads):
+    module = Module()
+    with module.function("set_mode", 1) as (code, mode):
+        word = code.stack(1)
+        word[0] = mode
+        code.intrinsic("llvm.x86.sse.ldmxcsr", word)
+    library = engine.Library(engine.object_code(str(module), host_cpu()))
+    set_mode, usual, flushing = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library.address("set_mode")), 0x1F80, 0x9FC0
+    halve, x = sdfg.jit(lambda x: x * np.float32(0.5)), np.full(1 << 21, 1e-38, np.float32)
+    assert halve(x).all()
+    set_mode(flushing)
+    try:
+        flushed = [halve(x) for _ in range(5)]
+    finally:
+        set_mode(usual)
+    assert not np.any(flushed) and halve(x).all()
