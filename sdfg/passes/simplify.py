@@ -31,6 +31,7 @@ from sdfg.ir.facts import Facts, margins
 from sdfg.ir.functions import FUNCTIONS
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly
+from sdfg.ir.intervals import Interval, intervals, of_dtype
 from sdfg.ir.nodes import Body, Check, IfElse, Loop, Map, Statement, Tasklet
 from sdfg.ir.rewrite import MapIndices, Substitute
 from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, kind
@@ -192,21 +193,12 @@ _EXACT = frozenset(FUNCTIONS).intersection(
 
 def _is_nonnegative(value: Expr, facts: Facts) -> bool:
     """Of an integer, from how it is made."""
-    known: set[Expr] = set()
-    for node in value.nodes():
-        match node:
-            case Apply(_, "and" | "max", operands):
-                holds = not known.isdisjoint(operands)
-            case Apply(_, "or" | "xor" | "min" | "floordiv", operands) | Apply(_, "select", (_, *operands)):
-                holds = known.issuperset(operands)
-            case Apply(_, "mod", (_, operand)) | Apply(_, "shift_right", (operand, _)):
-                holds = operand in known
-            case Apply(dtype, "cast", (operand,)):
-                holds = operand.dtype.kind in "bu" and operand.dtype.itemsize < dtype.itemsize
-            case _:
-                holds = (index := as_index(node)) is not None and facts.nonnegative(index)
-        known.update([node] * holds)
-    return value in known
+
+    def of_leaf(leaf: Expr) -> Interval | None:
+        is_natural = isinstance(leaf, IndexValue) and facts.nonnegative(leaf.index)
+        return Interval(0, of_dtype(INT64).high) if is_natural else None
+
+    return intervals(value, of_leaf)[value].low >= 0
 
 
 def _has_exact_inverse(divisor: Constant) -> bool:

@@ -365,3 +365,56 @@ def orbits(x):
 
 def test_the_components_of_a_point_stay_in_scalars_through_its_steps(applied):
     assert {"write_out_short_loops", "promote_all_elements"} <= applied(orbits, floats(70, 3))
+
+
+def bit_pattern(x):
+    out = np.zeros(len(x), np.uint8)
+    for i in range(4, len(x) - 4):
+        code = bit = 0
+        for k in range(-4, 4):
+            if k == 0:
+                continue
+            if x[i + k] >= x[i]:
+                code |= 1 << bit
+            bit += 1
+        out[i] = code
+    return out
+
+
+def window_sums(x, width):
+    out = np.zeros(len(x), np.int64)
+    for i in range(len(x) - width):
+        total = 0
+        for k in range(width):
+            total += int(x[i + k]) ** 2
+        out[i] = total // width
+    return out
+
+
+def fourth_powers(x):
+    return (x.astype(np.int64) + 1) ** 4 >> 1
+
+
+@both_ways
+def test_integers_take_fewer_bits_where_their_values_fit(applied, dynamic):
+    x = np.random.default_rng(0).integers(0, 256, 700).astype(np.uint8)
+    assert "narrow_integers" in applied(bit_pattern, x, dynamic=dynamic)
+    assert "narrow_integers" in applied(window_sums, x, 9, dynamic=dynamic)
+    assert "narrow_integers" not in applied(fourth_powers, x | 15, dynamic=dynamic)
+
+
+def test_a_sum_that_was_narrow_widens_for_a_longer_loop():
+    jitted = sdfg.jit(window_sums, dynamic=True)
+    for width in (3, 255, 256, 40_000):  # the last sum needs 32 bits and a sign
+        np.testing.assert_array_equal(jitted(np.full(width + 40, 255, np.uint8), width)[:40], 255**2)
+
+
+def test_an_index_that_is_made_of_bytes_is_shown_as_it_was_given():
+    def look_up(x, table):
+        out = np.zeros(len(x), np.uint8)
+        for i in range(len(x)):
+            out[i] = table[int(x[i]) - 200]
+        return out
+
+    with pytest.raises(IndexError, match="index -200 is out of bounds"):
+        sdfg.jit(look_up)(np.zeros(100, np.uint8), np.zeros(60, np.uint8))

@@ -9,6 +9,7 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
 from sdfg.codegen.llvm.reorder.costly import hoist_costly_parts
 from sdfg.codegen.llvm.reorder.halos import HaloFuser
+from sdfg.codegen.llvm.reorder.narrow_integers import narrow_integers
 from sdfg.codegen.llvm.reorder.narrow_sums import narrow_sums
 from sdfg.codegen.llvm.reorder.pivots import split_at_pivots
 from sdfg.codegen.llvm.reorder.probes import probe_searches
@@ -33,7 +34,15 @@ def regrouping(cpu: Cpu) -> tuple[Pass, ...]:
     def fuse_stencils(graph: Graph, facts: Facts) -> Graph:
         return HaloFuser(graph, cpu, facts).run() if len(graph.body) > 1 else graph
 
-    return (merge_moments, read_matrices_once, cut_into_stretches, shorten_searches, narrow_sums, fuse_stencils)
+    return (
+        merge_moments,
+        read_matrices_once,
+        cut_into_stretches,
+        shorten_searches,
+        narrow_integers,
+        narrow_sums,
+        fuse_stencils,
+    )
 
 
 def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
@@ -65,6 +74,7 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         carry_elements,
         write_out_short_loops,
         promote_all_elements,  # again, for the loops that have become innermost
+        narrow_integers,  # again, for the loops that are now written out
         hoist_costly_parts,
         keep_in_registers,
     )
