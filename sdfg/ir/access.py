@@ -177,6 +177,7 @@ def frames(container: Container, found: Sequence[Access], outside: Facts) -> Ite
         yield container.view
         yield (reached := loop_view(first.memlet, first.facts, varying(first, outside)))
         yield reached and _with_gaps(reached)
+        yield found[-1].memlet.view
 
     tried: list[View | None] = [None]
     for frame in candidates():

@@ -19,9 +19,12 @@ from sdfg.passes.pairing import UNPAIRED, conflicts, links_of, make_way, merged,
 
 WINDOW = 24  # how many statements back a partner is sought, which keeps this pass linear
 MAX_ARITHMETIC = 400  # of one merged map; LLVM needs more than linear time for longer loop bodies
+MAX_LOOPS = 3  # times as much, where the two stay loops of their own
 COLUMN = 1024  # elements
 BESIDE_PRODUCT, BETWEEN_PRODUCTS = 2, 8  # how many times its other operands a product's link must be
 SHARE = 4  # a map gives up axes only for a link that is at least this fraction of its largest operand
+
+TOO_LONG = "one kernel would grow too long"
 
 
 def merge_maps(graph: Graph, facts: Facts) -> Graph:
@@ -66,13 +69,16 @@ class Merger:
         """The merged map, or the reason why there is none."""
         if first.steered or second.steered:
             return "one of them is steered by hand"
-        if first.bulk + second.bulk > MAX_ARITHMETIC:
-            return "one kernel would grow too long"
+        if first.bulk + second.bulk > MAX_LOOPS * MAX_ARITHMETIC:
+            return TOO_LONG
         ordering = conflicts(first, second)
         shared = first.touches & second.touches
         pairs = paired_axes(first, second, links_of(first, second, self.containers), facts, self.containers)
         if not pairs:
             return UNPAIRED
+        stay_loops = all(len(nest.axes) > len(pairs) or _is_only_loops(nest) for nest in (first, second))
+        if first.bulk + second.bulk > MAX_ARITHMETIC and not stay_loops:
+            return TOO_LONG
         one, other = _walks(first, facts), _walks(second, facts)
         if one and other and one.keys().isdisjoint(other) and set(one.values()).isdisjoint(other.values()):
             return "one reduces along rows and the other down columns, which need different lanes"
@@ -97,6 +103,10 @@ class Merger:
             if (ordering or not whole) and not contraction and all(columns):
                 return "they could share only long columns, which do not stay in cache"
         return both
+
+
+def _is_only_loops(nest: Map) -> bool:
+    return all(isinstance(statement, Map) for statement in nest.body)
 
 
 def _link_is_large(nest: Map, both: tuple[Map, Map], facts: Facts) -> bool:

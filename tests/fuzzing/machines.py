@@ -23,6 +23,7 @@ from sdfg.codegen.llvm.reorder import (
 )
 from sdfg.codegen.llvm.schedule import choice, filters, fission, jam, scans, scatters, sorts, tuning
 from sdfg.codegen.llvm.schedule.choice import Choice
+from sdfg.frontend.numpy.fourier import steps
 from sdfg.library import repeating, searching
 from sdfg.passes import moments, pieces
 
@@ -90,6 +91,7 @@ SMALL_TUNING = {
     stretches: {"LONG": 3},
     filters: {"BLOCK": 16, "LEAST_LENGTH": 4},
     untouched: {"LEAST_BYTES": 16, "FRESH_COST": 0},
+    steps: {"STRIP_BYTES": 16, "LEAST_STRIPS": 1},
     sorts: {
         "SHARED_BYTES": 256,
         "SHARED_TO_SELECT": 256,

@@ -135,7 +135,7 @@ def histogram_of_points(
         weights = cast(array(weights), FLOAT64)
         demand_shape(weights, columns[0].view.shape, "the weights")
     place: Any = 0
-    edges = []
+    edges: list[Any] = []
     for column, division, ends in zip(columns, bins, ranges, strict=True):
         found, along = _binned(column if ends is None else cast(column, FLOAT64), division, ends)
         place, edges = place * along.size + found, [*edges, along]

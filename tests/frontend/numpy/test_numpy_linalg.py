@@ -39,6 +39,7 @@ ARRAYS = {
     la.cond(flat, 1), la.cond(a, "fro"), la.multi_dot([v, tall, flat, tall.T, tall])
     la.cond(a), np.polyfit(v, v**3, 2)
     np.fft.fft(v), np.fft.ifft(z, 6, 0, "ortho"), np.fft.rfft(big, axis=0), np.fft.rfft(v, 2)
+    np.fft.fft(big[:34], axis=0), np.fft.ifft(big[:32, :64].reshape(2, 16, 64), axis=1)
     np.fft.irfft(z), np.fft.irfft(z, 5)
     np.fft.fft2(stack), np.fft.irfft2(np.fft.rfft2(a), a.shape), np.fft.ifftshift(a), np.fft.fftfreq(5, v[0])
     np.fft.fft(signal), np.fft.fft(signal, 34), np.fft.fft(v[:1])

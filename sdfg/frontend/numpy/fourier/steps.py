@@ -21,6 +21,7 @@ from sdfg.ir.types import DType
 
 # Those that are written out, in the order of their steps: whole vectors first, since later steps run along them.
 RADICES = (8, 4, 6, 2, 9, 5, 3, 7, 11, 13)
+STRIP_BYTES, LEAST_STRIPS = 128, 4  # of each part of a row
 LARGEST_RADIX = 128  # up to which a step is a matrix product. A length with a greater prime factor is a convolution
 
 
@@ -37,15 +38,30 @@ def table(values: NDArray[Any], dtype: DType) -> Complex:
 
 
 def forward(z: Any) -> Any:
-    before, rest, done = shape = z.shape
-    if (radices := _radices(rest)) is None:
+    """Many columns go in strips, whose steps can then merge and stay in the cache, as those of a row do."""
+    before, length, columns = z.shape
+    if (radices := _radices(length)) is None:
         return _by_convolution(z)
+    width = STRIP_BYTES // z.real.dtype.itemsize
+    if len(radices) > 1 and isinstance(columns, int) and columns >= LEAST_STRIPS * width:
+        strips = -(-columns // width)
+    else:
+        strips, width = 1, columns
+    padded = np.pad(z, ((0, 0), (0, 0), (0, -columns % width))) if strips > 1 and columns % width else z
+    result = scratch(z, padded.shape)
+    _in_steps(radices, *(each.reshape(before, length, strips, width).swapaxes(1, 2) for each in (padded, result)))
+    return result[..., :columns] if radices else z
+
+
+def _in_steps(radices: list[int], z: Any, result: Any) -> None:
+    (before, strips, rest, width), done = z.shape, 1
     for radix in radices:
         rest //= radix
         turns = table(roots(np.outer(range(radix), range(rest)), radix * rest), z.real.dtype)
-        z = (_by_butterflies if radix in RADICES else _by_product)(z.reshape(before, radix, rest, done), turns)
-        done = done * radix
-    return z.reshape(shape)
+        shape = (before, strips, rest, radix, done, width)
+        source, z = z.reshape(before, strips, radix, rest, done, width), scratch(z, shape) if rest > 1 else result
+        (_by_butterflies if radix in RADICES else _by_product)(source, turns, z.reshape(shape))
+        done *= radix
 
 
 def _radices(length: int) -> list[int] | None:
@@ -64,25 +80,24 @@ def _elements(z: Complex, *index: Any) -> list[Memlet]:
     return [Memlet(part.container.name, part.dtype, part.view, index) for part in z.parts]
 
 
-def _by_butterflies(z: Complex, turns: Complex) -> Complex:
-    before, radix, rest, done = z.shape
-    result: Complex = scratch(z, (before, rest, radix, done))
-    with map_over(to_sizes((before, rest, done))) as (row, at, column):
-        points = [Point(*map(read, _elements(z, row, j, at, column))) for j in range(radix)]
+def _by_butterflies(z: Complex, turns: Complex, result: Any) -> None:
+    *batch, radix, rest, done, width = z.shape
+    with map_over(to_sizes((*batch, rest, done, width))) as (*row, at, digits, column):
+        points = [Point(*map(read, _elements(z, *row, j, at, digits, column))) for j in range(radix)]
         for k, point in enumerate(butterfly(points)):
             turned = point.held() * Point(*map(read, _elements(turns, k, at))) if k and rest > 1 else point
-            for element, value in zip(_elements(result, row, at, k, column), (turned.real, turned.imag), strict=True):
+            elements = _elements(result, *row, at, k, digits, column)
+            for element, value in zip(elements, (turned.real, turned.imag), strict=True):
                 z.builder.emit(Tasklet(element, value))
-    return result
 
 
-def _by_product(z: Complex, turns: Complex) -> Any:
-    before, radix, rest, done = z.shape
+def _by_product(z: Complex, turns: Complex, result: Any) -> None:
+    *batch, radix, rest, done, width = z.shape
     matrix = roots(np.outer(range(radix), range(radix)), radix)
     matrix = np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]).astype(z.real.dtype)
-    parts = constant(matrix) @ np.stack(z.parts, 1).copy().reshape(before, 2 * radix, rest * done)
-    spectrum = Complex(*parts.reshape(before, 2, radix, rest, done).transpose(1, 0, 3, 2, 4))
-    return (spectrum * turns.T[..., None] if rest > 1 else spectrum).copy()
+    parts = constant(matrix) @ np.stack(z.parts, 2).copy().reshape(*batch, 2 * radix, rest * done * width)
+    spectrum = Complex(*parts.reshape(*batch, 2, radix, rest, done, width).transpose(2, 0, 1, 4, 3, 5, 6))
+    result[...] = spectrum * turns.T[..., None, None] if rest > 1 else spectrum
 
 
 def _by_convolution(z: Complex) -> Any:
