@@ -1,4 +1,4 @@
-"""Fixes those sizes of a large job on which its best loops depend, tiny sizes and short rows, and unites equal ones."""
+"""Fixes those sizes of a large job on which its best loops depend, such as short rows, and unites equal ones."""
 
 from sdfg.ir.cost import SHORT, likely, work
 from sdfg.ir.facts import Facts
@@ -30,7 +30,14 @@ def specialize(graph: Graph, facts: Facts) -> Graph:
             return sizes.at_least(SHORT, size) or (likely(amount, LARGER, facts) and sizes.at_least(RAGGED, size))
         return name in extents and sizes.at_least(TINY, size)
 
-    values: dict[str, Index] = {name: sizes.pin(symbol(name)) for name in graph.symbol_names if is_short(name)}
+    short = {name for name in graph.symbol_names if is_short(name)}
+    # Many small matrices are written out, as short rows are.
+    matrices = {view.shape[-2:] for view in views if len(view.shape) > 2 and name_of(view.shape[-1]) in short}
+    for name in (name for name in graph.symbol_names if name in extents):
+        widths = sorted(str(name_of(width)) for height, width in matrices if height == symbol(name))
+        if widths and all(sizes.at_least(SHORT, symbol(side)) for side in (name, *widths)):
+            short.add(name)
+    values: dict[str, Index] = {name: sizes.pin(symbol(name)) for name in graph.symbol_names if name in short}
     return Substitute(values).graph(graph)
 
 

@@ -18,7 +18,7 @@ from sdfg.ir.dependence import never_meet
 from sdfg.ir.expr import Memlet, apply, index_value, read
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import stride_of
+from sdfg.ir.index import Index, stride_of
 from sdfg.ir.nodes import Body, Check, For, IfElse, Map, Statement, Tasklet, While, walk
 from sdfg.ir.rewrite import MapMemlets, Substitute
 from sdfg.ir.types import Scalar, kind
@@ -67,26 +67,31 @@ def _around(
     return IfElse(index_value(loop.stop) > index_value(loop.start), (once,), source=loop.source)
 
 
+def _cell(memlet: Memlet) -> tuple[str, Index] | None:
+    """Which element it is, through whichever view. A sort's memlet is a whole view."""
+    return None if memlet.index is None or memlet.indirections else (memlet.container, memlet.linear)
+
+
 def _promoted(
     loop: For | While, declarations: Declarations, facts: Facts, firsts: Mapping[str, Statement] | None
 ) -> Statement:
     """`firsts` holds the first store to each container, or is None once `parallelize` has had its turn."""
     # An element that only a branch touches may not exist.
-    sure = {replace(m, combine=None) for statement in loop.body for m in statement.loads + statement.stores}
+    sure = {_cell(m) for statement in loop.body for m in statement.loads + statement.stores}
     inner = list(walk(loop.body))
     kept = {m.container for each in inner for m in each.stores if firsts and firsts.get(m.container) is each}
     if any(isinstance(each, Check) and each.error != "IndexError" for each in inner):
         kept.update(declarations.graph.arguments)  # whoever catches the error looks at what has been written
     stores = (replace(m, combine=None) for each in inner for m in each.stores if m.container not in kept)
-    single = (m for m in dict.fromkeys(stores) if m.index is not None)  # a sort writes a whole view
-    fixed = (m for m in single if m in sure and m.symbols.isdisjoint(loop.bound) and not m.indirections)
-    elements = [memlet for memlet in fixed if _stands_apart(memlet, loop, declarations, facts, firsts is None)]
+    fixed = {cell: m for m in stores if (cell := _cell(m)) and cell in sure and m.symbols.isdisjoint(loop.bound)}
+    elements = [memlet for memlet in fixed.values() if _stands_apart(memlet, loop, declarations, facts, firsts is None)]
     if not elements:
         return loop
     scalars = {memlet: declarations.add("element", Scalar(memlet.dtype)).at() for memlet in elements}
+    by_cell = {_cell(memlet): scalar for memlet, scalar in scalars.items()}
 
     def redirect(memlet: Memlet) -> Memlet:
-        scalar = scalars.get(replace(memlet, combine=None))
+        scalar = by_cell.get(_cell(memlet))
         return replace(scalar, combine=memlet.combine) if scalar else memlet
 
     moved = MapMemlets((element.container for element in elements), redirect).statement(loop)
@@ -102,7 +107,7 @@ def _stands_apart(element: Memlet, loop: For | While, declarations: Declarations
     """Alone in its array it is left to `parallelize`, which can also reorder the loops around it, but not branches."""
     name = element.container
     uses = list(accesses((loop,), facts, (name,)))
-    own = [replace(use.memlet, combine=None) == element for use in uses]
+    own = [_cell(use.memlet) == _cell(element) for use in uses]
     if name in loop.private or not declarations[name].view.shape:
         return False
     if all(own):

@@ -355,18 +355,6 @@ def test_a_stretch_of_one_iteration_keeps_the_locals_of_its_inner_maps(applied):
     assert "cut_into_stretches" in applied(sums_of_corners, x.T, x.copy())
 
 
-def orbits(x):
-    x, v = x + 3, x[:, ::-1] * 0.5
-    for _ in range(20):
-        v = v - 0.01 * x / np.sqrt((x * x).sum(1, keepdims=True)) ** 3
-        x = x + 0.01 * v
-    return x, v
-
-
-def test_the_components_of_a_point_stay_in_scalars_through_its_steps(applied):
-    assert {"write_out_short_loops", "promote_all_elements"} <= applied(orbits, floats(70, 3))
-
-
 def bit_pattern(x):
     out = np.zeros(len(x), np.uint8)
     for i in range(4, len(x) - 4):
@@ -418,3 +406,29 @@ def test_an_index_that_is_made_of_bytes_is_shown_as_it_was_given():
 
     with pytest.raises(IndexError, match="index -200 is out of bounds"):
         sdfg.jit(look_up)(np.zeros(100, np.uint8), np.zeros(60, np.uint8))
+
+
+def orbits(x):
+    x, v = x + 3, x[:, ::-1] * 0.5
+    for _ in range(20):
+        v = v - 0.01 * x / np.sqrt((x * x).sum(1, keepdims=True)) ** 3
+        x = x + 0.01 * v
+    return x, v
+
+
+def by_columns(x):
+    for _ in range(20):
+        a, b, c = x.T
+        x = x + 0.01 * np.stack([b - a, a * c - b, a * b - c], 1)
+    return x
+
+
+def turns(x):
+    for _ in range(20):
+        x = np.tanh(x @ np.triu(np.ones((3, 3))))
+    return x
+
+
+@pytest.mark.parametrize("function", [orbits, by_columns, turns])
+def test_the_components_of_a_point_stay_in_scalars_through_its_steps(applied, function):
+    assert {"write_out_short_loops", "promote_all_elements"} <= applied(function, floats(70, 3))

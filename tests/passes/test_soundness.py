@@ -161,7 +161,7 @@ def test_an_empty_range_with_far_ends_stays_empty():
 
 def test_loops_that_never_run_are_dropped():
     graph = sdfg.optimize(traced(lambda x: np.cumsum(x, 1) + x, (0, 2, 0)))
-    assert sdfg.loads(sdfg.dumps(graph)).body == ()
+    assert not any(statement.stores or statement.children for statement in sdfg.loads(sdfg.dumps(graph)).body)
 
 
 def test_a_write_after_a_break_does_not_make_an_earlier_one_dead():

@@ -24,6 +24,10 @@ def write_out_short_loops(graph: Graph, facts: Facts) -> Graph:
     return _Writer(graph).run(facts)
 
 
+def _is_over_components(loop: Statement) -> bool:
+    return type(loop) is Map and all(extent in range(2, MOST_COMPONENTS + 1) for extent in loop.indices)
+
+
 class _Writer(LoopPass):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -47,6 +51,7 @@ class _Writer(LoopPass):
             # Lanes gain less where they have to be summed or masked.
             is_plain = not any(each.children or each.stores[0].combine for each in loop.body if each.writes)
             return 1 < count <= (MOST_POINTS if is_plain else MOST_STEPS)
-        if type(loop) is Map and isinstance(self.around[-1], For | While):
-            return 1 < count <= MOST_COMPONENTS
+        if _is_over_components(loop):
+            long = [each for each in self.around if not _is_over_components(each)]
+            return bool(long) and isinstance(long[-1], For | While)
         return type(loop) is For and 1 < count <= MOST_STEPS

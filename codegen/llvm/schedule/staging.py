@@ -96,11 +96,12 @@ def _repeated_part(use: Access, outside: Facts) -> tuple[tuple[Axis, ...], tuple
     ranges = {name: use.facts.ranges[name] for name in varying(use, outside)}
     loops = [Axis(name, high + 1) for name, (low, high) in ranges.items() if low == 0 and high is not None]
     axes = tuple(axis for axis in loops if axis.name in symbols_of(use.memlet.linear))
-    if not len(axes) < len(loops) == len(ranges):
+    others = tuple(axis for axis in loops if axis not in axes and axis.extent != 1)
+    if not others or len(loops) < len(ranges):
         return None
     extents = [axis.extent for axis in loops]
     filled = symbols_of(*extents).isdisjoint(ranges) and all(outside.nonnegative(extent - 1) for extent in extents)
-    return (axes, tuple(axis for axis in loops if axis not in axes)) if filled else None
+    return (axes, others) if filled else None
 
 
 def _exists(context: Context, memlet: Memlet, lane: str, facts: Facts) -> bool:
