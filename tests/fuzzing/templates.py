@@ -371,5 +371,21 @@ CONTROL = Table(
     writes=True,
     needs_jit=True,
 )
+STEPS = Table(
+    """
+    p, q = {x} * 1, {same} * 1; for t in range(11): p, q = np.minimum(p + 1, 5), (q * q - 2) % 3; {x}[...] = p + q
+    p, q = {x}, {same}; for t in range(10): p, q = q, np.minimum(np.abs(p - q) + {other}, 3); {x}[...] = p * q
+    p = {x}[..., :3]; for t in range(9): p = (p - p.sum(-1, p.dtype, keepdims=True) + t) % 5; {x}[..., :3] = p
+    p = {x}[..., :2]; for t in range(9): p = np.stack([p[..., 1], (p[..., 0] - p[..., 1]) % 7], -1); {x}[..., :2] = p
+    p = {x}[..., :3]; for t in range(9): p = (p @ {same}[:3, :3] + 1) % 3; {x}[..., :3] = p
+    p, q = {x} > 0, {x} < 1; for t in range(20): p, q = np.maximum(p, q), np.minimum(q + {same}, 3); {x}[...] = p
+    s = [{x}[0] * 1]; for t in range(len({x})): s.append((s[-1] + {same}[t]) % 5); {x}[...] = np.stack(s)[1:]
+    s = [{x} * 1]; for t in range(20): s.append((s[t // 2] + s[-1]) % 5); for t in range(18): {x}[...] += s[-t]
+    p = {same} * {same}; m = p.max(); {x}[...] = {other} * {other}; {x}[...] -= m - {x}.max()
+    """,
+    weight=8,
+    writes=True,
+    needs_jit=True,
+)
 
 TABLES = [table for table in dict(globals()).values() if isinstance(table, Table)]
