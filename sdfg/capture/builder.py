@@ -16,11 +16,13 @@ from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, Read, read
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, maximum, product, symbol
+from sdfg.ir.index import Index, functions_in, maximum, product, symbol
 from sdfg.ir.nodes import ERRORS, Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import DType
 from sdfg.passes.scope import Rename
+
+MOST_OPEN = 12  # minima and maxima in one size. Their number may double at each step of a loop that is written out
 
 Place: TypeAlias = tuple[Level, ...]  # the scopes that are open, outermost first
 
@@ -125,7 +127,7 @@ class TracingBuilder(Builder):
         return facts.nonnegative(margin)
 
     def settles(self, margin: Index) -> bool | None:
-        if self.sparing and self.sizes.knows(margin):
+        if self.sparing and self.sizes.knows(margin) and len([*functions_in((margin,))]) <= MOST_OPEN:
             return True if self.proves(margin) else False if self.proves(-margin) else None
         return self.holds(margin)
 

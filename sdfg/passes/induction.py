@@ -52,7 +52,7 @@ class _Inductions(LoopPass):
             case _:
                 return None
         for scalar in self.counters(loop):
-            start, step = _start(scalar, before), _Counter(scalar, index_value(0)).step(loop.body, facts)
+            start, step = value_after(scalar, before), _Counter(scalar, index_value(0)).step(loop.body, facts)
             if start is None or not isinstance(step, int):
                 continue
             test = KnownScalars({scalar.container: index_value(start + step * symbol(name))}).expression(going)
@@ -67,7 +67,7 @@ class _Inductions(LoopPass):
     def without_counter(self, loop: Statement, scalar: Memlet, before: Sequence[Statement], facts: Facts) -> Body:
         """Nothing, if the scalar is no counter."""
         assert isinstance(loop, For)
-        start = _start(scalar, before)
+        start = value_after(scalar, before)
         saved = self.local("start", Scalar(INT64)).at()
         counter = _Counter(scalar, read(saved) if start is None else index_value(start))
         if (followed := counter.loop(loop, 0, facts)) is None:
@@ -85,7 +85,7 @@ def _with_plain_test(loop: While) -> While:
     return loop
 
 
-def _start(scalar: Memlet, before: Sequence[Statement]) -> Index | None:
+def value_after(scalar: Memlet, before: Sequence[Statement]) -> Index | None:
     """Its value after these statements, if that is an index."""
     match next((statement for statement in reversed(before) if scalar.container in statement.writes), None):
         case Tasklet(output, value) if output == scalar:

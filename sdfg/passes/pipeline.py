@@ -21,6 +21,7 @@ from sdfg.passes.counters import follow_counters
 from sdfg.passes.dead_code import remove_dead_code
 from sdfg.passes.delays import recompute_delays
 from sdfg.passes.expand import expand
+from sdfg.passes.extents import follow_extents
 from sdfg.passes.fences import place_fences
 from sdfg.passes.in_place import update_in_place
 from sdfg.passes.induction import follow_inductions
@@ -97,7 +98,7 @@ def ease_control_flow(graph: Graph, facts: Facts) -> Graph:
         return graph
     graph = simplify(graph, facts)
     for steps in (
-        (follow_shortcuts, coalesce_scalars, follow_inductions, recompute_delays),
+        (follow_shortcuts, coalesce_scalars, follow_inductions, follow_extents, recompute_delays),
         (speculate, privatize_scratch),
     ):
         while (chosen := _tidied(make_selects, graph, facts)) is not graph:

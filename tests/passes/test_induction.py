@@ -9,7 +9,7 @@ from jit_checks import agrees, floats
 
 import sdfg
 from benchmarks.classics import insertion_sort
-from sdfg.ir.nodes import For, While, walk
+from sdfg.ir.nodes import For, Let, While, walk
 
 
 def sequential(function, *arguments):
@@ -231,3 +231,46 @@ def test_the_spare_room_of_a_result_is_not_filled():
 
     agrees(sdfg.jit(after_a_size), sources)
     assert not re.search(r"in 0:16777216", str(sdfg.optimize(sdfg.jit(after_a_size).graph(sources))))
+
+
+def binomial_trees(prices, steps):
+    values = prices
+    for _ in range(steps):
+        values = 0.4 * values[:, 1:] + 0.6 * values[:, :-1]
+    return values
+
+
+def halving(x, steps):
+    for _ in range(steps):
+        x = x[1::2] + x[:-1:2]
+    return x
+
+
+def first_of_trees(prices):
+    return binomial_trees(prices, prices.shape[1] - 1)[:, 0]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("steps", [0, 11, 19, 20, 30])
+def test_an_array_may_shrink_to_nothing_and_at_any_pace(steps, dynamic):
+    agrees(sdfg.jit(binomial_trees, dynamic=dynamic), floats(7, 20), steps)
+    agrees(sdfg.jit(halving, dynamic=dynamic), floats(3000), steps)
+    agrees(sdfg.jit(first_of_trees, dynamic=dynamic), floats(7, steps + 1))
+
+
+def test_the_steps_of_an_array_that_shrinks_evenly_run_inside_its_rows():
+    graph = sdfg.optimize(sdfg.jit(first_of_trees).graph(floats(50, 40)))
+    assert not any(isinstance(each, For) for each in graph.body)
+    assert not any(isinstance(each, Let) for each in walk(graph.body))
+
+
+def pascal(row, steps):
+    for _ in range(steps):
+        row = np.concatenate([row[:1], row[1:] + row[:-1], row[-1:]])
+    return row
+
+
+def test_a_size_that_is_made_from_itself_again_and_again_stays_simple():
+    jitted = sdfg.jit(pascal, dynamic=True)
+    for length in (25, 1, 0):
+        agrees(jitted, floats(length), 14)

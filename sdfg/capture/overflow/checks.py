@@ -91,7 +91,7 @@ class _Checker:
         if growing := [name for name in growing if name in self.exact]:
             widths = Widths(graph, operations, self.width_of)
             widths.settle(growing)
-            self.doubtful = {name for name in growing if widths.known[name] > FITS and not self._has_room(name)}
+            self.doubtful = {name for name in growing if widths.known[name] > FITS and not self._has_room(name, widths)}
         if self.doubtful:
             values: dict[str, list[Expr | None]] = {}
             for name, value in filter(None, map(self._assignment, walk(graph.body))):
@@ -112,12 +112,19 @@ class _Checker:
                 return name, self.operations.get(name, value if is_copy else None)
         return None
 
-    def _has_room(self, name: str) -> bool:
-        """Is it a product and a small number?"""
+    def _has_room(self, name: str, widths: Widths) -> bool:
+        """Is it a small number, and a product or a rounded float? Those stay well short of the ends of int64."""
+
+        def is_roomy(container: str) -> bool:
+            match widths.values[container]:
+                case [Apply(_, "cast", (operand,))]:
+                    return operand.dtype == FLOAT64
+            return getattr(self.operations.get(container), "function", "") == "mul"
+
         match self.operations[name]:
-            case Apply(_, "add" | "sub", (Read(_, memlet), Constant() as step) | (Constant() as step, Read(_, memlet))):
-                is_product = getattr(self.operations.get(memlet.container), "function", "") == "mul"
-                return is_product and abs(int(step.value)) <= 2**STEP
+            case Apply(_, "add" | "sub", operands):
+                others = (other for other, step in (operands, operands[::-1]) if widths.of(step) <= STEP)
+                return any(isinstance(other, Read) and is_roomy(other.memlet.container) for other in others)
         return False
 
     def _wanted_exactly(self) -> set[str]:
