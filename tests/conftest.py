@@ -1,10 +1,11 @@
-"""Settings for every test: a code cache of its own, and property tests that draw the same examples each time."""
+"""Settings for every test: a code cache of its own, and the same random data and examples each time."""
 
 import contextlib
 import os
 import tempfile
 
 import pytest
+import seeded
 from fuzzing.devices import on_opencl
 from hypothesis import settings
 
@@ -15,6 +16,14 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--opencl", action="store_true", help="run all tests that suit any target on OpenCL instead")
     parser.addoption("--one-in", type=int, default=1, metavar="N", help="run only every Nth test")
+
+
+def pytest_collectstart():
+    seeded.restart()
+
+
+def pytest_runtest_setup():
+    seeded.restart()
 
 
 def pytest_collection_modifyitems(config, items):

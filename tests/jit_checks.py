@@ -11,14 +11,13 @@ import types
 
 import numpy as np
 import pytest
+from seeded import RANDOM
 
 import sdfg
 
-_RANDOM = np.random.default_rng(0)
-
 
 def floats(*shape, dtype="f8"):
-    return _RANDOM.uniform(0.5, 1.5, shape).astype(dtype)
+    return RANDOM.uniform(0.5, 1.5, shape).astype(dtype)
 
 
 def assert_alike(got, expected):

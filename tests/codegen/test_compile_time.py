@@ -4,13 +4,12 @@ import ctypes
 
 import numpy as np
 import pytest
+from seeded import RANDOM
 
 import sdfg
 from sdfg.codegen.llvm import parts
 from sdfg.codegen.llvm.cpu import host_cpu
 from sdfg.ir.expr import Expr
-
-RANDOM = np.random.default_rng(0)
 
 
 def layers(x, w, biases):

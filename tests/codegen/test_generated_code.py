@@ -8,13 +8,13 @@ import pytest
 from fuzzing.buffers import guarded, small_values
 from fuzzing.machines import CPUS, FOREIGN, machine
 from graph_shorthand import assign, traced
+from seeded import RANDOM
 
 import sdfg
 from sdfg import library
 from sdfg.codegen.llvm import engine
 
 M, N = sdfg.symbols("M N")
-RANDOM = np.random.default_rng(0)
 
 
 def softmax(x):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from fuzzing.machines import machine
+from seeded import RANDOM
 
 import sdfg
 
 pytestmark = pytest.mark.cpu
-RANDOM = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

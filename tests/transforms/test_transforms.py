@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from fuzzing.random_steps import after_random_steps
 from sample_graphs import SAMPLES, M, N, declare, tasklet
+from seeded import RANDOM
 
 import sdfg
 from sdfg import transforms
 from sdfg.ir.printer import format_header
 from sdfg.transforms import Fuse, Interchange, Parallelize, Tile, Vectorize
-
-RNG = np.random.default_rng(0)
 
 
 def traced(function, **shapes):
@@ -55,7 +54,7 @@ def softmax(x):
 
 
 def whole_numbers(*shape):
-    return RNG.integers(-4, 5, shape).astype(np.float32)
+    return RANDOM.integers(-4, 5, shape).astype(np.float32)
 
 
 PRODUCT_STEPS = {
@@ -96,7 +95,7 @@ def test_steering_reaches_the_code_and_keeps_the_values(name):
 @pytest.mark.cpu
 def test_orders_and_tiles_are_kept():
     """A float sum shows the order in which it was added up."""
-    a = (RNG.standard_normal((5, 7)) * 10.0 ** RNG.integers(0, 8, (5, 7))).astype(np.float32)
+    a = (RANDOM.standard_normal((5, 7)) * 10.0 ** RANDOM.integers(0, 8, (5, 7))).astype(np.float32)
     orders = [
         ([Interchange(0, "ij")], a.ravel()),
         ([Interchange(0, "ji")], a.T.ravel()),
@@ -197,7 +196,7 @@ def with_schedule(graph, **schedule):
 @pytest.mark.cpu
 def test_an_unsafe_schedule_in_a_file_is_not_obeyed():
     program = sdfg.compile(with_schedule(scatter(), threads="i", lanes="i", tiles=[{"axis": "i", "size": 7}]))
-    index, values = RNG.integers(0, 5, 200_000), np.arange(200_000.0)
+    index, values = RANDOM.integers(0, 5, 200_000), np.arange(200_000.0)
     ours, theirs = np.zeros(200_000), np.zeros(200_000)
     program(index, values, ours)
     theirs[index] = values

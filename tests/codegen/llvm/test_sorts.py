@@ -3,11 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from seeded import RANDOM
 
 import sdfg
 from sdfg import library, ops
 
-RANDOM = np.random.default_rng(0)
 SHORT = (0, 1, 2, 8, 9, 12, 13, 128, 129, 1024, 1025)
 LONG = (2**13 - 1, 2**14 - 1, 2**14, 2**15, 2**16 + 1)
 

@@ -6,11 +6,10 @@ import pytest
 from emulated_ptx import emulate
 from fuzzing.devices import on_opencl
 from sample_graphs import tasklet
+from seeded import RANDOM
 
 import sdfg
 from sdfg.codegen.opencl.runtime.device import current_device
-
-rng = np.random.default_rng(7)
 
 
 def test_a_conditional_loop_that_ends_in_no_counter():
@@ -20,7 +19,7 @@ def test_a_conditional_loop_that_ends_in_no_counter():
                 x[i] = x[i - 1] // 3
                 y[i] += x[i]
 
-    given = rng.integers(-99, 99, (2, 40), np.int32)
+    given = RANDOM.integers(-99, 99, (2, 40), np.int32)
     x, y = given[0].copy(), given[1].copy()
     sdfg.jit(update, target="opencl")(x, y)
     update(*given)
@@ -34,7 +33,7 @@ def test_a_transposed_read_at_a_place_that_the_body_finds():
     builder.add_container("y", sdfg.Array("int32", (300, 300)), role="result")
     with builder.map(i=300, j=300) as (i, j), builder.let(n=planes[i, j]) as n:
         tasklet(builder, lambda v: v, ("x", n % 3, j, i), out=("y", i, j))
-    x, planes = rng.integers(0, 99, (3, 300, 300), np.int32), rng.integers(0, 3, (300, 300))
+    x, planes = RANDOM.integers(0, 99, (3, 300, 300), np.int32), RANDOM.integers(0, 3, (300, 300))
     np.testing.assert_array_equal(sdfg.compile(builder.finish(), target="opencl")(x, planes), np.choose(planes, x.mT))
 
 
@@ -43,7 +42,7 @@ def test_the_largest_magnitudes_of_integers(dtype, monkeypatch):
     def largest(x, y):
         return abs(x), np.maximum(y, abs(x)), abs(x - y).max(0), abs(x) < 0
 
-    x, y = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 97, 9), dtype)
+    x, y = RANDOM.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 97, 9), dtype)
     x[0] = np.iinfo(dtype).min
     emulate(monkeypatch)
     compiled = sdfg.jit(largest, target="opencl")
@@ -57,7 +56,7 @@ def test_nested_choices_of_negated_integers():
         inner = np.where(a > -b, a, -b)
         return np.where(inner > c, inner, c), np.minimum(np.minimum(a, -b), c)
 
-    arguments = rng.integers(-99, 99, (3, 500), np.int32)
+    arguments = RANDOM.integers(-99, 99, (3, 500), np.int32)
     np.testing.assert_equal(sdfg.jit(choices, target="opencl")(*arguments), choices(*arguments))
 
 
@@ -68,7 +67,7 @@ def test_a_loop_whose_count_is_a_negation(monkeypatch):
                 x[rows[i], i] += x[i % len(x), i] + x[len(x) // 2, j]
                 x[rows[i], i] -= x[:, j // 2].sum()
 
-    x, rows = rng.integers(-3, 4, (17, 12)).astype(float), rng.integers(-17, 17, 12)
+    x, rows = RANDOM.integers(-3, 4, (17, 12)).astype(float), RANDOM.integers(-17, 17, 12)
     expected = x.copy()
     sweep(expected, rows)
     emulate(monkeypatch)
@@ -89,7 +88,7 @@ def test_more_threads_read_a_constant_array_in_each_turn():
                 a[i + 1, 0, i] -= weights[j] * a[j, -1, i - 1]
             distances[:] = np.minimum(distances, abs(distances[:, i, None] + distances[i]))
 
-    given = [rng.integers(1, 99, shape, np.int32) for shape in ((4, 31, 4), 4, (4, 4))]
+    given = [RANDOM.integers(1, 99, shape, np.int32) for shape in ((4, 31, 4), 4, (4, 4))]
     copies = [array.copy() for array in given]
     with on_opencl(small=True):
         sdfg.jit(substitute)(*copies)
@@ -122,7 +121,7 @@ def test_a_loop_of_some_threads_straight_after_a_barrier():
             b[2:-2] = (b[4:] + 2 * b[1:-3]) % 7
         return a
 
-    a, b = rng.integers(-9, 9, (2, 24)).astype(np.float32)
+    a, b = RANDOM.integers(-9, 9, (2, 24)).astype(np.float32)
     copy = b.copy()
     with on_opencl(small=True):
         found = sdfg.jit(shift, dynamic=True)(a, copy)
@@ -133,7 +132,7 @@ def test_a_product_inside_a_reduction_without_axes():
     def norm(a, b):
         return np.abs(a @ b.T).sum(-1).max()
 
-    a, b = rng.standard_normal((2, 48, 4))
+    a, b = RANDOM.standard_normal((2, 48, 4))
     with on_opencl(small=True):
         np.testing.assert_allclose(sdfg.jit(norm, dynamic=True)(a, b), norm(a, b))
 
@@ -146,7 +145,7 @@ def test_a_choice_between_a_written_array_and_a_constant_one():
             written[i, places[i, 0] % 3] = i
             out[i] = written[i, 1] if places[i, 1] > 1 else given[i, places[i, 0] % 2]
 
-    arguments = [rng.integers(0, 3, shape, np.int32) for shape in ((500, 3), (500, 3), (500, 2), 500)]
+    arguments = [RANDOM.integers(0, 3, shape, np.int32) for shape in ((500, 3), (500, 3), (500, 2), 500)]
     copies = [array.copy() for array in arguments]
     compiled = sdfg.jit(choose, target="opencl")
     compiled(*copies)
@@ -163,7 +162,7 @@ def test_masks_on_values_just_rounded_to_16_bits(dtype, monkeypatch):
     def masked(x):
         return abs(x.astype(dtype)), np.copysign((x * 2).astype(dtype), (1 - x).astype(dtype))
 
-    x = rng.standard_normal(1 << 16, np.float32)
+    x = RANDOM.standard_normal(1 << 16, np.float32)
     emulate(monkeypatch)
     compiled = sdfg.jit(masked, target="opencl")
     np.testing.assert_equal(compiled(x), masked(x))

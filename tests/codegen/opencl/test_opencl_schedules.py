@@ -6,14 +6,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from seeded import RANDOM
 
 import sdfg
 from sdfg import ops
 from sdfg.codegen.opencl.runtime.device import current_device
 from sdfg.codegen.opencl.runtime.launcher import Launcher
 from sdfg.codegen.opencl.schedule import tuning
-
-rng = np.random.default_rng(5)
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +23,11 @@ def many_units(monkeypatch):
 
 
 def floats(*shape, dtype=np.float32):
-    return rng.standard_normal(shape).astype(dtype)
+    return RANDOM.standard_normal(shape).astype(dtype)
 
 
 def integers(*shape, below=100, dtype=np.int32):
-    return rng.integers(0, below, shape).astype(dtype)
+    return RANDOM.integers(0, below, shape).astype(dtype)
 
 
 def softmax(x, axis=-1):
@@ -227,7 +226,7 @@ def test_the_top_of_long_rows(monkeypatch):
 @pytest.mark.parametrize(("dtype", "descending"), [(np.float32, False), (np.uint8, True), (np.int64, False)])
 def test_a_radix_sort(dtype, descending, monkeypatch):
     monkeypatch.setattr(tuning, "RADIX_LEVELS", -np.dtype(dtype).itemsize)
-    x = awkward(floats(2, 7001)) if dtype == np.float32 else rng.integers(-(2**63), 2**63, (2, 7001)).astype(dtype)
+    x = awkward(floats(2, 7001)) if dtype == np.float32 else RANDOM.integers(-(2**63), 2**63, (2, 7001)).astype(dtype)
     compiled = sdfg.jit(lambda x: ops.sort(x, descending=descending), target="opencl")
     agree(tuple(compiled(x)), tuple(ops.sort(x, descending=descending)), tolerance=0)
     assert "radix" in compiled.explain(x)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from seeded import RANDOM
 
 import sdfg
 
-RANDOM = np.random.default_rng(0)
 LENGTHS = (0, 1, 31, 32, 33, 255, 257, 1023, 1025, 2048, 2049, 70_001)
 SPECIAL = np.float32([0.0, -0.0, np.nan, np.inf, -np.inf, 1, -2, 0.5])
 
