@@ -99,7 +99,8 @@ class Merger:
             lasting = (
                 nest.touches - nest.private - {name for name in ordering if self.containers[name].role == "transient"}
             )
-            columns = (_spans_columns(nest, containers, paired, facts) for containers in (shared, lasting))
+            longest = COLUMN if whole or first.writes & second.reads else SHORT  # with nothing handed on, little is won
+            columns = (_spans_columns(nest, containers, paired, longest, facts) for containers in (shared, lasting))
             if (ordering or not whole) and not contraction and all(columns):
                 return "they could share only long columns, which do not stay in cache"
         return both
@@ -145,11 +146,11 @@ def _walks(nest: Map, facts: Facts) -> dict[str, bool]:
     return {name: stride == 1 for name, stride in strides if stride != 0}
 
 
-def _spans_columns(nest: Map, containers: frozenset[str], paired: set[str], facts: Facts) -> bool:
+def _spans_columns(nest: Map, containers: frozenset[str], paired: set[str], longest: int, facts: Facts) -> bool:
     """Does a paired axis run along memory, with much else to do for each step of it?"""
     outside = facts.within(axis for axis in nest.axes if axis.name in paired)
     return any(
         any(stride_of(use.memlet.linear, name) == 1 for name in paired)
-        and likely(footprint(use, outside), COLUMN + 1, facts)
+        and likely(footprint(use, outside), longest + 1, facts)
         for use in accesses((nest,), facts, containers)
     )

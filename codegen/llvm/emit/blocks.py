@@ -33,8 +33,9 @@ def find_blocks(function: Function, memlets: Iterable[Memlet]) -> Iterator[Block
             first = min(run)
             most = min(SHUFFLE_BYTES // run[first][0].dtype.itemsize, vector.width)
             counts = [most >> halvings for halvings in range(most.bit_length())]
-            if isinstance(stride, int) and 0 < stride <= SHORT_STRIDE:
-                counts = [stride, 1]
+            if isinstance(stride, int) and abs(stride) <= SHORT_STRIDE:
+                is_narrow = run[first][0].dtype.itemsize < WORD.itemsize  # then a load for each lane costs too much
+                counts = [abs(stride), *([1] if is_narrow else counts)]
             count = next(count for count in counts if all(first + step in run for step in range(count)))
             block = [run.pop(first + step) for step in range(count)]
             if count > 1:
@@ -50,6 +51,7 @@ def _is_dealt_out(function: Function, at: memory.Address, first: Memlet, count: 
 def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
     first, count, writer = block[0][0], len(block), function.writer
     at, dtype = memory.address(function, first, (), None), memory.stored_dtype(first.dtype)
+    at = (forwards := memory.from_last_lane(function, at, dtype)) or at
     if at.stride == count and count * dtype.itemsize <= WORD.itemsize and at.lanes * 2 <= writer.cpu.vector_bytes:
         vectors = _fields(writer, memory.plain_load(function, at.pointer, dtype, count * at.lanes), count)
     elif _is_dealt_out(function, at, first, count):
@@ -58,6 +60,7 @@ def load_block(function: Function, block: Block) -> dict[Memlet, Value]:
     else:
         rows = [memory.plain_load(function, row, dtype, count) for row in memory.lane_pointers(function, at, dtype)]
         vectors = _transposed(writer, [writer.joined(rows[start::count]) for start in range(count)])
+    vectors = [memory.reversed_lanes(function, vector) for vector in vectors] if forwards else vectors
     pairs = zip(block, vectors, strict=True)  # a bool may be read both as itself and as its byte
     return {
         memlet: memory.from_memory(function, vector, memlet.dtype) for memlets, vector in pairs for memlet in memlets
@@ -77,6 +80,8 @@ def store_block(function: Function, block: Block, values: Sequence[Value]) -> No
     first, count, writer = block[0][0], len(block), function.writer
     at = memory.address(function, first, (), None)
     vectors = [memory.to_memory(function, writer.splat(value, at.lanes)) for value in values]
+    if forwards := memory.from_last_lane(function, at, vectors[0].dtype):
+        at, vectors = forwards, [memory.reversed_lanes(function, vector) for vector in vectors]
     if _is_dealt_out(function, at, first, count):
         picks = (step * at.lanes + lane for lane in range(at.lanes) for step in range(count))
         memory.plain_store(function, at.pointer, writer.shuffle(writer.joined(vectors), None, picks))

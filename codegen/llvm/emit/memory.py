@@ -124,8 +124,15 @@ def plain_load(function: Function, pointer: str, dtype: DType, lanes: int) -> Va
     return function.writer.value(f"load {llvm_type(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}", dtype, lanes)
 
 
-def _reversed(function: Function, value: Value) -> Value:
+def reversed_lanes(function: Function, value: Value) -> Value:
     return function.writer.shuffle(value, None, reversed(range(value.lanes)))
+
+
+def from_last_lane(function: Function, at: Address, dtype: DType) -> Address | None:
+    """The same elements the other way round, if the lanes go backwards in short steps."""
+    if not isinstance(at.stride, int) or not -SHORT_STRIDE <= at.stride < 0:
+        return None
+    return Address(_advance(function, at.pointer, dtype, integer(at.stride * (at.lanes - 1))), at.lanes, -at.stride)
 
 
 def _pointers(function: Function, at: Address, dtype: DType) -> str:
@@ -201,9 +208,8 @@ def _load(function: Function, at: Address, dtype: DType, mask: Value | None) -> 
     vector = llvm_type(dtype, lanes)
     if at.stride == 0:
         return plain_load(function, at.pointer, dtype, 1)
-    if at.stride == -1:
-        start = Address(_advance(function, at.pointer, dtype, integer(1 - lanes)), lanes, 1)
-        return _reversed(function, _load(function, start, dtype, mask and _reversed(function, mask)))
+    if forwards := from_last_lane(function, at, dtype):
+        return reversed_lanes(function, _load(function, forwards, dtype, mask and reversed_lanes(function, mask)))
     if at.stride == 1 and mask is None:
         return plain_load(function, at.pointer, dtype, lanes)
     if at.stride == 1:
@@ -239,9 +245,8 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
             old = plain_load(function, at.pointer, dtype, at.lanes)
             value = writer.value(f"select {mask}, {value}, {old}", dtype, at.lanes)
         mask = None
-    if at.stride == -1:
-        at = Address(_advance(function, at.pointer, dtype, integer(1 - at.lanes)), at.lanes, 1)
-        value, mask = _reversed(function, value), mask and _reversed(function, mask)
+    if at.stride == -1 and (forwards := from_last_lane(function, at, dtype)):
+        at, value, mask = forwards, reversed_lanes(function, value), mask and reversed_lanes(function, mask)
 
     suffix = type_suffix(dtype, at.lanes)
     if streaming:

@@ -19,13 +19,14 @@ from sdfg.ir.contraction import contractions
 from sdfg.ir.cost import likely
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, maximum, minimum, stride_of, substitute, symbols_of
+from sdfg.ir.index import Index, ceildiv, maximum, minimum, stride_of, substitute, symbols_of
 from sdfg.ir.nodes import Axis, Block, Body, Map, Statement, walk
 from sdfg.ir.types import Shape
 from sdfg.passes.simplify import simplified
 
 LONG = 8  # iterations of a stretch that gets its own code
 MOST_CUTS = 16
+LONG_STEP = 4  # of an index that is cut. A longer one counts chunks, whose last is not worth its own code
 
 
 def cut_into_stretches(graph: Graph, facts: Facts) -> Graph:
@@ -92,8 +93,9 @@ def _cuts(nest: Map, axis: Axis, facts: Facts) -> list[Index]:
     sizes, choices = nest.symbols - facts.ranges.keys(), []
     for question in dict.fromkeys(_asked(nest.body, facts.within(nest), facts.within(nest))):
         lines = [(stride_of(margin, axis.name), substitute(margin, {axis.name: 0})) for margin in question]
-        if all(stride in (-1, 1) and symbols_of(start, axis.extent) <= sizes for stride, start in lines):
-            choices.append([-start if stride == 1 else start + 1 for stride, start in lines])
+        steps = [(stride, start) for stride, start in lines if isinstance(stride, int) and 0 < abs(stride) <= LONG_STEP]
+        if steps == lines and all(symbols_of(start, axis.extent) <= sizes for _, start in steps):
+            choices.append([ceildiv(-start, step) if step > 0 else start // -step + 1 for step, start in steps])
     cuts: list[Index] = []
     for options in sorted(choices, key=len):  # a clamp is decided by a cut on either side of its tie
         if all(cut not in cuts and facts.below(cut - 1, axis.extent - 1) for cut in options):

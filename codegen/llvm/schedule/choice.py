@@ -137,7 +137,7 @@ class Chooser:
             has_neighbours = any(stride_of(memlet.linear, name) == 1 for name in along) or any(
                 (memlet.container, memlet.linear + step) in places for step in (-1, 1)
             )
-            is_near = stride is not None and 0 < stride <= SHORT_STRIDE
+            is_near = stride is not None and abs(stride) <= SHORT_STRIDE
             collides = stride is not None and stride * memlet.dtype.itemsize % tuning.SAME_SET_BYTES == 0
             alone = tuning.COLLIDING if collides else 1
             return count * (tuning.SHUFFLED if has_neighbours else alone) / (2 if is_near else 1)

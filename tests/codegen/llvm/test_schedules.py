@@ -248,3 +248,28 @@ def test_a_flattened_selection_of_rows_needs_no_checks():
     np.testing.assert_array_equal(compiled(x), large(x))
     np.testing.assert_array_equal(compiled(-abs(x)), [])
     assert "sdfg_positions" in compiled.source(x)
+
+
+@pytest.mark.parametrize(("dtype", "colours"), [(np.uint8, 3), (np.uint8, 4), (np.float32, 2), (np.float64, 3)])
+def test_pixels_that_are_read_and_written_backwards(dtype, colours):
+    def mirrored(image, target):
+        target[:, ::-1] = image * 2
+        return np.concatenate([image, image[:, ::-1]]), image[:, ::-2] + 1, image[:, ::-1, 1].copy()
+
+    image = sample((19, 75, colours), np.int8).astype(dtype)
+    target = np.zeros_like(image)
+    for found, expected in zip(sdfg.jit(mirrored)(image, target), mirrored(image, image.copy()), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(target, image[:, ::-1] * 2)
+
+
+@either_sizes
+@pytest.mark.parametrize("step", [2, 3, -2])
+def test_a_padded_array_is_read_in_steps(step, dynamic):
+    def pooled(x):
+        padded = np.pad(x, (2, 3), "edge")
+        return np.maximum(padded[::2, :-1][:, ::step], padded[::2, 1:][:, ::step])
+
+    compiled = sdfg.jit(pooled, dynamic=dynamic)
+    for width in (300, 301, 302):
+        np.testing.assert_array_equal(compiled(sample((250, width))), pooled(sample((250, width))))
