@@ -77,11 +77,10 @@ class TracingBuilder(Builder):
         """Record statements that are no part of this graph. Their transients leave it too, for the dict."""
         here, known, made = self.place, len(self._containers), dict[str, Container]()
         self.place = (Level(None, [], self.facts), Level(None, [], self.facts))  # two, so requirements are checks
-        self.has_python_numbers = False  # a kernel's integers wrap around, as a device's do
         try:
             yield made
         finally:
-            self.place, self.has_python_numbers = here, True
+            self.place = here
             made.update(
                 (name, each) for name, each in list(self._containers.items())[known:] if each.role == "transient"
             )

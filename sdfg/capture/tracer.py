@@ -136,7 +136,8 @@ class Tracer:
             mended = self.without_hazards(graph)
             if Aliases(graph, self.bindings, overlapping=graph.arguments).hazards:
                 mended = replace(mended, disjoint=True)
-            graph = self.builder.tidied(with_overflow_checks(mended, self.builder))
+            checked = with_overflow_checks(mended, self.builder)
+            graph = self.builder.tidied(replace(checked, requirements=self.builder.requirements))
         used = {*graph.arguments, *graph.symbol_names}
         feeds = tuple(feed for feed in self.inputs.feeds if feed.name in used)
         return Trace(graph, tuple(self.outside.guards.values()), feeds, recipe, self.flow.raised.own)

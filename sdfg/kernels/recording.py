@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sdfg.capture.builder import TracingBuilder
 from sdfg.capture.history import History
+from sdfg.capture.overflow.checks import with_overflow_checks
 from sdfg.capture.tracer import Call, Tracer, active_tracer, trace
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.builder import Builder
@@ -55,6 +56,7 @@ def record(definition: Definition, builder: Builder, args: Sequence[Any], kwargs
         lows = {new: 0 if builder.facts.nonnegative(symbol(old)) else None for old, new in names.items()}
         inner.facts = inner.facts.with_ranges({name: Range(low, None) for name, low in lows.items()})
         inward = {old: symbol(new) for old, new in names.items()}
+        inner.integers.update(names[name] for name in names.keys() - symbols_of(*sizes))
 
         def moved(value: Any) -> Any:
             if isinstance(value, SymbolicInt):
@@ -110,6 +112,7 @@ class _Recorder:
         )
         program = house_transients(without_unused(Graph(definition.name, declarations, body)))
         self.tracer.without_hazards(program, may_mirror=False)
+        program = with_overflow_checks(program, builder)
         sizes = tuple(map(symbol, program.symbol_names))
         return Recorded(Kernel(definition.name, tuple(self.parameters), sizes, program), list(self.inputs.values()))
 

@@ -9,10 +9,12 @@ from sdfg.capture.overflow.totals import Totals, running_totals
 from sdfg.capture.overflow.widths import ANY, FITS, STEP, Widths, value_of
 from sdfg.frontend.scopes import in_blocks
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, apply, cast, read
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
-from sdfg.ir.index import Index, Poly, symbol, symbols_of, terms_of
+from sdfg.ir.index import Index, Poly, substitute, symbol, symbols_of, terms_of
 from sdfg.ir.nodes import Block, Check, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Names, splice
+from sdfg.ir.threads import Atomic, Print
 from sdfg.ir.types import FLOAT64, INT64, Scalar
 from sdfg.passes.overflow import magnitude
 
@@ -24,9 +26,9 @@ MESSAGE = "this Python integer needs over 64 bits. Use a float, or NumPy's integ
 
 
 def with_overflow_checks(graph: Graph, builder: TracingBuilder) -> Graph:
+    """What it assumes of sizes and integer arguments instead joins the builder's requirements."""
     operations = {name: value for name, value in builder.on_integers.items() if name in graph.containers}
-    checked = _Checker(graph, builder, operations).run()
-    return replace(checked, requirements=builder.requirements)
+    return _Checker(graph, builder, operations).run()
 
 
 def _needs(value: Expr | None) -> str:
@@ -140,11 +142,14 @@ class _Checker:
         return set(waiting)
 
     def _width_of(self, index: Index) -> int:
-        ends = [self.builder.highest(side) for side in (index, -index)]
+        sizes, ends = self.builder.sizes, [self.builder.highest(side) for side in (index, -index)]
+        if not all(end is None or sizes.knows(end) for end in ends):  # a kernel in a `Builder` has no call to guard
+            usual = dict.fromkeys(symbols_of(*filter(None, ends)) - self.builder.integers, 2**USUAL)
+            ends = [end and substitute(Facts().crude_bound(end), usual) for end in ends]
         if all(isinstance(end, int) for end in ends):
-            return max(end for end in ends if isinstance(end, int)).bit_length()
-        sizes = self.builder.sizes
-        return USUAL if all(end is not None and sizes.at_least(2**USUAL, end) for end in ends) else ANY
+            return min(max(end for end in ends if isinstance(end, int)).bit_length(), ANY)
+        is_usual = all(end is not None and sizes.knows(end) and sizes.at_least(2**USUAL, end) for end in ends)
+        return USUAL if is_usual else ANY
 
     def _statement(self, statement: Statement) -> Iterator[Statement]:
         if isinstance(statement, Block):
@@ -155,13 +160,14 @@ class _Checker:
         used = sorted({memlet.container for memlet in statement.loads} & self.totals.highs.keys())
         goes_on = self.totals.carries_on(name, value)
         before = [self.totals.fits(total) for total in used if is_exact and not goes_on]
-        if isinstance(statement, Tasklet) and (not name or name in self.exact):
-            before += self._of_indices(statement.value)
+        if isinstance(statement, Tasklet | Atomic | Print) and (not name or name in self.exact):
+            values = (statement.value,) if isinstance(statement, Tasklet) else statement.expressions
+            before += (check for each in values for check in self._of_indices(each))
         after = []
         if name in self.doubtful and not goes_on and isinstance(value, Apply):
             after.append(_fits(value, read(self.graph.containers[name].at())))
         yield from (Check(each, "OverflowError", MESSAGE, source=statement.source) for each in before)
-        yield statement
+        yield self.totals.housed(statement)
         yield from (Check(each, "OverflowError", MESSAGE, source=statement.source) for each in after)
         yield from (replace(each, source=statement.source) for each in self.totals.follow(name, value))
 

@@ -9,10 +9,11 @@ bits for 2**40 terms.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from sdfg.ir.expr import Apply, Expr, Read, apply, read
 from sdfg.ir.graph import Container
-from sdfg.ir.nodes import Statement, Tasklet
+from sdfg.ir.nodes import Loop, Statement, Tasklet
 from sdfg.ir.rewrite import Names
 
 LOW_BITS = 24
@@ -61,6 +62,12 @@ class Totals:
     def carries_on(self, name: str, value: Expr | None) -> bool:
         """Does this value go on with a total unchecked? A sum of two would double what rounding has lost."""
         return name in self.highs and sum(source in self.highs for source in _sources(value)) == 1
+
+    def housed(self, statement: Statement) -> Statement:
+        """A total that is local to a loop, as that of a kernel's thread is, has its second one there too."""
+        if isinstance(statement, Loop) and (own := [name for name in statement.locals if name in self.highs]):
+            return replace(statement, locals=(*statement.locals, *(self.highs[name].name for name in own)))
+        return statement
 
     def follow(self, name: str, value: Expr | None) -> Iterator[Statement]:
         """What comes after a statement that gives a container this value."""

@@ -3,13 +3,15 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 
 from sdfg import library
 from sdfg.ir.cost import trips
 from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, read
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, For, LibraryNode, Loop, Statement, Tasklet
+from sdfg.ir.nodes import Body, Break, For, IfElse, LibraryNode, Loop, Statement, Tasklet, While, walk
+from sdfg.ir.rewrite import without_blocks
 from sdfg.ir.types import INT64, DType
 
 ANY = 64
@@ -42,6 +44,8 @@ class Widths:
         self.values: dict[str, list[Expr | None]] = defaultdict(list)
         self.runs: dict[str, float] = {}  # how often a call can write it, times the number of operations
         self._gather(graph.body, operations, 1)
+        for loop in (each for each in walk(graph.body) if isinstance(each, While)):
+            self._follow_test(without_blocks(loop.body), operations)
         self.known: dict[str, int] = {}
 
     def _gather(self, body: Body, operations: Mapping[str, Expr], runs: float) -> None:
@@ -51,6 +55,44 @@ class Widths:
                 self.runs[memlet.container] = runs * len(operations) if memlet.container in operations else math.inf
             count = trips(statement) if isinstance(statement, For) else None if isinstance(statement, Loop) else 1
             self._gather(statement.children, operations, runs * max(count, 1) if isinstance(count, int) else math.inf)
+
+    def _follow_test(self, body: Body, operations: Mapping[str, Expr]) -> None:
+        """After the test of `while size < n: ...; size *= 2`, and until it changes, `size` is no wider than `n`."""
+        at = next((at for at, statement in enumerate(body) if isinstance(statement, IfElse)), 0)
+        match body[at - 1 : at + 1]:
+            case (test, IfElse(Read(_, flag), (), (Break(),))) if flag.container in test.writes:
+                condition = value_of(test)
+            case _:
+                return
+        match condition:
+            case Apply(_, "lt" | "le", (Read(dtype, counter), bound)) if dtype == bound.dtype == INT64:
+                name = counter.container
+            case _:
+                return
+
+        def bounded(node: Expr) -> Expr:
+            is_counter = isinstance(node, Read) and node.memlet.container == name
+            return Apply(INT64, "below", (node, bound)) if is_counter else node
+
+        if self._is_natural(name, operations):
+            for statement in takewhile(lambda each: name not in each.writes, body[at:]):
+                for made in filter(operations.__contains__, statement.writes):
+                    self.values[made] = [
+                        each if each is None else each.transform(bounded) for each in self.values[made]
+                    ]
+
+    def _is_natural(self, name: str, operations: Mapping[str, Expr]) -> bool:
+        """Is it made of numbers that are not negative, by copies and by operations that do not wrap around?"""
+        waiting = [name]
+        for name in waiting:
+            for value in self.values[name] if self._is_followed(name) else (None,):
+                is_growth = name in operations and getattr(value, "function", "") in ("add", "mul", "shift_left")
+                for part in value.children if value is not None and is_growth else (value,):
+                    if isinstance(part, Read):
+                        waiting += {part.memlet.container}.difference(waiting)
+                    elif not isinstance(part, Constant) or part.value < 0:
+                        return False
+        return True
 
     def settle(self, wanted: Iterable[str]) -> None:
         """Work out those of these containers, and of all that they are made of."""
@@ -115,6 +157,10 @@ def _applied(function: str, widths: list[int]) -> int:
             return max(widths) + 1
         case "mul":
             return sum(widths)
+        case "below":
+            return min(widths)
+        case "shift_left":
+            return widths[0] + (1 << widths[1])
         case "mod":
             return widths[1]
         case "floordiv" | "shift_right":
