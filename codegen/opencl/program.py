@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +15,9 @@ from sdfg.codegen.expansion import expansion
 from sdfg.codegen.layout import Placement
 from sdfg.codegen.locks import COMPILING
 from sdfg.codegen.lowered import Lowered
+from sdfg.codegen.opencl.gpu import Gpu
 from sdfg.codegen.opencl.lower import lower
-from sdfg.codegen.opencl.runtime.device import current_device
+from sdfg.codegen.opencl.runtime.device import GroupTooLarge, current_device
 from sdfg.codegen.opencl.runtime.launcher import Executable, Launcher, Profiler
 from sdfg.codegen.opencl.runtime.plans import Plan, owners
 from sdfg.codegen.opencl.transfers import mirrored
@@ -24,6 +26,7 @@ from sdfg.codegen.reports import Timings
 from sdfg.codegen.signature import by_name
 from sdfg.codegen.variants import Variants
 from sdfg.device_array import DeviceArray
+from sdfg.errors import UnsupportedError
 from sdfg.ir.graph import Graph
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import Scalar
@@ -41,10 +44,15 @@ class OpenclProgram(Program):
     def __init__(self, graph: Graph, optimize: bool) -> None:
         super().__init__(graph, optimize)
         self.device = current_device()
+        self._threads = self.device.gpu.threads  # the most that the driver has allowed each of its kernels
         self._variants: dict[tuple[tuple[Placement, ...], frozenset[str]], Variants[Executable]] = {}
         self._plans: dict[object, list[Plan]] = {}
         self._numbers: frozenset[str] = frozenset()  # of the latest new kind of call
         self._writes_arguments = not graph.writes.isdisjoint(graph.arguments)
+
+    @property
+    def _gpu(self) -> Gpu:
+        return replace(self.device.gpu, threads=self._threads)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         names, values = (*self.graph.arguments[: len(arguments)], *named), (*arguments, *named.values())
@@ -112,28 +120,37 @@ class OpenclProgram(Program):
         names, fed = tuple(values), tuple(values.values())
         with COMPILING:
             call, layout = self.prepare(values)
-            if (layout, self._numbers) not in self._variants:
-                self._variants[layout, self._numbers] = self._new_variants(self._relocated(layout), self._numbers)
-            executable = self._variants[layout, self._numbers].get(call.values)
-            plan = Plan(self.device, executable, self.graph, layout, names, call)
+            plan = Plan(self.device, self._executable(layout, call.values), self.graph, layout, names, call)
             if len(self._plans) >= MOST_PLANS:
                 self._plans = {}
             key = self._key(names, fed)
             self._plans[key] = [plan, *self._plans.get(key, ())][:MOST_PLANS]
         return functools.partial(plan.run, fed, plan.sizes(fed))
 
+    def _executable(self, layout: tuple[Placement, ...], values: Mapping[str, int]) -> Executable:
+        """Where the driver allows a kernel fewer threads than it has, all is scheduled anew for smaller groups."""
+        if (layout, self._numbers) not in self._variants:
+            self._variants[layout, self._numbers] = self._new_variants(self._relocated(layout), self._numbers)
+        try:
+            return self._variants[layout, self._numbers].get(values)
+        except GroupTooLarge as refusal:
+            if not 0 < refusal.most < self._gpu.threads:
+                raise UnsupportedError(f"the device {self._gpu.name!r} has too few threads for this program") from None
+            self._threads, self._variants = 1 << refusal.most.bit_length() - 1, {}
+        return self._executable(layout, values)
+
     def _new_variants(self, graph: Graph, numbers: frozenset[str]) -> Variants[Executable]:
         return Variants(
             graph,
-            options=(self.device.gpu, self.optimize, sorted(numbers)),
-            lower=functools.partial(lower, gpu=self.device.gpu, optimize=self.optimize, numbers=numbers),
+            options=(self._gpu, self.optimize, sorted(numbers)),
+            lower=functools.partial(lower, gpu=self._gpu, optimize=self.optimize, numbers=numbers),
             expand=expansion("opencl", self.optimize),
             assemble=str.encode,
             load=functools.partial(Executable, self.device),
         )
 
     def _lower(self, graph: Graph, sizes: Sizes) -> Lowered:
-        return lower(graph, sizes, self.device.gpu, self.optimize, self._numbers)
+        return lower(graph, sizes, self._gpu, self.optimize, self._numbers)
 
     def _profile(self, values: Mapping[str, Any]) -> Timings:
         _, profiler = self._call(values, Profiler)

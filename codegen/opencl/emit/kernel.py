@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sdfg.codegen.local_memory import count
 from sdfg.codegen.opencl.emit import pocl, tensor_cores
 from sdfg.codegen.opencl.emit.arithmetic import stored_type
 from sdfg.codegen.opencl.emit.effects import emit_atomic, emit_print
@@ -52,9 +53,9 @@ class KernelEmitter:
         stops = after_failures and matters
         self.has_status = stops or self.memory.can_fail
         self.writer.lines[len(kernel.shared) : len(kernel.shared)] = (f"    {line}" for line in self.opening(stops))
-        if (count := len(self.containers) + len(self.symbols) + 2 * self.has_status) > module.gpu.parameters:
+        if (needed := len(self.containers) + len(self.symbols) + 2 * self.has_status) > module.gpu.parameters:
             raise UnsupportedError(
-                f"a kernel needs {count} arrays and numbers, and the device {module.gpu.name!r} takes at most "
+                f"a kernel needs {needed} arrays and numbers, and the device {module.gpu.name!r} takes at most "
                 f"{module.gpu.parameters}. Stack some of the arrays into one"
             )
 
@@ -64,11 +65,18 @@ class KernelEmitter:
             yield from ["if (status[slot]) return;"] * stops
             return
         yield "int failed = 0;"
-        if stops:
-            yield "local int stopped;"
-            yield "if (get_local_id(0) == 0) stopped = atomic_or(status + slot, 0);"
-            yield "barrier(CLK_LOCAL_MEM_FENCE);"
-            yield "if (stopped) return;"
+        if not stops:
+            return
+        arrays = (self.module.containers[name] for name in self.kernel.shared)
+        sizes = {array.name: count(array.view.shape) * array.dtype.itemsize for array in arrays}
+        # With no room for another word, it borrows one from an array that is not yet in use.
+        borrows = 0 <= self.module.gpu.local_bytes - sum(size + -size % WIDEST for size in sizes.values()) < WIDEST
+        word = f"*(local word *){self.memory.place(max(sizes, key=sizes.__getitem__))[0]}" if borrows else "stopped"
+        yield from ["local int stopped;"] * (not borrows)
+        yield f"if (get_local_id(0) == 0) {word} = atomic_or(status + slot, 0);"
+        yield "barrier(CLK_LOCAL_MEM_FENCE);"
+        yield from [f"const int stopped = {word};", "barrier(CLK_LOCAL_MEM_FENCE);"] * borrows
+        yield "if (stopped) return;"
 
     def text(self) -> str:
         parameters = []

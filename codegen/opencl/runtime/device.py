@@ -26,6 +26,11 @@ LARGE = 1 << 24  # bytes; smaller buffers never trim the pool
 _forks: list[None] = []  # that lie between the process that opened the device and this one
 
 
+class GroupTooLarge(Exception):
+    def __init__(self, most: int) -> None:
+        self.most = most  # threads that the kernel may have
+
+
 def _choose() -> Any:
     """The one that PYOPENCL_CTX names, or else the GPU with the most memory and units, or else any device."""
     try:
@@ -99,6 +104,17 @@ class Device:
                 ptx = ptx.replace(b".target sm_90", b".target sm_90a")
                 program = cl.Program(self.context, [self.handle], [ptx]).build()
         return {kernel.function_name: kernel for kernel in program.all_kernels()}
+
+    def check_groups(self, kernel: Any) -> None:
+        """A driver may allow a kernel fewer threads than the device has, as when it needs many registers.
+
+        NVIDIA's is not asked: it fits the registers to the size that a kernel requires.
+        """
+        info = cl.kernel_work_group_info
+        if not self.gpu.ptx:
+            most = kernel.get_work_group_info(info.WORK_GROUP_SIZE, self.handle)
+            if kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, self.handle)[0] > most:
+                raise GroupTooLarge(most)
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from sdfg.codegen.opencl.runtime.device import Device, cl
 from sdfg.codegen.opencl.runtime.memory import Buffer, Outcome, outcomes_of, upload
 from sdfg.codegen.variants import Variant
 from sdfg.device_array import DeviceArray, layout
+from sdfg.errors import UnsupportedError
 from sdfg.ir.graph import Graph, Snapshot
 from sdfg.ir.types import DTYPES
 
@@ -36,6 +37,8 @@ class Executable:
         self.constants = {name: _uploaded(device, snapshot) for name, snapshot in self._snapshots.items()}
         kernels = device.build(source) if "kernel0" in source else {}
         self.kernels = [kernels[f"kernel{number}"] for number in range(len(kernels))]
+        for kernel in self.kernels:
+            device.check_groups(kernel)
         scope: dict[str, Any] = dict(NAMES)
         exec(compile(lowered.host, "<host plan>", "exec"), scope)
         self.run: Callable[..., None] = scope["run"]
@@ -76,7 +79,15 @@ class Launcher:
         for position, argument in enumerate(arguments):
             # `set_arg` takes 15 µs to find that bytes are not a buffer.
             (kernel._set_arg_buf if type(argument) is bytes else kernel.set_arg)(position, argument)
-        return cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * threads,), (threads,))
+        try:
+            return cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * threads,), (threads,))
+        except cl.Error as fault:
+            if fault.code not in (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES):
+                raise
+            raise UnsupportedError(
+                f"the device {self.device.gpu.name!r} cannot run a kernel in groups of {threads} threads ({fault}). "
+                "If it is an sdfg.kernel, give it fewer local_threads or smaller local arrays"
+            ) from None
 
     def status(self) -> tuple[Any, bytes]:
         """The arguments through which a kernel reports a failure."""
