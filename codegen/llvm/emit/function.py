@@ -67,6 +67,7 @@ class Function:
         self.vector: Vector | None = None
         self.masks = Masks(self.writer)
         self.places: dict[str, Place] = {}
+        self.partly_written: set[str] = set()  # the locals of lanes that have been written under a mask
         self.buffers: dict[str, str] = {}  # where the pointer is kept, of each container that may be swapped
         self.holders: dict[str, str] = {}  # of the blocks that it keeps until it returns: see `sdfg_reserve`
         self.way_out = "exit"  # the label for failures

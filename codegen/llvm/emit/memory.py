@@ -184,6 +184,8 @@ def _scattered(function: Function, at: Address, dtype: DType, mask: Value | None
 def load(function: Function, memlet: Memlet, at: Address) -> Value:
     private = function.place(memlet.container).lanes > 1 and at.stride == 1
     value = _load(function, at, stored_dtype(memlet.dtype), None if private else _mask(function))
+    if memlet.container in function.partly_written:  # its idle lanes may be undef, which could pass a divisor's test
+        value = function.writer.value(f"freeze {value}", value.dtype, value.lanes)
     return from_memory(function, value, memlet.dtype)
 
 
@@ -242,6 +244,7 @@ def store(function: Function, memlet: Memlet, at: Address, value: Value, streami
     value, mask = to_memory(function, writer.splat(value, at.lanes)), _mask(function)
     if vector and (place := function.place(memlet.container)).lanes > 1 and at.stride == 1:
         if vector.depth > place.depth:
+            function.partly_written.add(memlet.container)
             old = plain_load(function, at.pointer, dtype, at.lanes)
             value = writer.value(f"select {mask}, {value}, {old}", dtype, at.lanes)
         mask = None
