@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sdfg.codegen.llvm.schedule import tuning
+from sdfg.codegen.llvm.schedule.choice import native_lanes
+from sdfg.codegen.llvm.schedule.context import Context
+from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, part
 from sdfg.ir.cost import arithmetic_of, likely, trips
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import Index, ceildiv, minimum, symbols_of
+from sdfg.ir.index import Index, ceildiv, minimum, stride_of, symbols_of
 from sdfg.ir.nodes import Axis, Body, Map, Statement, Tasklet
 from sdfg.ir.rewrite import Substitute
 from sdfg.passes.dead_code import may_raise
@@ -19,6 +22,7 @@ from sdfg.passes.scope import Declarations, Rename
 
 LIGHT = 12  # arithmetic in the inner loops; more than this is not waiting for memory
 LEAST_TERMS = 8  # of a lane's sum; the processor overlaps shorter ones by itself
+LONG_COLUMN = 64  # rows, from which the lanes gain by running along them
 MOST_SUMS = 12  # of one loop, which must stay in registers
 
 
@@ -47,6 +51,28 @@ def jam_in_lanes(nest: Map, declarations: Declarations, facts: Facts) -> Body | 
     whole = side_by_side(replace(nest, axes=(Axis(rows.name, rows.extent // count),)), places, declarations)
     rest = part(nest, rows, rows.extent // count * count, rows.extent % count)
     return (whole, rest) if rest.axes[0].extent else (whole,)
+
+
+def channels_together(context: Context, nest: Map, facts: Facts) -> Map | None:
+    """Reductions of a few interleaved columns, as of an image's colours. The lanes can then run along the rows."""
+    *outer, (name, count) = nest.axes
+    loops = [statement for statement in nest.body if not isinstance(statement, Tasklet)]
+    if not isinstance(count, int) or not 1 < count <= SHORT_STRIDE or not loops:
+        return None
+    if not all(_is_plain_reduction(loop, nest) and likely(trips(loop), LONG_COLUMN, facts) for loop in loops):
+        return None
+    reads = [(loop, m.linear) for loop in loops for m in memlets(loop.children) if name in m.symbols]
+    are_interleaved = all(stride_of(at, name) == 1 and _is_dense(at, loop, count) for loop, at in reads)
+    if not reads or not are_interleaved or count >= native_lanes(nest.body, context.cpu):
+        return None
+    places = [{name: channel} for channel in range(count)]
+    return side_by_side(replace(nest, axes=tuple(outer)), places, context.declarations)
+
+
+def _is_dense(at: Index, loop: Statement, count: int) -> bool:
+    """Does the loop go from one group of so many elements straight to the next, or else stay where it is?"""
+    strides = {stride_of(at, name) for name in loop.bound}
+    return count in strides or strides == {0}
 
 
 def _copies(nest: Map, declarations: Declarations) -> int:

@@ -9,7 +9,7 @@ from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.llvm.schedule.filters import filtered
 from sdfg.codegen.llvm.schedule.fission import computed_ahead
 from sdfg.codegen.llvm.schedule.grids import schedule_grid
-from sdfg.codegen.llvm.schedule.jam import jam
+from sdfg.codegen.llvm.schedule.jam import channels_together, jam
 from sdfg.codegen.llvm.schedule.lanes import as_scan, in_lanes, widths
 from sdfg.codegen.llvm.schedule.periodic import in_long_rows
 from sdfg.codegen.llvm.schedule.products import product_loops
@@ -87,6 +87,8 @@ class Scheduler(Context):
             return self.body(scatter, facts)
         if products := product_loops(self, nest, facts, threads):
             return products
+        if together := channels_together(self, nest, facts):
+            return self.nest(together, facts, threads, is_split)
 
         holds_products = not as_contraction(nest) and any(contractions(nest))  # they take the lanes themselves
         lane = None if holds_products else Chooser(self.declarations, self.cpu).choose(nest, facts).axis

@@ -273,3 +273,17 @@ def test_a_padded_array_is_read_in_steps(step, dynamic):
     compiled = sdfg.jit(pooled, dynamic=dynamic)
     for width in (300, 301, 302):
         np.testing.assert_array_equal(compiled(sample((250, width))), pooled(sample((250, width))))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "colours", "dynamic"), [(np.uint8, 3, True), (np.int16, 2, False), (np.float32, 4, False)]
+)
+def test_statistics_of_each_colour(dtype, colours, dynamic):
+    def statistics(image):
+        pixels = image.reshape(-1, colours)
+        bright = (image > 7).sum((0, 1)).max()
+        return image.max((0, 1)), image.sum(1), pixels.argmin(0), pixels.var(0, dtype=float), bright
+
+    image = sample((150, 301, colours), np.int8).astype(dtype)
+    for found, expected in zip(sdfg.jit(statistics, dynamic=dynamic)(image), statistics(image), strict=True):
+        np.testing.assert_allclose(found, expected, 1e-9)

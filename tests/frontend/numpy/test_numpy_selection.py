@@ -197,3 +197,11 @@ def test_long_scans_do_not_depend_on_the_threads():
     summed, x = sdfg.jit(lambda x: np.cumsum(x)), RANDOM.random(300_001, np.float32)
     np.testing.assert_allclose(summed(x), np.cumsum(x, dtype=np.float64), rtol=1e-5)
     assert_same_on_any_threads(summed, x)
+
+
+def test_squeeze_does_not_keep_a_size_from_data_that_is_one():
+    places = sdfg.jit(lambda x: np.argwhere(x > 0).squeeze())
+    assert places(np.array([1, 0, 1])).tolist() == [0, 2]
+    assert places(np.array([0, 0, 0])).shape == (0,)
+    with pytest.raises(ValueError, match="Name the axis"):
+        places(np.array([0, 0, 1]))
