@@ -53,5 +53,5 @@ class _Writer(LoopPass):
             return 1 < count <= (MOST_POINTS if is_plain else MOST_STEPS)
         if _is_over_components(loop):
             long = [each for each in self.around if not _is_over_components(each)]
-            return bool(long) and isinstance(long[-1], For | While)
+            return any(isinstance(each, Map) and each.axes for each in long) and isinstance(long[-1], For | While)
         return type(loop) is For and 1 < count <= MOST_STEPS

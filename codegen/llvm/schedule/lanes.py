@@ -1,7 +1,6 @@
 """Gives an axis to the vector lanes: how many run at once, and what becomes of the loops inside them."""
 
 from dataclasses import replace
-from typing import TypeGuard
 
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.llvm.schedule.alignment import with_alignment
@@ -97,23 +96,16 @@ def _vectors(context: Context, row: Map, strides: set[int | None], facts: Facts)
         vectors = min(vectors, 2)
     while vectors > 1 and vectors * len(reduced_scalars(row, context.declarations)) > tuning.ACCUMULATORS:
         vectors //= 2
-    carried = max((len(loop.writes - loop.private) for loop in walk(row.body) if _is_recurrence(loop)), default=0)
-    while vectors > 2 and vectors * carried > context.cpu.vector_registers // 2:
-        vectors //= 2
     extent = row.axes[0].extent
     if any(isinstance(each, For | While) for each in walk(row.body)):  # it waits, and a thread's tile is this short
         return vectors if isinstance(extent, int) or likely(extent, SHORT, facts) else 1
     return vectors if likely(extent, SHORT + 1, facts) else 1
 
 
-def _is_recurrence(loop: Statement) -> TypeGuard[For]:
-    return isinstance(loop, For) and not loop.has_loops
-
-
 def is_one_chain(nest: Map) -> bool:
     """Does each iteration run a short recurrence of one value? Then there are registers to spare, and time to fill."""
     inner = list(walk(nest.body))
-    loops = list(filter(_is_recurrence, inner))
+    loops = [loop for loop in inner if isinstance(loop, For) and not loop.has_loops]
     is_even = all(
         isinstance(each, Tasklet | For) and symbols_of(*each.indices).isdisjoint(nest.bound) for each in inner
     )
