@@ -10,7 +10,18 @@ from typing import NamedTuple
 from sdfg.ir.expr import Expr, Memlet
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
-from sdfg.ir.index import Index, constant_term, long_division, stride_of, symbol, symbols_of, terms_of, total
+from sdfg.ir.index import (
+    Index,
+    constant_term,
+    functions_in,
+    long_division,
+    product,
+    stride_of,
+    symbol,
+    symbols_of,
+    terms_of,
+    total,
+)
 from sdfg.ir.interning import remembered
 from sdfg.ir.nodes import Block, Break, For, Let, Loop, Map, Statement
 from sdfg.ir.types import Shape, View
@@ -79,6 +90,22 @@ def span(view: View) -> tuple[Index, Index]:
     ]
     low, high = (view.offset + total(step for step, up in steps if up == side) for side in (False, True))
     return low, high
+
+
+def always_exists(memlet: Memlet, container: Container, facts: Facts) -> bool:
+    """Is the element in its container wherever these facts hold, whatever the branches in between decide?"""
+    if memlet.index is None or memlet.indirections:
+        return False
+    if memlet.view == container.view:
+        places = list(zip(memlet.direct_index, memlet.view.shape, strict=True))
+    elif container.view == View.dense(container.view.shape):
+        places = [(memlet.linear, product(container.view.shape)), *((0, size) for size in container.view.shape)]
+    else:
+        return False
+    # An index in a tile is bounded first, since the minimum at its end would be lost among the other bounds.
+    tiled = [name for name, (_, high) in facts.ranges.items() if high is not None and any(functions_in((high,)))]
+    margins = (facts.lowest(margin, tiled) for at, size in places for margin in (at, size - 1 - at))
+    return all(margin is not None and facts.nonnegative(margin) for margin in margins)
 
 
 def injective(view: View, facts: Facts) -> bool:

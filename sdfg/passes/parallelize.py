@@ -91,7 +91,7 @@ def _split(nest: Map, containers: frozenset[str]) -> tuple[Map, Map] | None:
         )
         for is_free in (False, True)
     )
-    return (first, second) if second.body else None
+    return (first, second) if first.body and second.body else None
 
 
 def _sides_of_products(nest: Map, facts: Facts) -> set[Axis]:

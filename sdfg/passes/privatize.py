@@ -32,7 +32,7 @@ class _Privatizer(LoopPass):
         if not isinstance(loop, For):
             return (loop,)
         shared = (self.declarations[name] for name in sorted((loop.writes & loop.reads) - loop.private))
-        arrays = [each for each in shared if each.role == "transient" and each.view.shape]
+        arrays = [each for each in shared if each.role == "transient"]
         reads, within = read_counts((loop,) if arrays else ()), facts.within(loop)
         names = {
             array.name: self.declarations.add(array.name, array.type).name

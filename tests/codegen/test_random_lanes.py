@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from fuzzing.buffers import guarded
 from fuzzing.machines import CPUS, machine
 from jit_checks import agrees
 
@@ -61,11 +62,19 @@ class Author:
 
     def statement(self, depth, in_loop):
         name, size = self.pick(*VARIABLES), self.pick(0, 1, 1, 2)
-        match self.pick("set", "update", *("branch", "for", "while") * bool(depth), *["leave"] * in_loop):
+        match self.pick(
+            "set", "update", "mark", "near", *("branch", "for", "while") * bool(depth), *["leave"] * in_loop
+        ):
             case "set":
                 return [f"{name} = {self.value(size)}" + f" & {self.pick(255, 1023, 2**20 - 1)}" * in_loop]
             case "update":
                 return [f"{name} {self.pick('+', '+', '-', '|', '^')}= {self.value(size, ())}"]
+            case "mark":
+                return [f"if {self.condition(size)}:", f"    marks[i] {self.pick('=', '^=')} {self.leaf()} & 127"]
+            case "near":  # beyond the array in some lanes, and kept from there by an index or by data
+                step = self.pick(1, 3, *self.indices)
+                inside = self.pick(f"i + {step} < len(x)", f"i + {step} + (int(x[i]) & 1) < len(x)")
+                return [f"if {inside}:", f"    {name} ^= int(x[i + {step}])"]
             case "leave":
                 return [f"if {self.condition(size)}:", f"    {self.pick('break', 'continue')}"]
             case "branch":
@@ -85,7 +94,12 @@ class Author:
         ending = self.pick(f"    out[i] = {kept.format(self.value(1))}", f"    total += {self.value(1)}")
         body = ["for i in range(len(x)):", *starts, *self.block(self.pick(0, 1, 2, 2), False), ending]
         dtype = "f8" if "/" in kept else "u1" if "255" in kept else "i8"
-        lines = [f"out, total = np.zeros(len(x), '{dtype}'), 0", *body, "return out, total"]
+        lines = [
+            f"out, total = np.zeros(len(x), '{dtype}'), 0",
+            "marks = np.ones(len(x), 'i1')",
+            *body,
+            "return out, total, marks",
+        ]
         return "def body(x, y):\n" + "".join(f"    {line}\n" for line in lines)
 
 
@@ -105,9 +119,9 @@ def check(seed):
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     exec(compile(source, file, "exec"), space)
     count = author.pick(37, 150)
-    x, y = (integers(generator, author.pick(*DTYPES), shape) for shape in (count, (count, 12)))
+    x, y = (guarded(integers(generator, author.pick(*DTYPES), shape)) for shape in (count, (count, 12)))
     print(source)
-    with machine(author.pick("host", "host", *CPUS), whim=author.pick(0, seed)):
+    with machine(author.pick("host", "host", *CPUS), small=author.pick(False, True), whim=author.pick(0, seed)):
         agrees(sdfg.jit(space["body"], dynamic=author.pick(False, False, True)), x, y)
 
 

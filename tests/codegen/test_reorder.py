@@ -432,3 +432,54 @@ def turns(x):
 @pytest.mark.parametrize("function", [orbits, by_columns, turns])
 def test_the_components_of_a_point_stay_in_scalars_through_its_steps(applied, function):
     assert {"write_out_short_loops", "promote_all_elements"} <= applied(function, floats(70, 3))
+
+
+def set_in_every_branch(x):
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        if x[i] > 1:
+            out[i] = np.log(x[i])
+            out[i] += np.exp(out[i])
+        else:
+            out[i] = np.sin(x[i])
+    return out
+
+
+def some_bytes(x, out, count):
+    for i in range(len(x)):
+        if x[i] > 1 and i < count:
+            out[i] = 7
+
+
+def halves_of_one_row(x, out):
+    for k in range(len(x)):
+        for i in range(len(out)):
+            if i % len(x) == k and x[k, i] > 1:
+                out[i] = 7
+
+
+@both_ways
+def test_a_byte_is_stored_without_a_mask_only_where_it_exists_and_is_the_iterations_own(applied, dynamic):
+    assert "store_once" in applied(some_bytes, floats(70), np.arange(70, dtype="u1"), 50, dynamic=dynamic)
+    assert "store_once" not in applied(
+        some_bytes, floats(70) * (np.arange(70) < 50), np.ones(50, "u1"), 70, dynamic=dynamic
+    )
+    assert "store_once" not in applied(halves_of_one_row, floats(40, 700), np.zeros(700, "u1"), dynamic=dynamic)
+
+
+def set_then_changed(x, out, limit):
+    for i in range(len(x)):
+        out[i] = 1.0
+        if x[i] > 1:
+            out[i] += x[i]
+        if limit and x[i] > limit:
+            raise ValueError("too large")
+
+
+@both_ways
+def test_an_element_that_is_set_and_changed_is_stored_once_unless_an_error_could_show_it(applied, dynamic):
+    assert "store_once" in applied(set_in_every_branch, floats(70), dynamic=dynamic)
+    out = np.zeros(1)
+    with pytest.raises(ValueError, match="too large"):
+        sdfg.jit(set_then_changed, dynamic=dynamic)(np.full(1, 9.0), out, 5.0)
+    assert out[0] == 10

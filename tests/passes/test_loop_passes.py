@@ -287,3 +287,14 @@ def test_no_element_is_read_before_the_first_store_to_its_array():
     x, places = floats(40), np.arange(40)
     graph = sdfg.loads(sdfg.dumps(optimized(unused, x, places)))
     np.testing.assert_array_equal(sdfg.compile(graph)(x, places), x * 2)
+
+
+def unused_sum_in_each_step(a, cube):
+    for i in range(0, a.shape[1], 2):
+        a[1:, :].sum(0, np.int32).copy()
+        cube[i, :, :] = np.minimum(cube[:, i, :], cube[i, :, ::-1])
+
+
+def test_a_step_whose_first_map_writes_nothing_is_not_split_off():
+    a, cube = np.ones((2, 9), np.int32), (floats(9, 9, 2) * 100).astype(np.int32)
+    agrees(sdfg.jit(unused_sum_in_each_step), a, cube)

@@ -56,6 +56,7 @@ class Vector:
     mask: Value | None = None
     depth: int = 0  # the branches and uneven loops that made the mask; locals from outside one matter in idle lanes too
     symbols: tuple[str, ...] = ()  # the others that have a value for each lane
+    is_even: bool = False  # the function's facts hold in the idle lanes too
 
 
 class Function:
@@ -132,7 +133,7 @@ class Function:
 
     def bind(self, name: str, value: Value) -> None:
         if self.vector and value.lanes > 1:
-            self.vector = replace(self.vector, symbols=(*self.vector.symbols, name))
+            self.vector = replace(self.vector, symbols=(*self.vector.symbols, name), is_even=False)
         self._indices[symbol(name)] = value
 
     def index(self, index: Index) -> Value:

@@ -97,7 +97,8 @@ class LaneLoop:
                 counter, masked = self._moved_back(counter, width), False
             function.bind(self.loop.name, counter)
             function.facts = function.facts.within(self.loop)
-            function.vector = Vector(self.loop.name, width, self._tail_mask(counter, stop, width) if masked else None)
+            tail = self._tail_mask(counter, stop, width) if masked else None
+            function.vector = Vector(self.loop.name, width, tail, is_even=not masked)
             self.iteration()
         self.partials = {memlet: tasklets.partial(memlet, width) for memlet in self.partials}
         tasklets.sums, tasklets.scanned, tasklets.streamed = {}, frozenset(), None

@@ -9,6 +9,7 @@ from sdfg.codegen.llvm.emit.function import Function, integer, steps
 from sdfg.codegen.llvm.schedule.tuning import CACHE_LINE
 from sdfg.codegen.llvm.writer import UNLIKELY, Value, llvm_type, type_suffix
 from sdfg.codegen.loops import SHORT_STRIDE
+from sdfg.ir.access import always_exists
 from sdfg.ir.expr import Apply, Expr, Memlet, index_value, select
 from sdfg.ir.index import Index, maximum
 from sdfg.ir.nodes import Source
@@ -181,10 +182,17 @@ def _scattered(function: Function, at: Address, dtype: DType, mask: Value | None
     return f"{vector} align {dtype.itemsize} {pointers}", mask or _all_lanes(at.lanes)
 
 
+def _is_there_for_all(function: Function, memlet: Memlet) -> bool:
+    """May the idle lanes read it too? A mask is slow for strided or narrow elements."""
+    vector, container = function.vector, function.module.containers[memlet.container]
+    return bool(vector and vector.mask and vector.is_even) and always_exists(memlet, container, function.facts)
+
+
 def load(function: Function, memlet: Memlet, at: Address) -> Value:
-    private = function.place(memlet.container).lanes > 1 and at.stride == 1
-    value = _load(function, at, stored_dtype(memlet.dtype), None if private else _mask(function))
-    if memlet.container in function.partly_written:  # its idle lanes may be undef, which could pass a divisor's test
+    is_private = function.place(memlet.container).lanes > 1 and at.stride == 1
+    is_ahead = not is_private and at.stride != 0 and _is_there_for_all(function, memlet)
+    value = _load(function, at, stored_dtype(memlet.dtype), None if is_private or is_ahead else _mask(function))
+    if is_ahead or memlet.container in function.partly_written:  # idle lanes may be undef, and pass a divisor's test
         value = function.writer.value(f"freeze {value}", value.dtype, value.lanes)
     return from_memory(function, value, memlet.dtype)
 

@@ -158,6 +158,8 @@ class Emitter:
             writer.line(f"store {function.operate('add', counter, integer(loop.step))}, ptr {slot}")
             function.bind(loop.name, counter)
             function.facts = function.facts.within(loop)
+            if function.vector and stop.lanes > 1:
+                function.vector = replace(function.vector, is_even=False)
             return function.operate("icmp slt" if loop.step > 0 else "icmp sgt", counter, stop)
 
         self.loop_while(loop, advance)
@@ -216,7 +218,9 @@ class Emitter:
         if condition.lanes == 1:
             self.either(branch, condition)
             return
-        opposite = self.function.masks.apply("not", condition)
+        masks = self.function.masks
+        condition = masks.bools(masks.held(condition))
+        opposite = masks.apply("not", condition)
         # What holds in some lanes need not hold in the first, for which indices are computed, so no facts are gained.
         for taken, body in ((condition, branch.body), (opposite, branch.otherwise)):
             if body:

@@ -17,6 +17,7 @@ from sdfg.codegen.llvm.reorder.registers import keep_in_registers
 from sdfg.codegen.llvm.reorder.rotation import rotate_buffers
 from sdfg.codegen.llvm.reorder.searches import shorten_searches
 from sdfg.codegen.llvm.reorder.short_loops import write_out_short_loops
+from sdfg.codegen.llvm.reorder.single_stores import store_once
 from sdfg.codegen.llvm.reorder.stretches import cut_into_stretches
 from sdfg.codegen.llvm.reorder.time_tiles import TimeTiler
 from sdfg.codegen.llvm.reorder.triangles import block_triangles
@@ -73,6 +74,7 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         promote_all_elements,
         carry_elements,
         write_out_short_loops,
+        store_once,
         promote_all_elements,  # again, for the loops that have become innermost
         narrow_integers,  # again, for the loops that are now written out
         hoist_costly_parts,

@@ -77,7 +77,8 @@ def _worth_trying(nest: Map) -> list[DType]:
     arrays = (m.dtype for each in inner for m in each.loads if not m.symbols.isdisjoint(nest.bound))
     fixed = (*(each for each in arrays if kind(each) != "f"), *(each for each in compared if kind(each) == "f"))
     least = max((dtype.itemsize for dtype in fixed), default=1)
-    dtypes = [each for each in NARROW if each.itemsize >= least and any(_is_wider(node.dtype, each) for node in nodes)]
+    used = {part.dtype for node in nodes for part in (node, *node.operands)}
+    dtypes = [each for each in NARROW if each.itemsize >= least and any(_is_wider(own, each) for own in used)]
     if not dtypes or any(isinstance(each, Let | LibraryNode) for each in inner) or any(contractions(nest)):
         return []
     return dtypes

@@ -8,6 +8,7 @@ from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.schedule import tuning
 from sdfg.codegen.loops import SHORT_STRIDE
 from sdfg.codegen.restructure import memlets, reduced_scalars
+from sdfg.ir.access import exits
 from sdfg.ir.cost import SHORT, estimate, likely, trips
 from sdfg.ir.expr import Apply, Constant, Expr, Memlet, Read, dependent_parts
 from sdfg.ir.facts import Facts
@@ -155,7 +156,9 @@ class Chooser:
             else:
                 inner = {(*statement.bound, "")[0]: estimate(trips(statement), facts)}
             factor = (
-                1 if symbols_of(*statement.indices).isdisjoint(varying) and not _is_search(statement) else tuning.UNEVEN
+                1
+                if symbols_of(*statement.indices).isdisjoint(varying) and not _is_search(statement, lanes)
+                else tuning.UNEVEN
             )
             unrolled = () if statement.has_loops or not isinstance(statement, Map) else inner
             for children, within in facts.scopes(statement):
@@ -163,8 +166,11 @@ class Chooser:
         return cycles
 
 
-def _is_search(statement: Statement) -> bool:
+def _is_search(statement: Statement, lanes: _Lanes) -> bool:
     """Is it a loop that follows data through memory, or divides? Lanes go one by one, and all wait for the slowest."""
+    if isinstance(statement, For) and any(map(exits, statement.body)):
+        outer = (memlet for memlet in memlets(statement.body) if memlet.container not in lanes.private)
+        return any(lane_stride(memlet, lanes.name, lanes.private) is None for memlet in outer)
     if not isinstance(statement, While):
         return False
     return any(memlet.indirections for memlet in memlets(statement.body)) or any(map(_divides, walk(statement.body)))

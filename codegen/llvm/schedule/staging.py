@@ -12,7 +12,7 @@ from sdfg.codegen.llvm.schedule.choice import lane_stride, per_lane
 from sdfg.codegen.llvm.schedule.context import Context
 from sdfg.codegen.loops import SHUFFLE_BYTES, scope
 from sdfg.codegen.restructure import memlets, part, unroll
-from sdfg.ir.access import Access, accesses, varying
+from sdfg.ir.access import Access, accesses, always_exists, varying
 from sdfg.ir.collapse import at_position
 from sdfg.ir.contraction import volume
 from sdfg.ir.cost import SHORT, arithmetic_of, likely
@@ -77,8 +77,11 @@ def _staged(
 
     copies, moves = [], {}
     for memlet, places in uses.items():
+        container = context.declarations[memlet.container]
         parts = ((use, sides) for use in places if (sides := _repeated_part(use, facts)))
-        sure = (sides for use, sides in parts if use.certain or _exists(context, memlet, lane, facts.within(sides[0])))
+        sure = (
+            sides for use, sides in parts if use.certain or always_exists(memlet, container, facts.within(sides[0]))
+        )
         found = next(sure, None)
         if found is None or not is_worthwhile(*found):
             continue
@@ -102,14 +105,6 @@ def _repeated_part(use: Access, outside: Facts) -> tuple[tuple[Axis, ...], tuple
     extents = [axis.extent for axis in loops]
     filled = symbols_of(*extents).isdisjoint(ranges) and all(outside.nonnegative(extent - 1) for extent in extents)
     return (axes, others) if filled else None
-
-
-def _exists(context: Context, memlet: Memlet, lane: str, facts: Facts) -> bool:
-    """Whatever the branches around it decide? The last lane of a tile is proved by itself, since that has a minimum."""
-    ends = zip(memlet.direct_index, memlet.view.shape, strict=True)
-    margins = (facts.lowest(margin, (lane,)) for at, size in ends for margin in (at, size - 1 - at))
-    is_own_view = memlet.view == context.declarations[memlet.container].view
-    return is_own_view and all(margin is not None and facts.nonnegative(margin) for margin in margins)
 
 
 def in_runs(context: Context, loop: Map, row: Map, facts: Facts) -> Body | None:
