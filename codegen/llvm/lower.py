@@ -20,12 +20,14 @@ from sdfg.codegen.lowered import Lowered
 from sdfg.codegen.reductions import accurate_sums
 from sdfg.codegen.repeats import Repeat, find_repeats
 from sdfg.codegen.specialize import specialize
+from sdfg.errors import GraphError
 from sdfg.ir.cost import likely, work
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import name_of
 from sdfg.ir.nodes import Block, Body, While, walk
 from sdfg.ir.sizes import Sizes
+from sdfg.ir.threads import Discard
 from sdfg.passes.pipeline import FUSION, debug, graph_facts, run_passes
 from sdfg.passes.scope import Declarations
 
@@ -33,7 +35,10 @@ from sdfg.passes.scope import Declarations
 def lower(
     graph: Graph, sizes: Sizes, cpu: Cpu, optimize: bool = True, profile: bool = False, report: bool = True
 ) -> Lowered:
-    plain = plain_passes("cpu", optimize)
+    expand, *plain = plain_passes("cpu", optimize)
+    graph = run_passes(graph, (expand,), sizes)
+    discarded = (graph.containers[each.container] for each in walk(graph.body) if isinstance(each, Discard))
+    clears_stack = any(container.role == "transient" for container in discarded)
     fusion = (specialize, *FUSION, *regrouping(cpu), nodes_as_kernels)
     fused = run_passes(graph, (*plain, *fusion) if optimize else plain, sizes)
     fused, zeroed = leave_untouched(fused, graph_facts(fused, sizes)) if optimize else (fused, ())
@@ -47,9 +52,12 @@ def lower(
 
     started = time.perf_counter()
     amount = work(fused.body, facts)
-    module = Module(cpu, declarations.containers, long=likely(amount, LONG_WORK, facts))
+    module = Module(cpu, declarations.containers, long=likely(amount, LONG_WORK, facts), clears_stack=clears_stack)
     emitter = Emitter(module, facts, fuse=optimize, is_task=False)
     run = run_function(emitter, graph, kernels, repeats, declarations.names, profile)
+    for name in emitter.function.pointers.keys() - scheduler.packer.names.values():
+        if declarations.is_transient(name):  # a pass has moved a read out of its loop, since nothing there writes it
+            raise GraphError(f"{name!r} is read but never written. Write it, or remove its discard")
     tasks = (text.replace(NAME, name) for text, name in module.tasks.items())
     source = "\n".join((*sorted(module.declarations), "", *tasks, run))
     debug("emit", started, source)

@@ -48,6 +48,11 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
         """One branch may read what only the other combines into."""
         return {memlet.container: memlet.combine for memlet in reversed([*memlets_in(graph.body)])}
 
+    @functools.cache
+    def stored() -> set[str]:
+        """The passes take what is read to have a writer, so a `Discard` alone does not stand for one."""
+        return {memlet.container for statement in walk(graph.body) for memlet in statement.stores}
+
     def fill(container: Container, first: Statement | None, facts: Facts) -> Statement:
         uses = accesses((first,) if first else (), facts, (container.name,))
         combine = next((use.memlet.combine for use in uses), None) or first_combines().get(container.name)
@@ -70,7 +75,7 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
             for name in boxes.keys() & statement.touches:
                 firsts.setdefault(name, position)
                 container = graph.containers[name]
-                if _discards(statement, name):
+                if _discards(statement, name) and name in stored():
                     boxes[name].append(whole(container))
                 elif name in statement.reads and reads_unwritten((statement,), container, boxes[name], facts):
                     undefined.add(name)

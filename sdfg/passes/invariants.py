@@ -28,7 +28,7 @@ class _Hoister(LoopPass):
         if not isinstance(loop, For | While):
             return (loop,)
         writers = Counter(name for each in loop.body for name in each.writes)
-        moving = set(writers)
+        moving = set(writers).union(*(each.reads.intersection(loop.locals) for each in loop.body))
         hoisted: list[Statement] = []
         kept: list[Statement] = []
         for each in loop.body:

@@ -180,6 +180,15 @@ def _add_field(random, places):
         holder[name] = _copy(random.choice(OPTIONAL[name]))
 
 
+def _discard(random, places):
+    """A false promise that a container is written, before a statement that uses it or in its stead."""
+    holder, key, _ = _pick(random, places, lambda _, key, field: isinstance(key, int) and field == "body")
+    uses = list(_places([holder[key]])) if random.random() < 0.8 else places
+    use, name, _ = _pick(random, uses, lambda _, key, field: key == "container")
+    if isinstance(holder, list):
+        holder[key : key + (random.random() < 0.6)] = [{"kind": "discard", "container": _copy(use[name])}]
+
+
 # With their weights. Those that tend to leave a file valid reach further.
 CHANGES = {
     _remove: 1,
@@ -190,4 +199,5 @@ CHANGES = {
     _change_everywhere: 4,
     _rearrange: 2,
     _add_field: 2,
+    _discard: 2,
 }

@@ -29,6 +29,7 @@ class Module:
     cpu: Cpu
     containers: dict[str, Container]
     long: bool = False  # the program may run for so long that even its maps look for Ctrl-C
+    clears_stack: bool = False  # a `Discard` may be a false promise, and LLVM lets an unwritten value pass any check
     declarations: set[str] = field(default_factory=set)
     tasks: dict[str, str] = field(default_factory=dict)  # names by text, so that equal kernels compile once
     errors: dict[tuple[str, str], int] = field(default_factory=dict)

@@ -19,8 +19,10 @@ from sdfg.ir.types import INT32, INT64
 def _invariants(loop: Lanes) -> Iterator[tuple[Tasklet, list[Expr]]]:
     """The largest parts of its tasklets that are the same in all iterations. llvmlite has no pass to move them out."""
 
+    own = loop.writes | loop.private  # a local may have no writer, after a false `Discard`
+
     def moves(leaf: Expr) -> bool:
-        return (isinstance(leaf, Read) and leaf.memlet.container in loop.writes) or loop.name in leaf.symbols
+        return (isinstance(leaf, Read) and leaf.memlet.container in own) or loop.name in leaf.symbols
 
     for tasklet in takewhile(lambda statement: not isinstance(statement, Check), loop.body):
         if isinstance(tasklet, Tasklet):

@@ -78,16 +78,24 @@ class Storage:
         shape, element = container.view.shape, container.dtype.itemsize * lanes
         size = product(shape) * element
         if not shape:
-            pointer = function.writer.alloca(llvm_type(stored_dtype(container.dtype), lanes), min(element, ALIGNMENT))
+            pointer = self._on_stack(llvm_type(stored_dtype(container.dtype), lanes), element, min(element, ALIGNMENT))
         elif isinstance(size, int) and 0 <= size <= STACK_BYTES - self.stack:
             self.stack += size
-            pointer = function.writer.alloca(f"[{size} x i8]", ALIGNMENT)
+            pointer = self._on_stack(f"[{size} x i8]", size, ALIGNMENT)
         elif (largest := self._largest(shape, element)) is not None:
             pointer = f"%scratch{len(function.scratch)}"
             function.scratch.append(largest)
         else:
             pointer = self._from_pool(name, shape, element)
         function.places[name] = Place(pointer, lanes, function.vector.depth if function.vector else 0)
+
+    def _on_stack(self, type: str, size: int, alignment: int) -> str:
+        module, writer = self.function.module, self.function.writer
+        pointer = writer.alloca(type, alignment)
+        if module.clears_stack:  # once, where the function starts
+            writer.call("void", "llvm.memset.p0.i64", [f"ptr {pointer}", "i8 0", f"i64 {size}", "i1 false"])
+            writer.lines.insert(0, writer.lines.pop())
+        return pointer
 
     def release(self, name: str) -> None:
         del self.function.places[name]
