@@ -39,7 +39,7 @@ ARRAYS = {
     la.cond(flat, 1), la.cond(a, "fro"), la.multi_dot([v, tall, flat, tall.T, tall])
     la.cond(a), np.polyfit(v, v**3, 2)
     np.fft.fft(v), np.fft.ifft(z, 6, 0, "ortho"), np.fft.rfft(big, axis=0), np.fft.rfft(v, 2)
-    np.fft.fft(big[:34], axis=0), np.fft.ifft(big[:32, :64].reshape(2, 16, 64), axis=1)
+    np.fft.fft(signal.repeat(17, 0), axis=0), np.fft.ifft(np.tile(big[:32, :64], 2).reshape(2, 16, 128), axis=1)
     np.fft.irfft(z), np.fft.irfft(z, 5)
     np.fft.fft2(stack), np.fft.irfft2(np.fft.rfft2(a), a.shape), np.fft.ifftshift(a), np.fft.fftfreq(5, v[0])
     np.fft.fft(signal), np.fft.fft(signal, 34), np.fft.fft(v[:1])
@@ -126,7 +126,7 @@ def test_each_tiny_matrix_of_a_stack_has_its_own_pivots(size, unit):
     stack[0] = np.eye(size)[::-1]
     agrees(sdfg.jit(lambda a: (np.linalg.solve(a, a.mT), np.linalg.det(a))), stack)
     stack[5, -1], stack[6] = 0, np.diag([1e-200, 1e-200, 1e200, 1e200][:size])
-    agrees(sdfg.jit(lambda a: np.linalg.det(a)), stack)
+    agrees(sdfg.jit(lambda a: np.linalg.det(a), dynamic=True), stack)
 
 
 @pytest.mark.parametrize("unit", [1, 1j])

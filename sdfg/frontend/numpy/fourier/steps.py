@@ -21,7 +21,7 @@ from sdfg.ir.types import DType
 
 # Those that are written out, in the order of their steps: whole vectors first, since later steps run along them.
 RADICES = (8, 4, 6, 2, 9, 5, 3, 7, 11, 13)
-STRIP_BYTES, LEAST_STRIPS = 128, 4  # of each part of a row
+STRIP_BYTES, LEAST_STRIPS = 128, 8  # of each part of a row
 LARGEST_RADIX = 128  # up to which a step is a matrix product. A length with a greater prime factor is a convolution
 
 

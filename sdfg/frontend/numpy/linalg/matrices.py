@@ -116,7 +116,7 @@ def steps(size: Any, written_out: bool) -> Iterator[Any]:
 def are_tiny(stack: Any) -> bool:
     """Then it pays to write out their steps: each lane keeps one of the matrices in registers."""
     size = stack.shape[-1]
-    return stack.ndim > 2 and isinstance(size, int) and size <= TINY
+    return stack.ndim > 2 and is_at_most(size, TINY) and active_builder.get().pin(to_size(size)) is not None
 
 
 def is_at_most(size: Any, bound: int) -> bool:
