@@ -46,6 +46,11 @@ def margins(condition: Expr, holds: bool) -> tuple[Index, ...]:
     return ()
 
 
+def _is_one_test(condition: Expr) -> bool:
+    """Or else its margins may say less than it does."""
+    return not any(isinstance(node, Apply) and node.function in ("and", "or") for node in condition.nodes())
+
+
 _OPPOSITES = {"ge": "lt", "gt": "le", "le": "gt", "lt": "ge", "eq": "ne", "ne": "eq"}
 _COMPARISONS: dict[str, Callable[[Index], tuple[Index, ...]]] = {
     "ge": lambda gap: (gap,),
@@ -130,9 +135,17 @@ class Facts:
     def scopes(self, statement: Statement) -> tuple[tuple[Body, Facts], ...]:
         """Each body of a statement, with what holds in it."""
         if isinstance(statement, IfElse):
-            then, otherwise = (self.assuming(margins(statement.condition, holds)) for holds in (True, False))
+            then, otherwise = (self.assuming(self._given(statement.condition, holds)) for holds in (True, False))
             return (statement.body, then), (statement.otherwise, otherwise)
         return ((statement.children, self.within(statement)),) if isinstance(statement, Compound) else ()
+
+    def _given(self, condition: Expr, holds: bool) -> tuple[Index, ...]:
+        """An index that differs from one end of its range, as in `i != 0`, lies inside that end."""
+        match margins(condition, not holds):
+            case (Poly() as gap, other) if other == -gap and not gap.symbols.isdisjoint(self.ranges):
+                if _is_one_test(condition):
+                    return tuple(side - 1 for side in (gap, other) if self.nonnegative(side))
+        return margins(condition, holds)
 
     def descend(self, statement: S, change: Callable[[Body, Facts], Body]) -> S:
         """The statement with `change` applied to each of its bodies."""

@@ -298,3 +298,30 @@ def unused_sum_in_each_step(a, cube):
 def test_a_step_whose_first_map_writes_nothing_is_not_split_off():
     a, cube = np.ones((2, 9), np.int32), (floats(9, 9, 2) * 100).astype(np.int32)
     agrees(sdfg.jit(unused_sum_in_each_step), a, cube)
+
+
+def sums_of_groups(keys, x):
+    out, total = np.empty_like(x), 0.0
+    for i in range(len(x)):
+        if i == 0 or keys[i] != keys[i - 1]:
+            total = 0.0
+        total += x[i]
+        out[i] = total
+    return out
+
+
+def differences_but_one(x, flags):
+    out = np.zeros_like(x)
+    for i in range(len(x)):
+        if (i == 0) & flags[i]:
+            out[i] = 1
+        else:
+            out[i] = x[i] - x[i - 1]
+    return out
+
+
+def test_an_index_that_is_not_the_first_has_one_before_it():
+    arguments = np.arange(40) // 7, floats(40)
+    agrees(jitted := sdfg.jit(sums_of_groups), *arguments)
+    assert "max(" not in str(sdfg.optimize(jitted.graph(*arguments)))
+    agrees(sdfg.jit(differences_but_one), floats(40), np.zeros(40, bool))

@@ -74,6 +74,8 @@ def _worth_trying(nest: Map) -> list[DType]:
     compared = [node.operands[0].dtype for node in nodes if node.dtype == BOOL]
     if not (compared and nest.private) and not any(_is_widening(node) and node.memlets for node in nodes):
         return []
+    if not nest.private and sum(node.function != "cast" and kind(node.dtype) != "f" for node in nodes) < 2:
+        return []  # one operation does not pay for a second conversion
     arrays = (m.dtype for each in inner for m in each.loads if not m.symbols.isdisjoint(nest.bound))
     fixed = (*(each for each in arrays if kind(each) != "f"), *(each for each in compared if kind(each) == "f"))
     least = max((dtype.itemsize for dtype in fixed), default=1)
