@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -21,6 +21,7 @@ from sdfg.capture.structures import pack
 from sdfg.capture.tracer import Trace
 from sdfg.capture.wrapper import MISS, Wrapper, finisher
 from sdfg.codegen.llvm.dispatcher import ABSENT, Dispatcher, Same, Watch
+from sdfg.codegen.llvm.runtime.objects import FUNCTION_FIELDS
 from sdfg.codegen.llvm.runtime.process import RUNTIME
 from sdfg.device_array import DeviceArray
 from sdfg.ir.types import View
@@ -235,6 +236,9 @@ class _NativeChecks:
         if path.step == "attribute" and isinstance(parent, ModuleType) and path.key in vars(parent):
             parent = vars(parent)
         elif path.step == "attribute":
+            if isinstance(parent, FunctionType) and path.key in FUNCTION_FIELDS and getattr(parent, path.key):
+                self._values[path] = getattr(parent, path.key)
+                self.watches[path] = Watch(parent, path.key, self._values[path])
             return
         if path.step == "cell":
             self._values[path] = parent.cell_contents

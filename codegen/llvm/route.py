@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -29,16 +29,20 @@ class Same(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """An entry of a dict, or (with the key None) the contents of a cell, that must stay this very object."""
+    """What must stay this very object: a dict's entry, a function's field, or (with the key None) a cell's contents."""
 
-    holder: dict[Any, Any] | CellType
+    holder: dict[Any, Any] | FunctionType | CellType
     key: Any
     value: Any
+
+    @property
+    def field(self) -> int:
+        return objects.CELL_CONTENTS if self.key is None else objects.FUNCTION_FIELDS[self.key]
 
     def holds(self) -> bool:
         if isinstance(self.holder, dict):
             return self.holder.get(self.key, ABSENT) is self.value
-        return objects.word(id(self.holder), objects.CELL_CONTENTS) == _identity(self.value)
+        return objects.word(id(self.holder), self.field) == _identity(self.value)
 
 
 Source: TypeAlias = str | Same | Any  # the argument or symbol that a position feeds, `Same`, or `ABSENT`
@@ -125,7 +129,7 @@ class _Writer:
             found = self.code.call(_python("PyDict_GetItem"), id(watch.holder), id(watch.key))
             self.code.equal(found, _identity(watch.value))
         else:
-            self.code.expect(id(watch.holder), objects.CELL_CONTENTS, _identity(watch.value))
+            self.code.expect(id(watch.holder), watch.field, _identity(watch.value))
 
     def disjoint(self) -> None:
         spans = sorted(self.call.disjoint, key=lambda span: not span.written)

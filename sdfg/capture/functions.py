@@ -85,9 +85,11 @@ class Functions:
             value = getattr(function, name)
             return value, Path.held(value) if path.step == "held" else path.attribute(name)
 
-        for name in ("__code__", "__globals__"):
-            value, where = part(name)
-            outside.guard(where, "is", value)
+        outside.guard(part("__globals__")[1], "is", function.__globals__)
+        # IPython's autoreload assigns to these. Defaults where there were none change no call that has worked.
+        for name in ("__code__", "__defaults__", "__kwdefaults__") if path.step == "held" else ("__code__",):
+            if getattr(function, name):
+                outside.guard(path.attribute(name), "is", getattr(function, name))
         key = id(function.__globals__), code is None
         if key not in self._globals:
             self._globals[key] = Globals(self.tracer, function.__globals__, prepare)

@@ -139,7 +139,7 @@ class Subject:
         if name == "__class__":
             return type(self.target)
         if isinstance(member, property):
-            return self.tracer.calls.callee(member.fget)(self.proxy)
+            return self._traced(name, member.fget)(self.proxy)
         if any(getattr(each, name) is not old for each, own, old in self.originals if own == name):
             raise _shared(name)
         if self.path is None:
@@ -158,6 +158,13 @@ class Subject:
         if isinstance(value, MethodType | Bound) and value.__self__ is self.target:
             return MethodType(outside.adopt(value.__func__, path.attribute("__func__")), self.proxy)
         return outside.adopt(value, path)
+
+    def _traced(self, name: str, function: Any) -> Any:
+        """What to call for a property or a special method, for as long as the class keeps that."""
+        cls: type = type(self.target)
+        if getattr(cls, name, MISSING) is (member := class_member(cls, name)):
+            self.tracer.outside.guard(Path.held(cls).attribute(name), "is", member)
+        return self.tracer.calls.callee(function)
 
     def _get_own(self, name: str, member: Any) -> Any:
         cls = type(self.target)
@@ -185,7 +192,7 @@ class Subject:
     def set(self, name: str, value: Any, setter: Callable[[Any, str, Any], None] = setattr) -> None:
         member = class_member(type(self.target), name)
         if isinstance(member, property) and member.fset:
-            self.tracer.calls.callee(member.fset)(self.proxy, value)
+            self._traced(name, member.fset)(self.proxy, value)
         elif self.originals:
             raise _shared(name)
         elif self.path is None:
@@ -205,7 +212,7 @@ class Subject:
         """A special method, which Python looks up on the class."""
         member = class_member(type(self.target), name)
         if isinstance(member, FunctionType) and name != "__instancecheck__":
-            return self.tracer.calls.callee(member)(self.proxy, *args, **kwargs)
+            return self._traced(name, member)(self.proxy, *args, **kwargs)
         if name in ("__eq__", "__ne__") and member is vars(object)[name]:
             return self.tracer.outside.same(self.proxy, *args) if name == "__eq__" else not self.proxy == args[0]  # noqa: SIM201
         if self.path is not None and name == "__getitem__" and type(args[0]) in (int, str):

@@ -229,3 +229,43 @@ def test_assigning_to_an_outer_variable_is_refused():
 
     with pytest.raises(sdfg.UnsupportedError, match="'calls'"):
         sdfg.jit(function)(floats(3))
+
+
+@pytest.mark.parametrize("field", ["__code__", "__defaults__", "__kwdefaults__"])
+def test_a_function_that_is_changed_in_place(field):
+    def step(x, a=1, *, b=2):
+        return x * a + b
+
+    def edited(x, a=3, *, b=4):
+        return x * a - b
+
+    jitted, x = sdfg.jit(lambda x: step(x)), floats(3)
+    for _ in range(3):
+        np.testing.assert_array_equal(jitted(x), step(x))
+    setattr(step, field, getattr(edited, field))
+    np.testing.assert_array_equal(jitted(x), step(x))
+
+
+def test_new_code_is_seen_by_a_call_that_runs_no_python():
+    def step(x):
+        return x + 1
+
+    jitted, x = sdfg.jit(step), floats(3)
+    for _ in range(3):
+        jitted(x)
+    step.__code__ = (lambda x: x - 1).__code__
+    np.testing.assert_array_equal(jitted(x), x - 1)
+
+
+@pytest.mark.parametrize("name", ["gain", "__call__"])
+def test_a_property_or_a_special_method_that_is_replaced(name):
+    class Layer:
+        gain = property(lambda self: 2)
+
+        def __call__(self, x):
+            return x * self.gain
+
+    jitted, x, layer = sdfg.jit(lambda layer, x: layer(x)), floats(3), Layer()
+    np.testing.assert_array_equal(jitted(layer, x), layer(x))
+    setattr(Layer, name, property(lambda self: 4) if name == "gain" else lambda self, x: -x)
+    np.testing.assert_array_equal(jitted(layer, x), layer(x))

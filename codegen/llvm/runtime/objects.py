@@ -22,6 +22,7 @@ TUPLE_ITEMS = tuple.__basicsize__ // WORD_BYTES
 BYTES_DATA = bytes.__basicsize__ // WORD_BYTES
 FLOAT_VALUE = _HEAD
 CELL_CONTENTS = _HEAD
+FUNCTION_FIELDS = {"__code__": _HEAD + 4, "__defaults__": _HEAD + 5, "__kwdefaults__": _HEAD + 6}
 DTYPE_IDENTITY = _HEAD + 1  # kind, character, byte order and type number
 
 INT_MASK = 0xFFFF_FFFF  # the half of a word that a C `int` takes
@@ -70,7 +71,7 @@ def check_layouts(numpy_functions: int) -> None:
         yield sys.implementation.name == "cpython" and sys.byteorder == "little" and struct.calcsize("P") == WORD_BYTES
         yield numpy_call(NumpyFunction.ABI_VERSION, ctypes.c_uint) >> 24 == _NUMPY_ABI
         text, number, array = b"8 bytes.", 0.1, np.empty((2, 3), np.int32)
-        pair, cell = (text, number), CellType(number)
+        pair, cell, function = (text, number), CellType(number), lambda first=0, *, second=1: None
         fields = [
             (pair, TYPE, id(tuple)),
             (pair, LENGTH, 2),
@@ -79,6 +80,7 @@ def check_layouts(numpy_functions: int) -> None:
             (text, BYTES_DATA, struct.unpack("q", text)[0]),
             (number, FLOAT_VALUE, np.float64(number).view(np.int64)),
             (cell, CELL_CONTENTS, id(number)),
+            *((function, field, id(getattr(function, name))) for name, field in FUNCTION_FIELDS.items()),
             (array, ArrayField.DATA, array.ctypes.data),
             (array, ArrayField.DTYPE, id(array.dtype)),
             (array, ArrayField.MEMORY_HANDLER, id(numpy_call(NumpyFunction.MEMORY_HANDLER, ctypes.py_object))),
