@@ -16,7 +16,7 @@ from sdfg.frontend.source import user_source
 from sdfg.ir.expr import Expr, Read, read
 from sdfg.ir.facts import Facts, Range, margins
 from sdfg.ir.graph import Container, Graph
-from sdfg.ir.index import Index, functions_in, maximum, product, symbol
+from sdfg.ir.index import Index, functions_in, maximum, product, symbol, symbols_of
 from sdfg.ir.nodes import ERRORS, Block, Body, Check, Compound, For, IfElse, Let, Loop, Statement, Tasklet
 from sdfg.ir.sizes import Sizes
 from sdfg.ir.types import DType
@@ -54,7 +54,7 @@ class TracingBuilder(Builder):
         self.latest: Statement | None = None
         self.has_python_numbers, self.provenance = True, Provenance()
         self.variables: dict[str, str] = {}  # the user's names for transients
-        self.integers: set[str] = set()  # the symbols that are integer arguments, and so may be of any size
+        self.integers: set[str] = set()  # the symbols of any size: arguments, data, and indices that start from those
         self._ranges: dict[str, Range] = {}  # of all the symbols so far, in scope or not
 
     @property
@@ -95,6 +95,8 @@ class TracingBuilder(Builder):
         self.names.taken.update(header.bound)
         self._levels.append(Level(scope, scope.body, self.facts.within(header)))
         self._ranges.update((name, self.facts.ranges[name]) for name in header.bound)
+        if isinstance(header, Let) or (isinstance(header, For) and self.integers & symbols_of(header.start)):
+            self.integers.add(header.name)
         if not isinstance(header, Let):
             self._loaded, self._twins = {}, {}
         if isinstance(header, IfElse):

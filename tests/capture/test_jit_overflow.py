@@ -142,3 +142,16 @@ def test_counters_need_no_checks():
 @pytest.mark.parametrize("function", [total, total_of_some])
 def test_a_checked_total_stays_a_reduction(function):
     assert "in order" not in sdfg.jit(function).explain(np.arange(100_000))
+
+
+@pytest.mark.parametrize("from_data", [False, True])
+def test_the_index_of_a_loop_that_starts_far_out(from_data):
+    def last(x, start):
+        for i in range(x[1] if from_data else start, (x[1] if from_data else start) + 3):
+            x[0] = i * 16 // 7
+        return x[0]
+
+    jitted = sdfg.jit(last, dynamic=True)
+    assert jitted(np.array([0, 2**50]), 2**50) == (2**50 + 2) * 16 // 7
+    with pytest.raises(OverflowError):
+        jitted(np.array([0, 2**60]), 2**60)

@@ -12,7 +12,7 @@ from sdfg.ir.expr import Apply, Constant, Expr, IndexValue, Read, apply, cast, r
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Graph
 from sdfg.ir.index import Index, Poly, substitute, symbol, symbols_of, terms_of
-from sdfg.ir.nodes import Block, Check, Statement, Tasklet, walk
+from sdfg.ir.nodes import Block, Check, For, Statement, Tasklet, walk
 from sdfg.ir.rewrite import Names, splice
 from sdfg.ir.threads import Atomic, Print
 from sdfg.ir.types import FLOAT64, INT64, Scalar
@@ -87,6 +87,8 @@ class _Checker:
         self.width_of = functools.cache(self._width_of)
         transients = (each for each in graph.declarations if each.role == "transient")
         self.scalars = {each.name for each in transients if each.type == Scalar(INT64)}
+        loops = (each for each in walk(graph.body) if isinstance(each, For))
+        self.next_indices = {symbol(each.name) + (1 if each.step > 0 else -1) for each in loops}  # fit, as stops do
         self.exact = self._wanted_exactly() if operations else self.scalars
         growing = [name for name, value in operations.items() if getattr(value, "function", "") in GROWING]
         self.doubtful, totals = set[str](), set[str]()
@@ -172,9 +174,9 @@ class _Checker:
         yield from (replace(each, source=statement.source) for each in self.totals.follow(name, value))
 
     def _of_indices(self, value: Expr) -> Iterator[Expr]:
-        """Arithmetic on sizes, loops' indices and integer arguments. In a small sum, only the last can be large."""
+        """Arithmetic on sizes, loops' indices and integer arguments. In a small sum, sizes cannot be large."""
         for index in (whole for node in value.nodes() if isinstance(node, IndexValue) for whole in _wholes(node.index)):
             is_small = all(abs(scale) << USUAL * len(factors) < 2**FITS for factors, scale in terms_of(index))
             parts = map(symbol, sorted(symbols_of(index) & self.builder.integers)) if is_small else (index,)
-            if any(self.width_of(part) > FITS for part in parts):
+            if index not in self.next_indices and any(self.width_of(part) > FITS for part in parts):
                 yield magnitude(index) < 2.0**63
