@@ -155,3 +155,30 @@ def test_the_index_of_a_loop_that_starts_far_out(from_data):
     assert jitted(np.array([0, 2**50]), 2**50) == (2**50 + 2) * 16 // 7
     with pytest.raises(OverflowError):
         jitted(np.array([0, 2**60]), 2**60)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_float_that_is_stored_in_an_array_of_integers_must_fit(dtype, target):
+    def store(x):
+        out = np.zeros(len(x), np.int8)
+        for i in range(len(x)):
+            out[i] = x[i]
+        return out
+
+    jitted, x = sdfg.jit(store, target=target), np.array([-128.5, 127.5, -0.5], dtype)
+    np.testing.assert_array_equal(jitted(x), store(x))
+    for value, error in ((np.nan, ValueError), (np.inf, OverflowError), (128, OverflowError), (-129, OverflowError)):
+        x[1] = value
+        for function in (store, jitted):
+            with pytest.raises(error):
+                function(x)
+
+
+def test_full_and_at_cast_a_scalar_that_does_not_fit():
+    def fill(x, n):
+        added = np.zeros(2, np.int8)
+        np.add.at(added, 0, x[0])
+        return np.full(2, x[0], np.int8), np.full(2, n[0], np.int8), added
+
+    arguments = np.array([300.0]), np.array([300])
+    np.testing.assert_array_equal(sdfg.jit(fill)(*arguments)[1], fill(*arguments)[1])

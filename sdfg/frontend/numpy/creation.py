@@ -33,7 +33,9 @@ COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}  # NumPy's enum
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
-    tensor.assign(value)
+    """Unlike an assignment, it casts a scalar that does not fit, unless that is a Python integer."""
+    is_cast = tensor.dtype.kind in "iu" and isinstance(value, Tensor) and not (value.weak and value.dtype.kind == "i")
+    tensor.assign(primitives.cast(value, tensor.dtype) if is_cast else value)
     return tensor
 
 

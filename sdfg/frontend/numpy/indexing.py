@@ -39,7 +39,7 @@ from sdfg.frontend.numpy.stepwise import at_in_order
 from sdfg.frontend.numpy.ufuncs import mask, resolve
 from sdfg.frontend.numpy.views import with_axis
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.expr import Memlet, index_value, read
+from sdfg.ir.expr import Memlet, apply, index_value, read
 from sdfg.ir.index import Poly, product
 from sdfg.ir.nodes import Tasklet
 from sdfg.ir.types import BOOL, INT64, DType, Shape, View, kind
@@ -150,7 +150,13 @@ def setitem(a: Any, key: Any, value: Any, /) -> None:
 
 
 def _fitting(value: Any, dtype: DType) -> Any:
-    """NumPy takes an integer scalar for a Python integer, where a basic index writes it to a signed dtype."""
+    """NumPy takes a scalar for a Python number, where a basic index writes it to a signed dtype."""
+    is_float = isinstance(value, Tensor) and value.scalar and value.dtype.kind == "f"
+    if is_float and dtype.kind in ("iu" if value.weak else "i"):
+        real, limits = convert(value, np.promote_types(value.dtype, np.float32)).expression, np.iinfo(dtype)
+        check(real.eq(real), ValueError, "cannot convert float NaN to integer")
+        fits = (apply("trunc", real) >= float(limits.min)) & (real < float(limits.max + 1))
+        check(fits, OverflowError, f"this float is out of bounds for {dtype.name}")
     if dtype.kind != "i" or dtype_of(value).kind not in "iu" or np.can_cast(dtype_of(value), dtype):
         return value
     if isinstance(value, Tensor) and value.scalar and not value.weak:
@@ -186,7 +192,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     selected = select(target, to_items(indices))
     values = [] if b is None else [operand(b)]
     if all(index.dtype == BOOL for index in selected.indices) and len(selected.indices) < 2:
-        target[indices] = ufunc(target[indices], *values)  # no element is met twice
+        target[indices] = array(ufunc(target[indices], *values))  # no element is met twice, and any value is cast
         return
     dtype = resolve(ufunc, [target, *values])[-1]
     wraps_alike = target.dtype.kind in "iu" and dtype.kind in "iu" and ufunc not in (np.minimum, np.maximum)
