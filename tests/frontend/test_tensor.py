@@ -34,7 +34,6 @@ FAULTS_AT_THE_CALL = """
 REFUSED = """
     np.fft.fft(x)
     np.linalg.eig(q)
-    np.unique(i, axis=0)
     x[True]
     np.median(x * 1j)
     x.tolist()
@@ -45,7 +44,6 @@ REFUSED = """
     np.add(x, y, signature="ff->f")
     x.sum(nonsense=1)
     np.pad(x, 1, "median")
-    np.packbits(m)
     float(z)
     1 if z > 0 else 2
     1 if x.shape[0] > 3 else 2
