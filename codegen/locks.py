@@ -52,28 +52,59 @@ def uninterrupted(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def shielded(*args: P.args, **kwargs: P.kwargs) -> R:
-        if threading.current_thread() is not threading.main_thread():  # which alone runs handlers
-            return function(*args, **kwargs)
-        handlers = {number: handler for number in _SIGNALS if callable(handler := signal.getsignal(number))}
-        waiting: dict[int, FrameType | None] = {}
-        is_over = False
-
-        def put_off(number: int, frame: FrameType | None) -> None:
-            if is_over:  # this stays in place if one handler raises while the others are being put back
-                handlers[number](number, frame)
-            else:
-                waiting[number] = frame
-
-        try:
-            for number in handlers:
-                signal.signal(number, put_off)
-            return function(*args, **kwargs)
-        finally:
-            is_over = True
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-            with contextlib.ExitStack() as late:  # each runs, though another has raised
-                for number, frame in waiting.items():
-                    late.callback(handlers[number], number, frame)
+        with contextlib.ExitStack() as late:  # each runs, though another has raised
+            return _with_signals(late.callback, lambda: function(*args, **kwargs))
 
     return shielded
+
+
+class _Interruption(BaseException):
+    """Unwinds the compiler in place of what a signal's handler has raised."""
+
+
+def interruptible(function: Callable[P, R]) -> Callable[P, R]:
+    """What a handler raises, such as a `TimeoutError`, gets past finalisers and the code that tries another way."""
+
+    @functools.wraps(function)
+    def transparent(*args: P.args, **kwargs: P.kwargs) -> R:
+        raised: list[BaseException] = []
+
+        def handle(handler: Callable[[], object]) -> None:
+            try:
+                handler()
+            except BaseException as error:
+                raised.append(error)
+                raise _Interruption from None
+
+        try:
+            return _with_signals(handle, lambda: function(*args, **kwargs))
+        finally:
+            if raised:
+                raise raised.pop() from None
+
+    return transparent
+
+
+def _with_signals(handle: Callable[[Callable[[], object]], object], work: Callable[[], R]) -> R:
+    """For each signal that comes during the work, `handle` gets the call of its handler."""
+    if threading.current_thread() is not threading.main_thread():  # which alone runs handlers
+        return work()
+    handlers = {number: handler for number in _SIGNALS if callable(handler := signal.getsignal(number))}
+    is_over = False
+
+    def divert(number: int, frame: FrameType | None) -> None:
+        call = functools.partial(handlers[number], number, frame)
+        if is_over:  # this stays in place if one handler raises while the others are being put back
+            call()
+        else:
+            handle(call)
+
+    try:
+        for number in handlers:
+            signal.signal(number, divert)
+        return work()
+    finally:
+        is_over = True
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is divert:  # or else a traced function has set another
+                signal.signal(number, handler)

@@ -17,7 +17,7 @@ from sdfg.capture.tracer import Call, trace
 from sdfg.capture.wrapper import MISS, wrapper
 from sdfg.codegen.llvm.dispatcher import Dispatcher
 from sdfg.codegen.llvm.forwarder import METHOD_DESCRIPTOR, set_type_flag
-from sdfg.codegen.locks import COMPILING, uncollected
+from sdfg.codegen.locks import COMPILING, interruptible, uncollected
 from sdfg.codegen.program import submit
 from sdfg.codegen.reports import Profile
 from sdfg.codegen.targets import compile
@@ -78,6 +78,7 @@ class Jitted(Transparent):
 
         return reduced(self)
 
+    @interruptible
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph for these arguments. It stands alone: captured arrays and defaults are constants in it."""
         with COMPILING:
@@ -121,6 +122,7 @@ class Jitted(Transparent):
             self.__call__ = self._dispatcher.call
         return self(*args, **kwargs)
 
+    @interruptible
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         """For a call that no route and none of the dispatcher's wrappers has taken."""
         for versions in (each for each in self._versions if each.attempts > 0):

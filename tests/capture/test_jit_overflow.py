@@ -182,3 +182,18 @@ def test_full_and_at_cast_a_scalar_that_does_not_fit():
 
     arguments = np.array([300.0]), np.array([300])
     np.testing.assert_array_equal(sdfg.jit(fill)(*arguments)[1], fill(*arguments)[1])
+
+
+@pytest.mark.parametrize("step", [2**32, 2**62])
+def test_an_index_does_not_wrap_around_into_its_range(step):
+    def strided(x, step):
+        for i in range(len(x)):
+            x[i * step * step] += 1
+
+    @sdfg.kernel()
+    def gathered(t, x, step, out):
+        out[t.column] = x[t.column * step * step]
+
+    for function in (sdfg.jit(strided), gathered):
+        with pytest.raises(IndexError, match="out of bounds"):
+            function(np.ones(4), step)

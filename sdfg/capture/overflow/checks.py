@@ -165,6 +165,8 @@ class _Checker:
         if isinstance(statement, Tasklet | Atomic | Print) and (not name or name in self.exact):
             values = (statement.value,) if isinstance(statement, Tasklet) else statement.expressions
             before += (check for each in values for check in self._of_indices(each))
+        if isinstance(statement, Check) and statement.bounds:  # an index that has wrapped around may be in range
+            yield from (replace(statement, condition=each, bounds=()) for each in self._of_indices(statement.bounds[0]))
         after = []
         if name in self.doubtful and not goes_on and isinstance(value, Apply):
             after.append(_fits(value, read(self.graph.containers[name].at())))

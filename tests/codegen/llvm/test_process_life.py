@@ -125,6 +125,26 @@ def test_a_signal_during_a_first_call_leaves_the_compiler_usable(name):
     assert run(code) == "True True"
 
 
+def test_a_timeout_is_not_taken_for_a_reason_to_trace_again():
+    code = """
+        def expire(*_):
+            raise TimeoutError
+        def interrupt(frame, event, _):
+            if frame.f_code.co_name == "_roll":
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGALRM)
+        from jit_checks import defined
+        total = sdfg.jit(defined("total = lambda x: sum(value for value in x)", "total"))
+        signal.signal(signal.SIGALRM, expire)
+        try:
+            sys.setprofile(interrupt)
+            total(big[:99])
+        except TimeoutError:
+            print(total(big[:99]), signal.getsignal(signal.SIGALRM) is expire)
+    """
+    assert run(code) == "99.0 True"
+
+
 def test_eight_threads_call_and_compile_at_once():
     code = """
         from concurrent.futures import ThreadPoolExecutor

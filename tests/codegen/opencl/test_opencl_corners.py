@@ -190,7 +190,7 @@ def test_an_index_that_is_hashed_wraps_around():
 
     @sdfg.kernel(target="opencl")
     def signs(t, x, out):
-        out[t.column] = t.column * factor > 0
+        out[t.column] = np.int64(t.column) * factor > 0
 
     x = np.arange(9)
     np.testing.assert_array_equal(sdfg.jit(hashes, target="opencl")(x), hashes(x))
