@@ -18,7 +18,7 @@ from sdfg.frontend.source import user_error, user_source
 from sdfg.ir.expr import Expr, index_value
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph, Requirement, Role, Snapshot
-from sdfg.ir.index import Index, symbol, symbols_of
+from sdfg.ir.index import Index, format_margin, symbol, symbols_of
 from sdfg.ir.nodes import Block, Check, Compound, IfElse, Let, LibraryNode, Loop, Statement, Tasklet
 from sdfg.ir.rewrite import Names
 from sdfg.ir.sizes import Sizes
@@ -26,6 +26,12 @@ from sdfg.ir.symbolic import to_index
 from sdfg.ir.types import Array, Pointer, Scalar, Type
 from sdfg.passes.lifetimes import house_transients
 from sdfg.validation.declarations import check_container
+
+# A call that fails adds " where", and its sizes.
+_OTHER_SIZES = (
+    "this graph was traced for other sizes. Call the jitted function itself, which traces again, or make a second "
+    "graph from these arguments with f.graph(*args). This one needs {}, which fails"
+)
 
 
 @dataclass
@@ -63,7 +69,7 @@ class Draft:
     @property
     def requirements(self) -> tuple[Requirement, ...]:
         guards = self.sizes.guards if self.sizes else ()
-        traced = (Requirement(guard, f"this graph was traced for sizes with {guard} >= 0") for guard in guards)
+        traced = (Requirement(guard, _OTHER_SIZES.format(format_margin(guard))) for guard in guards)
         return (*self._requirements, *traced)
 
     @property

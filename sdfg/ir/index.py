@@ -348,6 +348,13 @@ def format_name(name: str) -> str:
     return name if name.isidentifier() else repr(name)
 
 
+def format_margin(margin: Index) -> str:
+    """`margin >= 0` with no negative terms, and a symbol on its left: `M*N >= 2`, `N <= 1`."""
+    larger = from_terms({monomial: factor for monomial, factor in terms_of(margin) if factor > 0})
+    smaller = larger - margin
+    return f"{smaller} <= {larger}" if isinstance(larger, int) else f"{larger} >= {smaller}"
+
+
 def format_index(index: Index) -> str:
     """Python syntax, with higher degrees first and indices before sizes: `i*N + j`."""
 

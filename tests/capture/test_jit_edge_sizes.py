@@ -85,3 +85,12 @@ def test_a_short_loop_with_a_long_body_stays_a_loop_if_its_list_allows(is_ragged
 
     agrees(states, floats(12, 3))
     assert ("for " in repr(states.graph(floats(12, 3)))) != is_ragged
+
+
+@pytest.mark.parametrize(("traced", "called", "condition"), [(5, 1, "x_size0 >= 3"), (2, 5, "x_size0 <= 2")])
+def test_a_graph_says_for_which_sizes_it_was_traced(traced, called, condition):
+    function = sdfg.jit(lambda x: x + 1 if len(x) > 2 else x - 1, dynamic=True)
+    with pytest.raises(
+        ValueError, match=rf"f\.graph\(\*args\).* needs {condition}, which fails where x_size0 = {called}"
+    ):
+        sdfg.compile(function.graph(floats(traced)))(floats(called))
