@@ -181,4 +181,5 @@ def _unpickled(nodes: list[Expr], *fields: Any) -> Graph:
 
 def demand_graph(value: object) -> None:
     if not isinstance(value, Graph):
-        raise TypeError(f"expected a Graph, such as builder.finish() returns; got {type(value).__name__}")
+        maker = "f.graph(*args) of a jitted function" if callable(value) else "builder.finish()"
+        raise TypeError(f"expected a Graph, such as {maker} returns; got {type(value).__name__}")

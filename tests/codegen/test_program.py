@@ -225,6 +225,12 @@ def test_programs_can_be_copied_and_pickled(duplicate):
     assert twin(duplicate(ones(2))).tolist() == [2, 3] and not twin.optimize
 
 
+@pytest.mark.parametrize("use", [sdfg.compile, sdfg.optimize, sdfg.dumps])
+def test_a_jitted_function_in_place_of_its_graph(use):
+    with pytest.raises(TypeError, match=r"f\.graph\(\*args\)"):
+        use(sdfg.jit(lambda x: x + 1))
+
+
 def test_compile_refuses_what_it_does_not_know():
     with pytest.raises(TypeError, match="expected a Graph"):
         sdfg.compile(sdfg.Builder("unfinished"))
