@@ -50,6 +50,12 @@ def test_results_are_numpys(text):
     agrees(*function_of(text, ARRAYS))
 
 
+def test_a_real_signal_from_float16_is_float16():
+    function, a = function_of("np.fft.irfft(a), np.fft.irfft(a, 5), np.fft.irfft2(a)", {"a": floats(2, 4, dtype="f2")})
+    for found, expected in zip(function(a), function.__wrapped__(a), strict=True):
+        np.testing.assert_allclose(found, expected, atol=4e-3, strict=True)
+
+
 def test_a_diagonal_matrix_gives_its_values_exactly():
     assert sdfg.jit(lambda a: np.linalg.eigvalsh(a))(np.diag([7.0, 1e-30, 5])).tolist() == [1e-30, 5, 7]
 

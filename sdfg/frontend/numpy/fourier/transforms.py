@@ -16,7 +16,7 @@ from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
-from sdfg.ir.types import FLOAT32, FLOAT64
+from sdfg.ir.types import FLOAT16, FLOAT32, FLOAT64
 
 SCALES = {"backward": 0, None: 0, "ortho": 0.5, "forward": 1}  # the power of 1/n in the forward transform
 
@@ -86,6 +86,11 @@ def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 @implements_for_all(np.fft.irfft)
 def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    signal = _real_signal(a, n, axis, norm)
+    return signal.astype(FLOAT16) if any_array(a).dtype == FLOAT16 else signal
+
+
+def _real_signal(a: Any, n: Any, axis: int, norm: Any) -> Any:
     """The frequencies that are left out mirror the others. For an even length, this undoes the steps of `rfft`."""
     x, length, axis = _prepared(a, 2 * (np.shape(a)[axis] - 1) if n is None else n, axis)
     z, counts = _around(_resized(x, axis, length // 2 + 1), axis), traced(np.arange, length // 2 + 1)[:, None]
