@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sdfg import library
-from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements, implements_for_all
+from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements, implements_for_all, traced
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.extents import demand, demand_one_of, greatest, holds, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
@@ -146,6 +146,17 @@ def linspace(
     return values, step if has_step else math.nan
 
 
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
+) -> Any:
+    if any_array(base).ndim:  # its axes count when the new one is placed
+        start, stop, base = traced(np.broadcast_arrays, start, stop, base)
+        base = np.expand_dims(base, axis)
+    powers = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    return powers if dtype is None else powers.astype(dtype)
+
+
 def _diagonal_numbers(rows: Any, columns: Any, k: Any) -> tuple[Any, Any]:
     """For each point of a matrix: the column of diagonal k in its row, and its own column."""
     height, width = to_shape((rows, rows if columns is None else columns))
@@ -196,6 +207,9 @@ def diag(v: Any, k: Any = 0) -> Tensor:
     result = full((side, side), 0, tensor.dtype)
     diagonal_of(result, k).assign(tensor)
     return result
+
+
+implements_for_all(np.diagflat)(lambda v, k=0: np.diag(any_array(v).reshape(-1), k))
 
 
 @implements_for_all(np.meshgrid)

@@ -4,9 +4,20 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand, demand_equal, holds, is_from_data, is_sequence, to_shape, to_size
+from sdfg.frontend.numpy.extents import (
+    check,
+    demand,
+    demand_equal,
+    demand_one_of,
+    holds,
+    is_from_data,
+    is_sequence,
+    to_shape,
+    to_size,
+)
 from sdfg.frontend.numpy.loops import as_index, loop, scratch
 from sdfg.frontend.numpy.primitives import any_array, demand_cast, demand_shape
 from sdfg.frontend.numpy.views import along, with_axis
@@ -67,6 +78,20 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
             rows[i + passed] = old[i]
     rows[places[order] + traced(np.arange, count)] = np.moveaxis(new, axis, 0)[order]
     return result
+
+
+@implements_for_all(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
+    given, ends = any_array(filt), trim.lower()
+    demand_one_of("trim", ends, ("fb", "bf", "f", "b"))
+    axes, trimmed = range(given.ndim), given
+    for each in axes if axis is None else normalize_axis_tuple(axis, given.ndim):
+        is_used = (given != 0).any(tuple(other for other in axes if other != each))
+        size, at = is_used.size, traced(np.arange, is_used.size)
+        start = size - np.where(is_used, size - at, 0).max(initial=0) if "f" in ends else None
+        stop = np.where(is_used, at + 1, 0).max(initial=0) if "b" in ends else None
+        trimmed = along(trimmed, each, start, stop)
+    return trimmed
 
 
 @implements_for_all(np.resize)

@@ -183,6 +183,24 @@ implements(np.cumsum)(functools.partial(_cumulative, np.add))
 implements(np.cumprod)(functools.partial(_cumulative, np.multiply))
 
 
+def _cumulative_along(
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    tensor = array(x)
+    if axis is None and tensor.ndim > 1:
+        raise ValueError(at_user_line(f"an array of {tensor.ndim} dimensions needs an axis to accumulate along"))
+    result: Any = _cumulative(ufunc, tensor, axis, dtype)
+    if not include_initial:
+        return result
+    widths = [(0, 0)] * result.ndim
+    widths[axis or 0] = (1, 0)
+    return np.pad(result, widths, constant_values=ufunc.identity)
+
+
+implements(np.cumulative_sum)(functools.partial(_cumulative_along, np.add))
+implements(np.cumulative_prod)(functools.partial(_cumulative_along, np.multiply))
+
+
 def without_nan(a: Any, value: float) -> Tensor:
     tensor = array(a)
     return select(np.isnan(tensor), value, tensor) if kind(tensor.dtype) == "f" else tensor

@@ -1,13 +1,15 @@
 """Arrays as sets, and what else follows from sorting and searching."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
+from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
-from sdfg.frontend.dispatch import implements, traced
+from sdfg.frontend.dispatch import at_user_line, implements, traced
 from sdfg.frontend.numpy.creation import full
-from sdfg.frontend.numpy.extents import check, demand_equal, holds
+from sdfg.frontend.numpy.extents import check, demand_equal, demand_one_of, holds
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import INT64
@@ -39,14 +41,24 @@ def _order_of(items: Any) -> Any:
 
 @implements(np.unique)
 def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: Any = None
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
 ) -> Any:
     given = any_array(ar)
     items = given.reshape(-1) if axis is None else np.moveaxis(given, axis, 0)
     order = _order_of(items) if return_index or return_inverse or items.ndim > 1 else None
     values = np.sort(items) if order is None else items[order]
     is_first, differs = np.ones_like(values, bool, shape=values.shape[:1]), values[1:] != values[:-1]
-    is_first[1:] = differs.any(tuple(range(1, items.ndim))) if items.ndim > 1 else differs & ~np.isnan(values[:-1])
+    if items.ndim > 1:
+        differs = differs.any(tuple(range(1, items.ndim)))
+    elif equal_nan:
+        differs = differs & ~np.isnan(values[:-1])
+    is_first[1:] = differs
     if not (return_index or return_inverse or return_counts):
         return np.moveaxis(values[is_first], 0, axis or 0)
     starts = np.flatnonzero(is_first)
@@ -62,9 +74,22 @@ def unique(
     return tuple(results)
 
 
+_distinct = functools.partial(unique, equal_nan=False)
+implements(np.unique_values)(lambda x, /: _distinct(x))
+implements(np.unique_counts)(lambda x, /: UniqueCountsResult(*_distinct(x, return_counts=True)))
+implements(np.unique_inverse)(lambda x, /: UniqueInverseResult(*_distinct(x, return_inverse=True)))
+implements(np.unique_all)(lambda x, /: UniqueAllResult(*_distinct(x, True, True, True)))
+
+
 @implements(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
+    """The kind is checked and no more, since all methods give the same result."""
     values, candidates = any_array(element), any_array(test_elements).reshape(-1)
+    demand_one_of("the kind", kind, (None, "sort", "table"))
+    if kind == "table" and any(each.dtype.kind not in "biu" for each in (values, candidates)):
+        raise ValueError(at_user_line(f"kind='table' takes integers; got {values.dtype} and {candidates.dtype}"))
     if holds(FEW_CANDIDATES - candidates.view.shape[0]):
         found = (values[..., None] == candidates).any(-1)
     elif all(np.can_cast(each.dtype, INT64) for each in (values, candidates)):
@@ -105,6 +130,13 @@ def intersection(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 def difference(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     values = any_array(ar1).reshape(-1) if assume_unique else unique(ar1)
     return values[isin(values, ar2, invert=True)]
+
+
+@implements(np.setxor1d)
+def symmetric_difference(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    sets = (ar1, ar2) if assume_unique else (unique(ar1), unique(ar2))
+    values, counts = _distinct(traced(np.concatenate, sets, None), return_counts=True)
+    return values[counts == 1]
 
 
 implements(np.union1d)(lambda ar1, ar2: unique(traced(np.concatenate, (ar1, ar2), None)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, unsupported
+from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, traced, unsupported
 from sdfg.frontend.numpy.extents import check
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.masked import unselected
@@ -129,6 +129,9 @@ def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
 
 
+implements_for_all(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: traced(np.trace, x, offset, -2, -1, dtype))
+
+
 def _vector_norm(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
     if order is None or order == 2:
         return np.sqrt((x * x.conj()).real.sum(axes))
@@ -172,6 +175,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Te
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Tensor:
     tensor = any_array(x)
     return _norm(_vector_norm, tensor, ord, to_axes(axis, tensor), keepdims)
+
+
+implements_for_all(np.linalg.matrix_norm)(lambda x, /, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))
 
 
 def _replacing_nan(function: Any, value: float, a: Any, *args: Any, **options: Any) -> Any:
