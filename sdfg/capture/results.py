@@ -61,8 +61,12 @@ def first(value: Any, *effects: Any) -> Any:
     return value
 
 
-def _listed(cls: Any, form: Form, has_rows: bool, *columns: Any) -> Any:
-    return cls([as_python(form, [row]) for row in columns[0]] if has_rows else as_python(form, columns))
+def _listed(cls: Any, form: Form, has_rows: bool, originals: tuple[Any, ...], *columns: Any) -> Any:
+    items = [as_python(form, [row]) for row in columns[0]] if has_rows else as_python(form, columns)
+    for position, original in enumerate(originals[: len(items)]):
+        if original is not None:
+            items[position] = original
+    return cls(items)
 
 
 def _cut(buffer: NDArray[Any], length: Any) -> Any:
@@ -125,13 +129,12 @@ class Results:
         if isinstance(value, OneOf):
             return functools.partial(chosen, value.labels), (value.tag, None if value.other is MISSING else value.other)
         if isinstance(value, StoredList):
-            if value.shares_arguments:
-                raise UnsupportedError(f"{self.tracer.call.name} returns a list of views of its arguments. Copy them")
+            originals = () if self.tracer.call.standalone else value.originals.returned()
             if id(value) not in self._columns:
                 self._columns[id(value)] = value.window()
             columns = self._columns[id(value)]
             cls: Any = list if value.python_type is list else functools.partial(collections.deque, maxlen=value.maxlen)
-            return functools.partial(_listed, cls, value.form, value.has_rows), tuple(columns)
+            return functools.partial(_listed, cls, value.form, value.has_rows), (originals, *columns)
         found = None if self._outside_path(value) else structure(value)
         return found and (found.maker, (*found.labels, *found.parts))
 

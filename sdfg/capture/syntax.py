@@ -41,7 +41,8 @@ class _Expressions(Transformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_list = last_name(node.func) in ("list", "deque") and (node in self.named or not node.args)
+        makers = ("list", "deque", "copy", "sorted") if node in self.named else () if node.args else ("list", "deque")
+        is_list = last_name(node.func) in makers
         self.generic_visit(node)
         match node:
             case ast.Call(ast.Name("super"), []) if self.receiver:
@@ -55,9 +56,11 @@ class _Expressions(Transformer):
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        is_list = node in self.named and isinstance(node.slice, ast.Slice)
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
-            return hook("item", node.value, node.slice, at=node)
+            item = hook("item", node.value, node.slice, at=node)
+            return hook("lists.made", position(node), item, at=node) if is_list else item
         return ast.copy_location(ast.Attribute(hook("store", node.value, node.slice, at=node), "value", node.ctx), node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:

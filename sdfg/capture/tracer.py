@@ -48,16 +48,18 @@ class Choices:
     fixed_sizes: bool = False
     lists: dict[object, Layout | None] = field(default_factory=dict)  # by where they are made
     moving_views: bool = False  # where paths meet, views of one array are not copied. Loops over copies are quicker
+    filled_sums: bool = False  # the sum of a list of arrays raises if the list is empty, so it is always an array
     rigid: bool = False  # no list lies in arrays, and no array changes its shape where paths meet
 
 
-# Tried in turn before a function is refused: each gives Python more plain values to work with.
+# Tried in turn before a function is refused: most give Python more plain values to work with.
 _CONCESSIONS: tuple[dict[str, Any], ...] = (
     {"plain_loops": True},
     {"plain_tables": True},
     {"fixed_sizes": True},
     {"fixed_scalars": (np.integer, np.bool_)},
     {"fixed_scalars": (np.generic, float)},
+    {"filled_sums": True},
     {"fixed_scalars": (np.generic, float), "plain_tables": True, "plain_loops": True, "fixed_sizes": True},
 )
 

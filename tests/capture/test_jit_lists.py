@@ -223,3 +223,84 @@ def test_an_empty_list_cannot_be_popped():
                 stack.pop()
 
     raises_alike(sdfg.jit(drain), floats(20))
+
+
+def _program(lines):
+    return sdfg.jit(defined("def run(x, n):\n    " + lines.replace(" | ", "\n    "), "run"))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    rows("""
+    for t in range(n): xs.append(xs[-1] * 0.5)
+    for t in range(n): xs.append(xs[-1] * 0.5); xs.append(xs[-1] + 1)
+    for t in range(n): |     if xs[-1].sum() < 0.01: break |     xs.append(xs[-1] * 0.5)
+    for t in range(n): |     if xs[-1].sum() < 0.01: return xs |     xs.append(xs[-1] * 0.5)
+    while xs[-1].sum() > 0.01: xs.append(xs[-1] * 0.5)
+    """),
+)
+def test_a_returned_list_opens_with_the_argument_itself(loop):
+    jitted = _program(f"xs = [x] | {loop} | return xs")
+    for x in (floats(3), floats(3) * 0):
+        assert agrees(jitted, x, 3000)[0] is x
+
+
+def test_a_returned_list_takes_a_variable_that_starts_as_an_argument():
+    agrees(_program("xs = [] | for t in range(n): xs.append(x); x = x * 0.5 | return xs"), floats(3), 3000)
+
+
+@pytest.mark.parametrize("key", ["1:", "2:", ":-1", "::2", ":1", "3:"])
+def test_a_slice_of_a_list_shares_the_arguments_that_numpys_does(key):
+    loop = "while xs[-1][1].sum() > 0.01: xs.append((xs[-1][0] + 1, xs[-1][1] * 0.5))"
+    jitted, x = _program(f"xs = [(0, x[:2] + 1), (1, x[1:]), (2, x[:2])] | {loop} | return xs[{key}]"), floats(3)
+    got, expected = agrees(jitted, x, 0), jitted.__wrapped__(x, 0)
+    assert [np.shares_memory(y, x) for _, y in got] == [np.shares_memory(y, x) for _, y in expected]
+
+
+@pytest.mark.parametrize("change", ["xs.pop(0)", "xs[0] = x + 1", "xs.insert(0, x + 1)", "xs = xs[::-1]"])
+def test_an_argument_that_loses_its_place_in_a_returned_list_must_be_copied(change):
+    rest = f"while xs[-1].sum() > 0.01: xs.append(xs[-1] * 0.5) | {change} | return xs"
+    with pytest.raises(sdfg.UnsupportedError, match=r"(?s):2: this line puts an argument.*\.copy\(\)"):
+        _program(f"xs = [x] | {rest}")(floats(3), 0)
+    agrees(_program(f"xs = [x.copy()] | {rest}"), floats(3), 0)
+
+
+def test_views_that_a_loop_adds_to_a_returned_list_must_be_copied():
+    with pytest.raises(sdfg.UnsupportedError, match=":4: this line puts an argument"):
+        _program("xs = [] | for row in x: |     if row[0] > n: xs.append(row) | return xs")(floats(20, 2), 1)
+
+
+def test_the_sum_of_arrays_that_data_has_chosen():
+    filled = "xs = [] | for t in range(n): |     if x.sum() > t: xs.append(x * t)"
+    jitted = _program(f"{filled} | return sum(xs)")
+    for scale in (1, 5):
+        agrees(jitted, np.arange(3) * scale, 30)
+    with pytest.raises(ValueError, match=r"sum\(\) of an empty list.*as its start"):
+        jitted(-np.arange(3), 30)
+    agrees(_program(f"{filled} | return sum(xs, np.zeros(3))"), -floats(3), 30)
+
+
+@pytest.mark.parametrize("copied", ["xs[:]", "xs.copy()", "xs[-1:]"])
+def test_a_copy_of_a_list_grows_by_itself(copied):
+    loop = "for t in range(n): |     xs.append(xs[-1] - t) |     if xs[-1].sum() > 2: ys.append(ys[-1] * 2)"
+    agrees(_program(f"xs = [x + 1] | ys = {copied} | {loop} | return xs, ys"), floats(3), 4)
+
+
+@pytest.mark.parametrize(
+    ("lines", "advice"),
+    [
+        ("return sum(x * t for t in range(n) if x[0] > t)", r"this sum.*sum\(items, np.zeros"),
+        ("xs = [x] | while xs[-1][0] > 0.1: xs.append(xs[-1] * 0.5) | return xs[-1]", "int64 and float64.*astype"),
+        ("for t in range(n): |     if x[0] < 0.1: break |     x = x / 2 | return x", r"astype\(np.float64\)"),
+    ],
+)
+def test_a_refusal_names_the_remedy(lines, advice):
+    with pytest.raises(sdfg.UnsupportedError, match=advice):
+        _program(lines)(np.arange(1, 4), 3)
+
+
+def test_the_array_of_an_empty_list_keeps_the_axes_of_its_items():
+    jitted = _program(
+        "found = [] | for row in x: |     if row.sum() > n: found.append(row * 2) | return np.array(found)"
+    )
+    assert jitted(np.ones((4, 3)), 100).shape == (0, 3)

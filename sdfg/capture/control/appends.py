@@ -22,6 +22,11 @@ from sdfg.ir.types import View
 Growth = Mapping[Source | None, int]  # the items that each iteration adds, by the line of the loop
 
 
+def is_kept(place: Place) -> bool:
+    """Not so in an attempt at a loop that was given up."""
+    return all(inner.scope in (None, *outer.items) for outer, inner in itertools.pairwise(place))
+
+
 class _Site(NamedTuple):
     place: Place
     scopes: list[Scope]  # the loops and branches between the making of the list and there
@@ -29,8 +34,7 @@ class _Site(NamedTuple):
 
     @property
     def is_kept(self) -> bool:
-        """Not so in an attempt at a loop that was given up."""
-        return all(inner.scope in (None, *outer.items) for outer, inner in itertools.pairwise(self.place))
+        return is_kept(self.place)
 
 
 def _may_end_early(loop: Scope) -> bool:
@@ -51,6 +55,10 @@ class Appends:
         outer = {level.scope for level in self.home}
         scopes = (level.scope for level in self.builder.place if level.scope and level.scope not in outer)
         return [scope for scope in scopes if not isinstance(scope.header, Let | Block)]
+
+    def is_at_home(self) -> bool:
+        """Has no scope of any kind been opened since the list was made?"""
+        return {level.scope for level in self.builder.place} <= {level.scope for level in self.home}
 
     def _counts(self, scopes: list[Scope]) -> list[Index] | None:
         counts = [each.header.stop - each.header.start for each in scopes if isinstance(each.header, For)]

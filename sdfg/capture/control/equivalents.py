@@ -4,13 +4,21 @@ from typing import Any
 
 import numpy as np
 
+# What an error calls a variable of this module, which the user has never seen, and what it advises.
+HIDDEN_VARIABLES = {
+    "_so_far": (
+        "the result so far of this sum or fold",
+        "Give it a start that is like its result, as in sum(items, np.zeros(shape))",
+    )
+}
 
-def total(terms: Any, start: Any, combine: Any) -> Any:
+
+def total(terms: Any, _so_far: Any, combine: Any) -> Any:
     for item in terms.items:
         if terms.keeps(item):
             term = terms.term(item)
-            start = total(term, start, combine) if terms.is_nested else combine(start, term)
-    return start
+            _so_far = total(term, _so_far, combine) if terms.is_nested else combine(_so_far, term)
+    return _so_far
 
 
 def find(terms: Any, truth: bool) -> bool:

@@ -15,12 +15,14 @@ import numpy as np
 
 from sdfg.capture.builtins import overrides
 from sdfg.capture.control import equivalents
+from sdfg.capture.control.items import leaf_forms
 from sdfg.capture.control.ranges import Countable, Generated, as_generated, as_iterator, counted, is_counted
 from sdfg.capture.control.stored import StoredList
 from sdfg.capture.structures import leaves
+from sdfg.capture.values import is_number
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.dispatch import Symbolic, unsupported
-from sdfg.frontend.numpy.extents import holds
+from sdfg.frontend.numpy.extents import demand, holds
 from sdfg.frontend.source import user_source
 from sdfg.frontend.tensor import Tensor
 
@@ -48,6 +50,12 @@ def _total(builtin: Callable[..., Any], combine: Any, neutral: int) -> None:
         terms = _terms(items := _listed(items))
         if terms is None:
             return builtin(items, start=start)
+        if tracer.choices.filled_sums and isinstance(items, StoredList) and is_number(start):
+            sequence = items.counted()
+            if None in leaf_forms(items.form):
+                problem = f"{builtin.__name__}() of an empty list gives a number, where compiled code needs an array"
+                demand(sequence.count - 1, f"{problem}. Give it an array as its start")
+                terms, start = Generated(sequence.after(1)), combine(start, sequence.nth(0))
         return tracer.calls.run(equivalents.total, terms, start, combine)
 
 

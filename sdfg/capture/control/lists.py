@@ -46,9 +46,9 @@ class Lists:
 
     def made(self, position: object, value: Any) -> Any:
         """What a variable gets in place of a new list or deque."""
-        site = user_source(), position
         if type(value) not in (list, collections.deque) or id(value) in self._sites:
             return value
+        site = user_source(), position
         if (layout := self.layouts.get(site)) is None:
             self._sites[id(value)] = value, site
             return value

@@ -10,6 +10,7 @@ import numpy as np
 
 from sdfg.capture.changes import Changes
 from sdfg.capture.control.choices import OneOf, is_label, one_of
+from sdfg.capture.control.equivalents import HIDDEN_VARIABLES
 from sdfg.capture.control.extents import Extent, Extents
 from sdfg.capture.control.plans import Promoted
 from sdfg.capture.control.ranges import Countable
@@ -32,16 +33,18 @@ from sdfg.ir.types import Shape, View
 if TYPE_CHECKING:
     from sdfg.capture.tracer import Tracer
 
+_WRITE_INTO_ONE = "Make an array beforehand, and write into it"
+
 
 def _bound(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not MISSING]
 
 
-def _mismatch(name: str, kinds: Iterable[str]) -> UnsupportedError:
+def _mismatch(name: str, kinds: Iterable[str], advice: str = _WRITE_INTO_ONE) -> UnsupportedError:
+    name, advice = HIDDEN_VARIABLES.get(name, (name, advice))
     return unsupported(
         f"a loop or branch that changes {name} ({' or '.join(dict.fromkeys(kinds))})",
-        "When the path is known only at run time, a variable must keep its rank, dtype and structure. Make an "
-        "array beforehand, and write into it",
+        f"When the path is known only at run time, a variable must keep its rank, dtype and structure. {advice}",
     )
 
 
@@ -168,7 +171,9 @@ class Merge:
         first = arrays[0]
         for other in arrays:
             if (other.dtype, other.ndim) != (first.dtype, first.ndim):
-                refusal = _mismatch(name, map(described, arrays))
+                convert = f"Convert it beforehand, with astype(np.{np.result_type(first.dtype, other.dtype)})"
+                advice = convert if other.ndim == first.ndim else _WRITE_INTO_ONE
+                refusal = _mismatch(name, map(described, arrays), advice)
                 is_promoted = not self.is_join and other.ndim == first.ndim and np.can_cast(first.dtype, other.dtype)
                 raise Promoted(*refusal.args) if is_promoted else refusal
         shapes = {id(value): array.view.shape for value, array in zip(_bound(values), arrays, strict=True)}

@@ -26,6 +26,7 @@ from sdfg.capture.control.items import (
     put_together,
     taken_apart,
 )
+from sdfg.capture.control.originals import Originals
 from sdfg.capture.control.ranges import Countable, Counted, Generated
 from sdfg.capture.standins import Imitation, with_traced_methods
 from sdfg.frontend.complex import Complex
@@ -79,7 +80,8 @@ class StoredList(Countable, Imitation):
         self.seen: list[Form] = []
         self.appends = Appends(self.builder, self.home, layout.is_regular, layout.growth)
         self.has_rows = False  # its items are lists of the one column's rows
-        self.is_moved = self.shares_arguments = False
+        self.is_moved = False
+        self.originals = Originals()
         self._readers: set[str] = set()  # the indices of the loops over it
         self._origin: Any = 0  # where in the columns its ends are counted from
         if length is None:
@@ -103,8 +105,8 @@ class StoredList(Countable, Imitation):
             for column in self.columns:
                 self.builder.emit(Discard(column.container.name))
 
-    def _leaves(self, item: Any) -> list[Any]:
-        """The item's value for each column."""
+    def _leaves(self, item: Any, is_next: bool = False) -> list[Any]:
+        """The value for each column of an item that it is about to take."""
         form, leaves = (item.form, [item.as_row()]) if isinstance(item, StoredList) else taken_apart(item)
         if not self.columns:
             self.has_rows = isinstance(item, StoredList)
@@ -120,8 +122,14 @@ class StoredList(Countable, Imitation):
         for column, leaf, leaf_form in zip(self.columns, leaves, leaf_forms(self.form), strict=True):
             if not leaf_form or self.has_rows:
                 shapes = column.view.shape[1:], array(leaf).view.shape
-                if (leaf.dtype, leaf.ndim) != (column.dtype, column.ndim - 1) or not all(map(equal, *shapes)):
-                    raise unsupported("a list of arrays of different shapes or dtypes, filled when the program runs,")
+                if leaf.ndim != column.ndim - 1 or not all(map(equal, *shapes)):
+                    raise unsupported("a list of arrays of different shapes, filled when the program runs,")
+                if leaf.dtype != column.dtype:
+                    raise unsupported(
+                        f"a list of arrays of {column.dtype} and {leaf.dtype}, filled when the program runs,",
+                        "Give them one dtype: convert the first with astype before the loop",
+                    )
+        self.originals = self.originals.after(item, leaves, self.builder.place, is_next)
         return leaves
 
     def as_row(self) -> Tensor:
@@ -137,7 +145,6 @@ class StoredList(Countable, Imitation):
             column[key if form else (to_size(key), ...)] = leaf
             if isinstance(leaf, Tensor) and not form:
                 self.tracer.note_binding(adds=True)
-                self.shares_arguments |= leaf.container.role == "argument"
 
     def _read(self, columns: list[Tensor], key: Any) -> Any:
         if self.has_rows:
@@ -152,7 +159,7 @@ class StoredList(Countable, Imitation):
     def _over(self, columns: list[Tensor]) -> StoredList:
         """A list of fixed length with items like these, in given columns."""
         other = StoredList(self.tracer, None, Layout(), columns[0].view.shape[0])
-        other.form, other.columns, other.shares_arguments = self.form, columns, self.shares_arguments
+        other.form, other.columns = self.form, columns
         return other
 
     def taken(self, key: Any) -> StoredList:
@@ -165,7 +172,9 @@ class StoredList(Countable, Imitation):
             copies.append(column[key].copy())
             if not form:
                 self.tracer.note_binding()
-        return self._over(copies)
+        other = self._over(copies)
+        other.originals = self.originals.taken(key)
+        return other
 
     def _demand_items(self) -> None:
         if not self.columns and self.layout.example:
@@ -224,6 +233,7 @@ class StoredList(Countable, Imitation):
     def __setitem__(self, key: Any, item: Any) -> None:
         if self.has_rows:
             raise unsupported("replacing a row of a list of lists that lies in an array")
+        self.originals = self.originals.rearranged()
         if isinstance(key, slice):
             self._overwrite(key, self.tracer.lists.of(Generated(item, position="[:]")))
         else:
@@ -250,10 +260,12 @@ class StoredList(Countable, Imitation):
         if self.appends.was_misjudged():
             raise self.tracer.lists.revise(self, is_regular=False)
         self.appends.is_regular &= appends
+        if not appends:
+            self.originals = self.originals.rearranged()
 
     def append(self, item: Any) -> None:
         self._resize(appends=self.maxlen is None)
-        leaves, position = self._leaves(item), self.appends.add()
+        leaves, position = self._leaves(item, self.appends.is_at_home()), self.appends.add()
         if position is not None and holds(self.columns[0].view.shape[0] - 1 - position):
             self._write(self.columns, integer(self.builder, position), leaves)
             self._stop[...] = integer(self.builder, position + 1)
