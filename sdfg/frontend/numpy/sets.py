@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from sdfg.frontend.dispatch import at_user_line, implements, traced
 from sdfg.frontend.numpy.creation import full
@@ -76,9 +75,16 @@ def unique(
 
 _distinct = functools.partial(unique, equal_nan=False)
 implements(np.unique_values)(lambda x, /: _distinct(x))
-implements(np.unique_counts)(lambda x, /: UniqueCountsResult(*_distinct(x, return_counts=True)))
-implements(np.unique_inverse)(lambda x, /: UniqueInverseResult(*_distinct(x, return_inverse=True)))
-implements(np.unique_all)(lambda x, /: UniqueAllResult(*_distinct(x, True, True, True)))
+
+
+def _as_named_tuple(function: Any, **parts: bool) -> None:
+    """NumPy does not export the classes, so its result for no elements shows which it is."""
+    implements(function)(lambda x, /: type(function(()))(*_distinct(x, **parts)))
+
+
+_as_named_tuple(np.unique_counts, return_counts=True)
+_as_named_tuple(np.unique_inverse, return_inverse=True)
+_as_named_tuple(np.unique_all, return_index=True, return_inverse=True, return_counts=True)
 
 
 @implements(np.isin)
