@@ -6,6 +6,7 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
+from fuzzing.buffers import guarded
 from fuzzing.machines import machine
 from graph_shorthand import assign, traced
 from jit_checks import agrees, floats, function_of
@@ -204,3 +205,13 @@ def test_a_proof_that_fails_does_not_try_all_triples_of_margins():
         assert not facts.nonnegative(first * 9 - 1)
         assert facts.nonnegative(first - others[0] - others[1])  # by the last margin, once the steps are spent
     assert prove.call_count < 5 * MOST_STEPS
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("cpu", ["host", "x86-64", "x86-64-v2"])
+def test_a_choice_between_scalars_reads_no_more_than_those(cpu, dtype):
+    def choose(x, y, z):
+        return np.where(x[0] == 0, y[0], x[0]), np.where(x[0] < 0, x[0], z[0])
+
+    with machine(cpu):
+        assert sdfg.jit(choose)(*(guarded(np.array([value], dtype)) for value in (0, 5, 7))) == (5, 7)

@@ -1,5 +1,6 @@
 """The function `run`, which holds the transients and starts one kernel after another."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from sdfg.codegen.llvm.emit.statements import Emitter
@@ -61,7 +62,8 @@ def run_function(
         prologue.append(f"  {name}.slot = getelementptr i64, ptr %frame, i64 {position}")
         prologue.append(f"  {name} = load {kind}, ptr {name}.slot")
     writer.lines[:0] = prologue
-    return writer.define(f"i32 @run(ptr %frame) {GLUE}")
+    # LLVM's quick way folds a float's load into a blend, which reads 16 bytes. It leaves volatile loads alone.
+    return re.sub("= load (?!atomic)", "= load volatile ", writer.define(f"i32 @run(ptr %frame) {GLUE}"))
 
 
 def _as_threads(kernel: Body, names: Names) -> Threads:
