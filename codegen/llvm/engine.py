@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,9 +17,10 @@ from sdfg.codegen.locks import uninterrupted
 # subexpressions, `new_gvn`, is left out: it fails an assertion on some loops, and gains about 2% in the mean.
 PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "simplify_cfg")
 
-# The loader leaves the GOT entries of external calls out of the room that it reserves, and aborts if no writable page
-# is there to take them. One variable brings such a page.
-_WRITABLE_PAGE = "\n@sdfg.writable = global i8 1"
+# Every call that leaves an object goes through the GOT, those that LLVM itself adds too. The loader aborts on a direct
+# call to another object that lies over 2 GiB away, and reserves no room for the GOT entries of the stubs that it makes.
+_DECLARATION = re.compile(r"^declare .*", re.MULTILINE)
+_LIBRARY_CALLS = '\n!llvm.module.flags = !{!1000000}\n!1000000 = !{i32 7, !"RtLibUseGOT", i32 1}'
 
 # llvmlite takes one lock for every call. LLVM needs none between threads that share neither a context nor a machine, so
 # the two long calls go round it. There is no public way to, so pyproject.toml allows one minor version.
@@ -80,8 +82,9 @@ def export(name: str, address: int) -> None:
 
 @contextlib.contextmanager
 def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) -> Iterator[llvm.ModuleRef]:
+    source = _DECLARATION.sub(r"\g<0> nonlazybind", source) + _LIBRARY_CALLS
     # A context never forgets a type or a constant, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(source + _WRITABLE_PAGE, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
