@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 import seeded
-from fuzzing.devices import on_opencl
+from fuzzing.devices import on_opencl, why_no_device
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,6 +24,19 @@ def pytest_collectstart():
 
 def pytest_runtest_setup():
     seeded.restart()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A test that fails for want of an OpenCL device is skipped, if this machine really has none that works."""
+    report = yield
+    if (
+        report.failed
+        and "found no OpenCL device" in report.longreprtext + report.capstderr
+        and (why := why_no_device())
+    ):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, why)
+    return report
 
 
 def pytest_collection_modifyitems(config, items):

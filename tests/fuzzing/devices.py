@@ -9,6 +9,7 @@ import numpy as np
 
 from sdfg.codegen.opencl.schedule import tuning
 from sdfg.codegen.targets import TARGETS
+from sdfg.errors import UnsupportedError
 from sdfg.library import calls
 
 SMALL_TUNING = {
@@ -34,6 +35,16 @@ SMALL_TUNING = {
     "RADIX_LEVELS": -1,
     "SHORTEST_JOINED": 4,
 }
+
+
+def why_no_device():
+    from sdfg.codegen.opencl.runtime.device import current_device
+
+    try:
+        current_device()
+    except UnsupportedError as reason:
+        return str(reason).splitlines()[0]
+    return None
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from sdfg.codegen.opencl.runtime.device import current_device
 from sdfg.serializers.onnx.importer import OPERATORS
 from tools import onnx_node_tests
 
@@ -31,5 +32,6 @@ def test_a_case_of_each_operator_passes(sample, group):
 
 def test_a_recurrence_across_barriers_is_right_on_opencl():
     """It converts to float16 after a barrier, which PoCL gets wrong in its plainest spelling."""
+    current_device()  # an outcome would hide that there is none
     (case,) = (case for case in onnx_node_tests.load_cases() if case.name.endswith("compact_value_heads_factor_3"))
     assert onnx_node_tests.outcome(case, "opencl") == ("passed", "")

@@ -11,6 +11,7 @@ from sdfg.codegen.opencl.gpu import HOPPER_ONLY, Gpu
 from sdfg.errors import Error, UnsupportedError
 
 _ADVICE = "Install 'sdfg[opencl]' and your GPU's OpenCL driver, or 'pyopencl[pocl]' to run on the CPU"
+_NEWER_DRIVER = "The PoCL on PyPI is too old for some CPUs: install your system's, such as Debian's pocl-opencl-icd"
 
 try:
     import pyopencl
@@ -32,11 +33,12 @@ class GroupTooLarge(Exception):
 
 
 def _choose() -> Any:
-    """The one that PYOPENCL_CTX names, or else the GPU with the most memory and units, or else any device."""
+    """The one that PYOPENCL_CTX names, or else the GPU with the most memory and units, or else any that works."""
     try:
         if "PYOPENCL_CTX" in os.environ:
-            return cl.choose_devices(interactive=False)[0]
-        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+            devices = cl.choose_devices(interactive=False)[:1]
+        else:
+            devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     except (cl.Error, RuntimeError) as fault:
         raise UnsupportedError(f"found no OpenCL device ({fault}). {_ADVICE}") from None
     if not devices:
@@ -45,7 +47,14 @@ def _choose() -> Any:
     def rank(device: Any) -> tuple[bool, bool, int]:
         return bool(device.type & cl.device_type.GPU), not device.host_unified_memory, device.max_compute_units
 
-    return max(devices, key=rank)
+    for device in sorted(devices, key=rank, reverse=True):
+        try:
+            if device.type & cl.device_type.CPU:  # its driver also lists CPUs that are newer than its compiler
+                cl.Program(cl.Context([device]), "\n").build()
+            return device
+        except cl.Error as fault:
+            reason = f"the driver of {device.name.strip()!r} cannot compile an empty program.\n{fault}"
+    raise UnsupportedError(f"found no OpenCL device that works. {_NEWER_DRIVER}. Here {reason}")
 
 
 def _describe(device: Any) -> Gpu:

@@ -3,6 +3,7 @@
 import dataclasses
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from processes import run_python
 
 import sdfg
 from sdfg import ops
-from sdfg.codegen.opencl.runtime import memory
+from sdfg.codegen.opencl.runtime import device, memory
 from sdfg.codegen.opencl.runtime.device import current_device
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -208,6 +209,30 @@ def test_without_opencl_the_error_says_what_to_install(removal):
             print("sdfg[opencl]" in str(error), sdfg.ops.relu(np.ones(1)))
     """
     assert run_python(code) == "True [1.]"
+
+
+def test_a_driver_that_cannot_compile_for_this_cpu_is_passed_over_or_named(monkeypatch):
+    class Program:
+        def __init__(self, context, source):
+            self.name = context[0].name
+
+        def build(self):
+            if self.name == "too old":
+                raise device.cl.RuntimeError("unknown target CPU")
+
+    def install(*names):
+        traits = {"type": device.cl.device_type.CPU, "host_unified_memory": True, "max_compute_units": 2}
+        found = [SimpleNamespace(name=name, **traits) for name in names]
+        monkeypatch.setattr(device.cl, "get_platforms", lambda: [SimpleNamespace(get_devices=lambda: found)])
+
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setattr(device.cl, "Context", list)
+    monkeypatch.setattr(device.cl, "Program", Program)
+    install("too old", "newer")
+    assert device._choose().name == "newer"
+    install("too old")
+    with pytest.raises(sdfg.UnsupportedError, match=r"(?s)pocl-opencl-icd.*'too old'.*unknown target CPU"):
+        device._choose()
 
 
 def test_they_compare_and_format_by_value():
