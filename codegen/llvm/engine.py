@@ -17,10 +17,11 @@ from sdfg.codegen.locks import uninterrupted
 # subexpressions, `new_gvn`, is left out: it fails an assertion on some loops, and gains about 2% in the mean.
 PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "simplify_cfg")
 
-# Every call that leaves an object goes through the GOT, those that LLVM itself adds too. The loader aborts on a direct
-# call to another object that lies over 2 GiB away, and reserves no room for the GOT entries of the stubs that it makes.
+# The loader aborts on a direct call to another object that lies over 2 GiB away, so declared functions are called
+# through the GOT. Calls that LLVM adds itself, as to memset, get stubs, for whose GOT entries the loader reserves no
+# room. The padding of one variable holds 63 of them.
 _DECLARATION = re.compile(r"^declare .*", re.MULTILINE)
-_LIBRARY_CALLS = '\n!llvm.module.flags = !{!1000000}\n!1000000 = !{i32 7, !"RtLibUseGOT", i32 1}'
+_ROOM_FOR_STUBS = "\n@sdfg.padded = global i8 1, align 512"
 
 # llvmlite takes one lock for every call. LLVM needs none between threads that share neither a context nor a machine, so
 # the two long calls go round it. There is no public way to, so pyproject.toml allows one minor version.
@@ -82,7 +83,7 @@ def export(name: str, address: int) -> None:
 
 @contextlib.contextmanager
 def _optimized(source: str, machine: llvm.TargetMachine, passes: Sequence[str]) -> Iterator[llvm.ModuleRef]:
-    source = _DECLARATION.sub(r"\g<0> nonlazybind", source) + _LIBRARY_CALLS
+    source = _DECLARATION.sub(r"\g<0> nonlazybind", source) + _ROOM_FOR_STUBS
     # A context never forgets a type or a constant, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple = machine.triple

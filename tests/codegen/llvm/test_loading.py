@@ -26,9 +26,8 @@ CROWDED = """
         libc.munmap(word(start + (5 << 30) - pages * mmap.PAGESIZE), word(pages * mmap.PAGESIZE))
         return engine.Library(*objects)
 
-    def results(objects):
-        libraries = [load(objects, pages) for pages in range(1, 16)]
-        return {ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(each.address("main"))(-7) for each in libraries}
+    def result(library):
+        return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(library.address("main"))(-7)
 """
 
 
@@ -37,18 +36,21 @@ def test_the_parts_of_a_program_call_each_other_from_far_apart():
     first = "define i64 @twice(i64 %a) {\\n %b = add i64 %a, %a\\n ret i64 %b }"
     second = "declare i64 @twice(i64)\\ndefine i64 @main(i64 %a) {\\n %b = call i64 @twice(i64 %a)\\n ret i64 %b }"
     second += "\\n@table = constant [8192 x i8] zeroinitializer"  # or it would fit the first one's pages
-    print(results([engine.object_code(source, host_cpu()) for source in (first, second)]))
+    objects = [engine.object_code(source, host_cpu()) for source in (first, second)]
+    print({result(library) for library in [load(objects, pages) for pages in range(1, 16)]})
     """
     assert run_python(CROWDED + code) == "{-14}"
 
 
-def test_calls_into_libraries_load_however_full_the_writable_page_is():
+def test_calls_that_llvm_adds_load_however_full_the_writable_page_is():
     code = """
-    names = "getpid getppid getuid geteuid getgid getegid getpgrp clock sched_yield getpagesize".split()
-    calls = "".join(f"call i64 @{name}()\\n" for name in names)
-    source = "".join(f"declare i64 @{name}()\\n" for name in names)
-    source += f"define i64 @main(i64 %a) {{\\n{calls} ret i64 %a }}\\n"
-    fillings = (f"@filling = global [{size} x i8] zeroinitializer" for size in range(4000, 4100, 16))
-    print(set().union(*(results([engine.object_code(source + filling, host_cpu())]) for filling in fillings)))
+    names = [f"llvm.{name}.f64" for name in "sin cos tan exp exp2 log log2 log10 sinh cosh".split()]
+    source = "define i64 @main(i64 %a) {\\n %x = sitofp i64 %a to double\\n %sink = alloca double\\n"
+    for n, name in enumerate(names):
+        source += f"%y{n} = call double @{name}(double %x)\\n store volatile double %y{n}, ptr %sink\\n"
+    source += "ret i64 %a }\\n"
+    fillings = ["", *(f"@filling = global [{size} x i8] zeroinitializer" for size in range(2500, 4100, 40))]
+    objects = (engine.object_code(source + filling, host_cpu()) for filling in fillings)
+    print({result(engine.Library(each)) for each in objects})
     """
     assert run_python(CROWDED + code) == "{-7}"
