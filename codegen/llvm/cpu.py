@@ -108,7 +108,7 @@ def _describe(triple: str, name: str, features: str, has: Set[str]) -> Cpu:
         fma=arm or "fma" in has,
         half=arm or "f16c" in has,
         masked_bytes=1 if avx512 else 4 if avx2 else 0,
-        gather=avx512,
+        gather=avx512 and "sse4a" not in has,  # only AMD has that, and on Zen 5 gathers take up to twice as long
         scales=avx512,
         bfloat16_dot="avx512bf16" in has and "amx-bf16" not in has,  # slower than float32 on Sapphire Rapids
         l1=caches[1],
