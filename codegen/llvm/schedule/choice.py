@@ -135,13 +135,15 @@ class Chooser:
             if memlet.indirections or lanes.is_masked or not symbols_of(memlet.linear).isdisjoint(lanes.private):
                 return lanes.width * repeats
             count = lanes.width * math.prod(n for name, n in loops.items() if name in symbols_of(memlet.linear))
-            has_neighbours = any(stride_of(memlet.linear, name) == 1 for name in along) or any(
-                (memlet.container, memlet.linear + step) in places for step in (-1, 1)
-            )
-            is_near = stride is not None and abs(stride) <= SHORT_STRIDE
+            is_unrolled = any(stride_of(memlet.linear, name) == 1 for name in along)
+            steps = {step for step in (-2, -1, 1, 2) if (memlet.container, memlet.linear + step) in places}
+            has_neighbours = is_unrolled or not steps.isdisjoint((-1, 1))
+            if stride is not None and abs(stride) <= SHORT_STRIDE:
+                return count * (tuning.SHUFFLED if has_neighbours else 1) / 2
+            if has_neighbours:  # a mere pair, such as a complex number, still takes a load for each lane
+                return count * tuning.SHUFFLED * (1 if is_unrolled or len(steps) > 1 else 2)
             collides = stride is not None and stride * memlet.dtype.itemsize % tuning.SAME_SET_BYTES == 0
-            alone = tuning.COLLIDING if collides else 1
-            return count * (tuning.SHUFFLED if has_neighbours else alone) / (2 if is_near else 1)
+            return count * (tuning.COLLIDING if collides else 1)
 
         for statement in body:
             cycles += repeats * _own_cycles(statement) * (lanes.width if _divides(statement) else 1)

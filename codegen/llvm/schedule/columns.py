@@ -14,9 +14,9 @@ from sdfg.codegen.loops import scope
 from sdfg.codegen.reductions import in_blocks, in_terms, pairwise
 from sdfg.codegen.restructure import Distribution, arrange, can_distribute, one_of, reduced_scalars, tile
 from sdfg.ir.access import accesses
-from sdfg.ir.cost import SHORT, footprint, likely, trips
+from sdfg.ir.cost import SHORT, estimate, footprint, likely, trips
 from sdfg.ir.facts import Facts
-from sdfg.ir.index import stride_of
+from sdfg.ir.index import product, stride_of
 from sdfg.ir.nodes import Axis, Body, For, Map, Statement
 
 
@@ -50,13 +50,20 @@ def _reads_columns(context: Context, nest: Map, lane: Axis, facts: Facts) -> boo
     return any(likely(footprint(use, within), SHORT + 1, use.facts) for use in along)
 
 
-def strip_width(context: Context, nest: Map) -> int:
-    return tuning.STRIP_BYTES // context.cpu.vector_bytes * native_lanes(nest.body, context.cpu)
+def strip_width(context: Context, nest: Map, facts: Facts) -> int:
+    """Narrower where each column has arrays of its own, so that those of a strip stay in the cache."""
+    cpu, own = context.cpu, (context.declarations[name] for name in nest.locals)
+    column = sum(estimate(product(each.view.shape), facts) * each.dtype.itemsize for each in own)
+    native = native_lanes(nest.body, cpu)
+    width, least = (size // cpu.vector_bytes * native for size in (tuning.STRIP_BYTES, tuning.LEAST_STRIP_BYTES))
+    while width > least and width * column > cpu.l2 * tuning.STRIP_SHARE:
+        width //= 2
+    return width
 
 
 def in_strips(context: Context, row: Map, facts: Facts) -> Body:
     """The loops for a map with one axis."""
-    (lane,), width = row.axes, strip_width(context, row)
+    (lane,), width = row.axes, strip_width(context, row, facts)
     longest = facts.highest(lane.extent)
     is_one_strip = isinstance(longest, int) and longest <= width  # as the tiles of threads are
     strips, strip = tile(row, lane, lane.extent if is_one_strip else width, context.declarations)

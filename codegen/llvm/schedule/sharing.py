@@ -57,7 +57,7 @@ def on_threads(scheduler: Scheduler, nest: Map, lane: Axis | None, facts: Facts)
 def lane_tile(context: Context, nest: Map, lane: Axis, facts: Facts) -> int:
     """A power of two that is a fraction of the grain's work, in whole vectors and cache lines."""
     if walks_columns(context, nest, lane, facts):
-        width = strip_width(context, nest)
+        width = strip_width(context, nest, facts)
         return width if likely(lane.extent, 4 * width, facts) else width // 4
     each, vectors = work(nest.body, facts.within(nest)), tuning.ACCUMULATORS if is_one_chain(nest) else 4
     least = vectors * native_lanes(nest.body, context.cpu)

@@ -41,6 +41,7 @@ PROBED_BLOCK, LEAST_PROBED = 256, 64  # bools that argmax tests together, in row
 LONG_SEARCH, SEARCH_CHUNK = 768, 256  # from this length on, argmax looks only into one chunk of at least that
 JAMMED_ROWS = 4  # of a matrix-vector product
 STRIP_BYTES = 4096  # of the columns that are reduced together
+STRIP_SHARE, LEAST_STRIP_BYTES = 0.5, 256  # of the second-level cache, for the columns' own arrays; on Zen 5
 NARROW_ROW_VECTORS = 8  # rows up to this wide need no strips
 STRIP_ROWS = 8  # read side by side; the prefetchers follow this many streams
 

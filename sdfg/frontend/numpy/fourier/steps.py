@@ -54,14 +54,12 @@ def forward(z: Any) -> Any:
 
 
 def _in_steps(radices: list[int], z: Any, result: Any) -> None:
-    (before, strips, rest, width), done = z.shape, 1
+    rest = z.shape[2]
     for radix in radices:
         rest //= radix
         turns = table(roots(np.outer(range(radix), range(rest)), radix * rest), z.real.dtype)
-        shape = (before, strips, rest, radix, done, width)
-        source, z = z.reshape(before, strips, radix, rest, done, width), scratch(z, shape) if rest > 1 else result
-        (_by_butterflies if radix in RADICES else _by_product)(source, turns, z.reshape(shape))
-        done *= radix
+        source, z = z, scratch(z, z.shape) if rest > 1 else result
+        (_by_butterflies if radix in RADICES else _by_product)(source, turns, z)
 
 
 def _radices(length: int) -> list[int] | None:
@@ -80,24 +78,32 @@ def _elements(z: Complex, *index: Any) -> list[Memlet]:
     return [Memlet(part.container.name, part.dtype, part.view, index) for part in z.parts]
 
 
+def _digits(z: Complex, turns: Complex) -> tuple[Any, ...]:
+    """The shape of what a step reads, with its length in three parts."""
+    (*batch, length, width), (radix, rest) = z.shape, turns.shape
+    return (*batch, radix, rest, length // (radix * rest), width)
+
+
 def _by_butterflies(z: Complex, turns: Complex, result: Any) -> None:
-    *batch, radix, rest, done, width = z.shape
+    """All steps see the same shape, so that it is plain that they can share a row."""
+    *batch, radix, rest, done, width = _digits(z, turns)
     with map_over(to_sizes((*batch, rest, done, width))) as (*row, at, digits, column):
-        points = [Point(*map(read, _elements(z, *row, j, at, digits, column))) for j in range(radix)]
+        places = ((j * rest + at) * done + digits for j in range(radix))
+        points = [Point(*map(read, _elements(z, *row, place, column))) for place in places]
         for k, point in enumerate(butterfly(points)):
             turned = point.held() * Point(*map(read, _elements(turns, k, at))) if k and rest > 1 else point
-            elements = _elements(result, *row, at, k, digits, column)
+            elements = _elements(result, *row, (at * radix + k) * done + digits, column)
             for element, value in zip(elements, (turned.real, turned.imag), strict=True):
                 z.builder.emit(Tasklet(element, value))
 
 
 def _by_product(z: Complex, turns: Complex, result: Any) -> None:
-    *batch, radix, rest, done, width = z.shape
+    *batch, radix, rest, done, width = _digits(z, turns)
     matrix = roots(np.outer(range(radix), range(radix)), radix)
     matrix = np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]).astype(z.real.dtype)
     parts = constant(matrix) @ np.stack(z.parts, 2).copy().reshape(*batch, 2 * radix, rest * done * width)
     spectrum = Complex(*parts.reshape(*batch, 2, radix, rest, done, width).transpose(2, 0, 1, 4, 3, 5, 6))
-    result[...] = spectrum * turns.T[..., None, None] if rest > 1 else spectrum
+    result.reshape(spectrum.shape)[...] = spectrum * turns.T[..., None, None] if rest > 1 else spectrum
 
 
 def _by_convolution(z: Complex) -> Any:
