@@ -131,6 +131,8 @@ class Tasklets:
             if candidate is not None:  # one instruction, where a maximum that heeds NaN takes several
                 wins = emit_apply(self.writer, "gt" if combine == "max" else "lt", BOOL, (*values, old))
                 return emit_apply(self.writer, "select", old.dtype, (wins, *values, old))
+            if combine in ("min", "max") and not output.view.shape:  # x86 tests the first for NaN, which need not wait
+                return emit_apply(self.writer, combine, old.dtype, (*values, old))
             return emit_apply(self.writer, combine or "", old.dtype, (old, *values))
 
         if name in self.sums and function.vector:
