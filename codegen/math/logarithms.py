@@ -132,10 +132,22 @@ def arctanh(x: Expr) -> Expr:
     return flip_sign(0.5 * log1p((size + size) / (1 - size)), x)
 
 
+def _inverse_cube_root(x: Expr) -> Expr:
+    """To over half the bits, for a positive normal x. A float's bits are nearly its logarithm, which gives five."""
+    width, mantissa, bias = format_of(x)
+    third = right(unsigned(x), width // 2) * (2 ** (width // 2) // 3)
+    root = bitcast(int((bias - 0.0495) * 4 / 3 * 2**mantissa) - third, x.dtype)
+    for terms in (3,) if x.dtype == FLOAT32 else (3, 1):  # of the series of (1 - error) ** (-1/3)
+        error = muladd(-(x * root), root * root, 1)
+        root = muladd(root * error, polynomial(error, (1 / 3, 2 / 9, 14 / 81)[:terms]), root)
+    return root
+
+
 def cbrt(x: Expr) -> Expr:
     subnormal = abs(x) < smallest_normal(x)
     size = select(subnormal, abs(x) * 2.0**60, abs(x))
-    guess = apply("exp", _normal_log(size) * (1 / 3))
+    inverse = _inverse_cube_root(size)
+    guess = size * inverse * inverse
     root = muladd(size / (guess * guess) - guess, 1 / 3, guess)  # a step of Newton's
     return select(_is_unusual(size), x, flip_sign(select(subnormal, root * 2.0**-20, root), x))
 
