@@ -7,6 +7,8 @@ import numpy as np
 from sdfg.frontend.numpy.extents import demand
 from sdfg.frontend.numpy.primitives import cast, convert, elementwise, stretched
 from sdfg.frontend.tensor import Tensor
+from sdfg.ir import index as algebra
+from sdfg.ir.index import Index
 from sdfg.ir.types import FLOAT64
 from sdfg.ops.common import (
     arange,
@@ -46,7 +48,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _attention_reference(q: Any, k: Any, v: Any, causal: bool, mask: Any, scale: float | None) -> Any:
-    k, v = (np.repeat(each, q.shape[1] // each.shape[1], axis=1) for each in (k, v))
+    k, v = (np.repeat(each, q.shape[1] // max(each.shape[1], 1), axis=1) for each in (k, v))
     scores = q @ k.swapaxes(2, 3) * (1 / np.sqrt(q.shape[3]) if scale is None else scale)
     queries, keys = scores.shape[2:]
     visible = np.tri(queries, keys, keys - queries if causal else keys, dtype=bool) & (True if mask is None else mask)
@@ -64,9 +66,10 @@ def attention(
     """
     _check_attention(q, k, v)
     (batch, heads, queries, _), (_, shared, keys, _) = q.view.shape, k.view.shape
+    run = _heads_per_key(heads, shared)
 
     def grouped(tensor: Tensor) -> Tensor:
-        return split(tensor, 1, shared, heads // shared)
+        return split(tensor, 1, shared, run)
 
     wide = floats("q", q)
     scores = grouped(wide) @ widened(k)[:, :, None].swapaxes(3, 4)
@@ -93,5 +96,12 @@ def _check_attention(q: Tensor, k: Tensor, v: Tensor) -> None:
         same_size(k.view.shape[axis], v.view.shape[axis], f"the {what} of k and v")
     same_size(q.view.shape[0], k.view.shape[0], "the batch sizes of q and k")
     same_size(q.view.shape[3], k.view.shape[3], "the last axes of q and k")
-    heads, shared = q.view.shape[1], k.view.shape[1]
-    demand(-(heads % shared), f"the heads of q ({heads}) must be a multiple of those of k ({shared})")
+
+
+def _heads_per_key(heads: Index, shared: Index) -> Index:
+    message = f"the heads of q ({heads}) must be a multiple of those of k ({shared})"
+    demand(shared - algebra.minimum(heads, 1), message)
+    if shared == 0:
+        return 0
+    demand(-(heads % shared), message)
+    return heads // shared

@@ -265,6 +265,7 @@ X = normal(2, 4)
         (lambda: ops.rope_freqs(7, 3), ValueError, "even"),
         (lambda: ops.rope(normal(1, 2, 1, 8), X, X, start=1), ValueError, "within cos and sin"),
         (lambda: ops.attention(normal(1, 3, 2, 2), normal(1, 2, 2, 2), normal(1, 2, 2, 2)), ValueError, "multiple"),
+        (lambda: ops.attention(normal(1, 3, 2, 2), normal(1, 0, 2, 2), normal(1, 0, 2, 2)), ValueError, "multiple"),
         (lambda: ops.conv2d(normal(1, 1, 2, 2), normal(1, 1, 3, 3)), ValueError, "must fit"),
         (lambda: ops.conv2d(normal(1, 1, 2, 2), normal(1, 1, 1, 1), stride=0), ValueError, "stride"),
         (lambda: ops.max_pool2d(normal(1, 1, 2, 2), 2, layout="CHWN"), ValueError, "'NCHW' or 'NHWC'"),
@@ -283,3 +284,9 @@ def test_repeated_calls_return_their_own_out():
         assert ops.add(x, x, out=out) is out
         assert sys.getrefcount(out) == references
         np.testing.assert_array_equal(out, 2 * x)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_attention_without_heads_is_empty(dynamic):
+    x = normal(1, 0, 3, 4)
+    assert sdfg.jit(lambda q: ops.attention(q, q, q), dynamic=dynamic)(x).shape == x.shape
