@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sdfg.ir.expr import Expr, Memlet, read
 from sdfg.ir.index import Index
-from sdfg.ir.nodes import Body, Compound, For, Let, Map, Statement, Tasklet
+from sdfg.ir.nodes import Body, Compound, For, IfElse, Let, Map, Statement, Tasklet
 from sdfg.ir.types import Shape
 
 # A function that only a sum may take: the products of two pairs of bfloat16, each held in the bits of a float32.
@@ -92,6 +92,11 @@ class Call(Statement):
 @dataclass(frozen=True)
 class ReadAhead(Tasklet):
     """Asks for the lines that its value, a plain read, would need. That may lie outside, and nothing is assigned."""
+
+
+@dataclass(frozen=True)
+class Seldom(IfElse):
+    """A branch that is predicted not to be taken, and so must not become a select, which would wait for its test."""
 
 
 @dataclass(frozen=True)

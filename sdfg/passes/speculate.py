@@ -82,9 +82,7 @@ class _Speculator(LoopPass):
             if memlet.dtype == INT64
             and memlet.container not in loop.writes
             and memlet.symbols.isdisjoint(bound)
-            and not memlet.indirections
-            and memlet.view == self.declarations[memlet.container].view
-            and all(map(facts.below, memlet.direct_index, memlet.view.shape))
+            and self.declarations.is_in_range(memlet, facts)
         ]
 
 

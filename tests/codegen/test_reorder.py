@@ -128,6 +128,69 @@ def test_a_search_skips_blocks(applied):
         assert "probe_searches" in applied(first_above, x, limit)
 
 
+def two_greatest(x):
+    first = second = -np.inf
+    for value in x:
+        if value > first:
+            first, second = value, first
+        elif value > second:
+            second = value
+    return first, second
+
+
+def drawdown(x):
+    peak, worst = x[0], np.float64(0)
+    for value in x:
+        if value > peak:
+            peak = value
+        elif peak - value > worst:
+            worst = peak - value
+    return worst
+
+
+def steepest_rise(x):
+    best, at = np.float64(0), -1
+    for i in range(len(x)):
+        if i > 0:  # noqa: SIM102 - only this keeps the inner test within the array
+            if x[i] - x[i - 1] > best:
+                best, at = x[i] - x[i - 1], i
+    return best, at
+
+
+def three_greatest(x):
+    a = b = c = np.float64(0)
+    for value in x:
+        if value > a:
+            a, b, c = value, a, b
+        elif value > b:
+            b, c = value, b
+        elif value > c:
+            c = value
+    return a, b, c
+
+
+def greatest_by_insertion(x):
+    top = np.zeros(12)
+    for value in x:
+        if value > top[-1]:
+            at = len(top) - 1
+            while at > 0 and top[at - 1] < value:
+                top[at] = top[at - 1]
+                at -= 1
+            top[at] = value
+            if top[-1] > 1.3:
+                break
+    return top
+
+
+@pytest.mark.parametrize("function", [two_greatest, three_greatest, greatest_by_insertion, drawdown, steepest_rise])
+def test_records_with_several_branches_skip_blocks(applied, function):
+    x = floats(77).astype(np.float64)
+    holes = np.where(np.arange(77) % 9 == 0, np.nan, x)
+    for values in (x, np.sort(x), -np.sort(x), holes, holes[1:]):
+        assert "probe_searches" in applied(function, values)
+
+
 def test_a_search_makes_no_test_that_may_raise_after_it_has_ended(applied):
     assert "probe_searches" not in applied(first_above_by_table, np.arange(3.0), np.arange(50))
 

@@ -15,8 +15,8 @@ from sdfg.codegen.llvm.emit.polling import FUEL, Polling
 from sdfg.codegen.llvm.emit.storage import ALIGNMENT, Storage
 from sdfg.codegen.llvm.emit.tasklets import Tasklets
 from sdfg.codegen.llvm.emit.tasks import Task, define_task, launch
-from sdfg.codegen.llvm.writer import Value
-from sdfg.codegen.loops import Attempt, Buffers, Call, Lanes, Opaque, Prefetch, Swap, Threads
+from sdfg.codegen.llvm.writer import UNLIKELY, Value
+from sdfg.codegen.loops import Attempt, Buffers, Call, Lanes, Opaque, Prefetch, Seldom, Swap, Threads
 from sdfg.ir.access import exits
 from sdfg.ir.expr import Expr
 from sdfg.ir.facts import Facts
@@ -231,7 +231,8 @@ class Emitter:
         """A branch on which all lanes agree."""
         function, writer = self.function, self.writer
         *sides, after = map(writer.label, ("then", "else", "after"))
-        writer.line(f"br {condition}, label %{sides[0]}, label %{sides[1]}")
+        weights = f", {UNLIKELY}" if isinstance(branch, Seldom) else ""
+        writer.line(f"br {condition}, label %{sides[0]}, label %{sides[1]}{weights}")
         for label, (body, facts) in zip(sides, function.facts.scopes(branch), strict=True):
             writer.start(label)
             with function.region(facts):
