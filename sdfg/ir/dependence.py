@@ -8,7 +8,7 @@ from sdfg.ir.constraints import impossible
 from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container
 from sdfg.ir.index import Index, Poly, functions_in, product, stride_of, substitute, symbol, symbols_of, terms_of
-from sdfg.ir.nodes import Break, For, Let, Loop, Map, Tasklet, walk
+from sdfg.ir.nodes import Break, For, IfElse, Let, Loop, Map, Tasklet, walk
 from sdfg.ir.types import View, working_dtype
 
 MOST_PAIRS = 256  # of accesses to one container, beyond which they are taken to meet
@@ -142,17 +142,20 @@ def runs_in_step(nest: Map, name: str, containers: Mapping[str, Container]) -> b
 
 
 def reads_ahead(loop: For, facts: Facts) -> bool:
-    """Is it one assignment that reads no element which it has written, so that lanes may load and then store?"""
-    match loop:
-        case For(name, 0, _, 1, (Tasklet(output) as tasklet,), locals=()) if not output.indirections:
-            step, within = stride_of(output.linear, name), facts.within(loop)
-            own = (memlet for memlet in tasklet.loads if memlet.container == output.container)
-            gaps = (None if memlet.indirections else memlet.linear - output.linear for memlet in own)
-            return step in (1, -1) and all(
-                gap is not None and name not in symbols_of(gap) and within.nonnegative(gap * (step or 0))
-                for gap in gaps
-            )
-    return False
+    """Does it end in its one store, and read no element that it has written, so that lanes may load and then store?"""
+    inner = list(walk(loop.body))
+    if (loop.start, loop.step) != (0, 1) or not inner or not all(isinstance(each, Tasklet | IfElse) for each in inner):
+        return False
+    *earlier, last = inner
+    if not isinstance(last, Tasklet) or any(m.container not in loop.locals for each in earlier for m in each.stores):
+        return False
+    output, within = last.output, facts.within(loop)
+    step = None if output.indirections or output.container in loop.locals else stride_of(output.linear, loop.name)
+    own = (memlet for each in inner for memlet in each.loads if memlet.container == output.container)
+    gaps = (None if memlet.indirections else memlet.linear - output.linear for memlet in own)
+    return step in (1, -1) and all(
+        gap is not None and loop.name not in symbols_of(gap) and within.nonnegative(gap * (step or 0)) for gap in gaps
+    )
 
 
 def _reduces(uses: Sequence[Access], name: str) -> bool:

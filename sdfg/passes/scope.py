@@ -56,11 +56,6 @@ class Declarations:
         self.containers[container.name] = container
         return container
 
-    def is_in_range(self, memlet: Memlet, facts: Facts) -> bool:
-        """Do these facts alone show that it lies within its container?"""
-        is_plain = not memlet.indirections and memlet.view == self[memlet.container].view
-        return is_plain and all(map(facts.below, memlet.direct_index, memlet.view.shape))
-
     def with_own_locals(self, statement: S) -> S:
         """A copy that can stand beside the statement, since no two loops share a local."""
         names = {name: self.add(name, self[name].type).name for name in sorted(statement.private)}

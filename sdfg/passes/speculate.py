@@ -82,7 +82,9 @@ class _Speculator(LoopPass):
             if memlet.dtype == INT64
             and memlet.container not in loop.writes
             and memlet.symbols.isdisjoint(bound)
-            and self.declarations.is_in_range(memlet, facts)
+            and not memlet.indirections
+            and memlet.view == self.declarations[memlet.container].view
+            and all(map(facts.below, memlet.direct_index, memlet.view.shape))
         ]
 
 

@@ -195,6 +195,46 @@ def test_a_search_makes_no_test_that_may_raise_after_it_has_ended(applied):
     assert "probe_searches" not in applied(first_above_by_table, np.arange(3.0), np.arange(50))
 
 
+def leapfrog(e, h):
+    for _ in range(40):
+        for i in range(1, len(e) - 1):
+            h[i] += 0.5 * (e[i + 1] - e[i])
+            e[i] += 0.5 * (h[i] - h[i - 1])
+
+
+def early_exercise(value, price):
+    for step in range(len(value) - 1, 0, -1):
+        for j in range(step):
+            price[j] *= 1.01
+            value[j] = max(0.4 * value[j + 1] + 0.6 * value[j], 2 - price[j])
+
+
+def feeds_back(e, h):
+    for i in range(1, len(e)):
+        h[i] += 0.5 * e[i - 1]
+        e[i] -= 0.5 * h[i]
+
+
+@pytest.mark.parametrize("function", [leapfrog, early_exercise, feeds_back])
+def test_a_loop_is_distributed_unless_a_value_passes_to_an_earlier_statement(applied, function):
+    passes = applied(function, floats(77), floats(77))
+    assert ("distribute_loops" in passes) == (function is not feeds_back)
+    assert "skew_recurrences" not in passes
+
+
+def subset_sums(sizes, reached):
+    for size in sizes:
+        for total in range(len(reached) - 1, size - 1, -1):
+            if reached[total - size]:
+                reached[total] = True
+
+
+def test_lanes_run_a_conditional_store_that_reads_ahead():
+    arguments = np.array([7, 1, 0, 90, 33, 7]), np.arange(200) == 0
+    agrees(sdfg.jit(subset_sums), *arguments)
+    assert "vectors of" in sdfg.jit(subset_sums).explain(*arguments)
+
+
 def periodic(u):
     out, (rows, columns) = np.zeros_like(u), u.shape
     for i in range(rows):

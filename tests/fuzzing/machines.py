@@ -13,6 +13,7 @@ from sdfg.codegen.llvm.emit import storage
 from sdfg.codegen.llvm.reorder import (
     borders,
     both_ways,
+    distribution,
     halos,
     probes,
     rotation,
@@ -73,6 +74,7 @@ SMALL_TUNING = {
     both_ways: {"LEAST_ELEMENTS": 4, "PIECES": 2, "ROWS": {True: 2, False: 3}},
     fission: {"BLOCK": 4, "LEAST_LENGTH": 2},
     jam: {"LEAST_TERMS": 2, "LONG_COLUMN": 2},
+    distribution: {"LEAST_LENGTH": 2},
     probes: {"BLOCK": 2},
     rotation: {"LEAST_ELEMENTS": 2},
     borders: {"BORDER_SHARE": 1},

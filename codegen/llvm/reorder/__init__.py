@@ -8,6 +8,7 @@ import functools
 from sdfg.codegen.llvm.cpu import Cpu
 from sdfg.codegen.llvm.reorder.both_ways import read_matrices_once
 from sdfg.codegen.llvm.reorder.costly import hoist_costly_parts
+from sdfg.codegen.llvm.reorder.distribution import distribute_loops
 from sdfg.codegen.llvm.reorder.halos import HaloFuser
 from sdfg.codegen.llvm.reorder.narrow_integers import narrow_integers
 from sdfg.codegen.llvm.reorder.narrow_sums import narrow_sums
@@ -68,6 +69,7 @@ def reordering(cpu: Cpu, remarks: list[tuple[int, str]]) -> tuple[Pass, ...]:
         remarking(block_triangles, "a triangle of a matrix product runs in blocks of rows"),
         remarking(split_at_pivots, "but a loop is split at one iteration, and its two sides run in parallel"),
         remarking(skew_recurrences, "but the rows of a recurrence run side by side, as a wavefront"),
+        remarking(distribute_loops, "but some of its statements get loops of their own, which vectors run"),
         remarking(probe_searches, "but vectors skip the blocks in which a search finds nothing"),
         remarking(tile_time_loops, "its stencils are fused, across several steps"),
         remarking(rotate_buffers, "its steps swap arrays, or copy only their borders"),

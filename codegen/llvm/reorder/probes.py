@@ -14,7 +14,7 @@ from dataclasses import replace
 from sdfg.codegen.llvm.reorder.outside import OutsideMaps
 from sdfg.codegen.loops import Seldom
 from sdfg.codegen.restructure import tiles
-from sdfg.ir.access import exits
+from sdfg.ir.access import always_exists, exits
 from sdfg.ir.cost import iterations, likely
 from sdfg.ir.expr import Apply, Expr, Memlet, apply, constant, read, select
 from sdfg.ir.facts import Facts
@@ -59,8 +59,9 @@ class _Prober(OutsideMaps):
         def is_safe(memlet: Memlet) -> bool:
             if memlet.container in scalars:
                 return read(memlet) is scalars[memlet.container]
-            is_outer = memlet.container not in loop.private
-            return is_outer and (memlet in read_anyway or self.declarations.is_in_range(memlet, facts))
+            container = self.declarations[memlet.container]
+            is_outer = container.name not in loop.private
+            return is_outer and (memlet in read_anyway or always_exists(memlet, container, facts))
 
         test = _acts(loop.body, values, is_safe)
         for name, old in carried.items():

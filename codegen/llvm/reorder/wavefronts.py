@@ -10,6 +10,7 @@ strip runs two tiles behind the one above: one for the lag across its rows, and 
 
 from dataclasses import replace
 
+from sdfg.codegen.llvm.reorder.distribution import suits_lanes
 from sdfg.codegen.llvm.reorder.outside import OutsideMaps
 from sdfg.codegen.loops import scope
 from sdfg.codegen.nesting import Nesting
@@ -44,6 +45,7 @@ class _Skewer(OutsideMaps):
                 is_rectangle = name not in symbols_of(columns) and not any(map(exits, body))
                 is_large = is_rectangle and all(facts.nonnegative(extent - LEAST_SIDE) for extent in (rows, columns))
                 pays = is_large and (self.waits(row) or likely(columns, SHARED_TILES * TILE_STEPS, facts))
+                pays = pays and not suits_lanes(row, self.declarations, facts.within(loop))
                 lags = (lag for lag in LAGS if pays and self.allows(loop, row, lag, facts))
                 return next((self.skewed(loop, row, lag, facts) for lag in lags), None)
         return None

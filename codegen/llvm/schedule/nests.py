@@ -64,7 +64,8 @@ class Scheduler(Context):
             case For() if scan := as_scan(self, statement, facts):
                 return (scan,)
             case For(name, _, stop, _, body) if reads_ahead(statement, facts):
-                return (in_lanes(self, Map((Axis(name, stop),), body, source=statement.source), facts),)
+                row = Map((Axis(name, stop),), body, locals=statement.locals, source=statement.source)
+                return (in_lanes(self, row, facts),)
             case For() if loops := computed_ahead(statement, self.declarations, facts):
                 return self.body(loops, facts, threads)
         return self.inside(statement, facts, threads)
