@@ -41,7 +41,9 @@ def in_sizes(amount: Index, facts: Facts) -> Index:
     if (bound := facts.highest(amount)) is not None:
         return bound
     bound = facts.highest(amount, (name for name, ends in facts.ranges.items() if None not in ends))
-    return substitute(amount if bound is None else bound, dict.fromkeys(facts.ranges, TYPICAL_SIZE))
+    typical = substitute(amount if bound is None else bound, dict.fromkeys(facts.ranges, TYPICAL_SIZE))
+    # Two ends that come from data cancel out, as those of a sparse matrix's row do. Such loops are short, not empty.
+    return max(typical, SHORT // 2) if isinstance(typical, int) else typical
 
 
 def footprint(access: Access, outside: Facts) -> Index:
