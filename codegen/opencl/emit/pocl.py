@@ -1,13 +1,13 @@
-"""The form that a kernel with barriers needs on PoCL 3.0, which runs the code between barriers as loops over threads.
+"""The form that a kernel with barriers needs on PoCL, which runs the code between barriers as loops over threads.
 
-Once LLVM has tidied a kernel, PoCL gets each of these wrong, though OpenCL allows them:
+Once LLVM has tidied a kernel, PoCL 3 gets each of these wrong, though OpenCL allows them:
 
 - Where only some ways through a kernel pass a barrier, it copies the code in which they meet, once for each edge that
   leads there, and all threads go to the copy that the first one chose. So a branch or loop with barriers ends in one.
 - It adds such barriers itself, to each innermost loop that it can prove all threads to run. `OPENING` denies it the
   proof, which also makes a matrix product build 30 times as fast.
 - A branch that comes straight after a barrier may be decided once for all threads. So a `Mark` follows each barrier,
-  and each place where PoCL adds one.
+  and each place where PoCL adds one: the start of a branch or loop with barriers, and whatever comes after it.
 - A variable that is only written through cast pointers is taken for the same in all threads, and those pointers then
   lead to the first thread's copy. Hence `padded`.
 """
@@ -51,9 +51,10 @@ def _statement(statement: Statement) -> Body:
         case Break():  # of a loop with barriers, which all threads leave together
             return Barrier(), statement
         case IfElse(_, body, otherwise):
-            return (replace(statement, body=sealed(body), otherwise=sealed(otherwise)),)
+            branch = replace(statement, body=sealed(body), otherwise=sealed(otherwise))
+            return branch, *[Mark()] * has_barriers((branch,))
         case Let() | Map(()):
             return (replace(statement, body=_inside(statement.body)),)
         case For() | While() | Map() if has_barriers(statement.body):
-            return (replace(statement, body=sealed(statement.body)),)
+            return replace(statement, body=sealed(statement.body)), Mark()
     return (statement,)

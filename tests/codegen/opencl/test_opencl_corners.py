@@ -128,6 +128,37 @@ def test_a_loop_of_some_threads_straight_after_a_barrier():
     np.testing.assert_equal((found, copy), (shift(a, b), b))
 
 
+def test_a_branch_of_some_threads_straight_after_the_test_of_a_loop_with_barriers():
+    """PoCL asked only the last thread which way to go."""
+
+    @sdfg.kernel(local_threads=(8, 8))
+    def follow(t, x, out):
+        (rows, columns), kept = x.shape, t.private_array(np.int32, 3)
+        own, tile = t.local_row * 8 + t.local_column, t.local_array(np.int32, 128)
+        place, at, inside = np.int32(own), np.int32(1), t.row < rows and t.column < columns
+        turns = 4
+        while turns > 0:
+            turns //= 2
+            if inside:
+                at = x[t.row % rows, int(at) % columns]
+            else:
+                kept[2] = kept[int(place) % 3] % 13
+            length = 64
+            while length > 1:
+                if own + (length + 1) // 2 < length:
+                    tile[own] += tile[own + (length + 1) // 2] % 9
+                t.barrier()
+                length = (length + 1) // 2
+            t.barrier()
+        if not inside:
+            return
+        out[t.row, t.column] += place + 100 * (at % 50) + kept.sum() % 9 + np.int32(2)
+
+    x = RANDOM.integers(2, 8, (67, 8), np.int32)
+    expected = np.arange(x.size).reshape(x.shape) % 64 + [[100 * row[row[row[1]]] + 2] for row in x]
+    np.testing.assert_array_equal(sdfg.jit(lambda x: follow(x[:, ::-1]), target="opencl")(x[:, ::-1].copy()), expected)
+
+
 def test_a_product_inside_a_reduction_without_axes():
     def norm(a, b):
         return np.abs(a @ b.T).sum(-1).max()
