@@ -45,6 +45,17 @@ def test_a_loop_cannot_step_over_the_largest_integer():
         program(2**63 - 5, 2**63 - 1)
 
 
+@pytest.mark.parametrize("function", [np.convolve, np.correlate])
+@pytest.mark.parametrize("mode", ["full", "same"])
+@pytest.mark.parametrize("tap", [np.inf, np.nan])
+def test_a_tap_beyond_the_end_of_a_signal_takes_no_part(function, mode, tap):
+    def both(x, taps):
+        return function(x, taps, mode), function(taps, x, mode)
+
+    x, taps = np.arange(1.0, 8), np.array([tap, 2, 3, 4])
+    np.testing.assert_equal(sdfg.jit(both)(x, taps), both(x, taps))
+
+
 def test_a_convolution_keeps_bfloat16():
     x, taps = (np.arange(length).astype(ml_dtypes.bfloat16) for length in (9, 3))
     found = sdfg.jit(lambda x, taps: np.convolve(x, taps))(x, taps)
