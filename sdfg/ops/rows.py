@@ -15,7 +15,8 @@ def exponentials(x: Any, axis: int) -> Any:
 
 
 def softmax_reference(x: Any, axis: int = -1) -> Any:
-    return np.exp(x - np.logaddexp.reduce(x, axis=axis, keepdims=True))
+    numerators = np.exp(x - np.max(x, axis=axis, keepdims=True, initial=-np.inf))
+    return numerators / numerators.sum(axis=axis, keepdims=True)
 
 
 @operator(softmax_reference)

@@ -110,6 +110,11 @@ def test_fixed_values():
     assert places.tolist() == [0, 3, 2, 1]
 
 
+@pytest.mark.parametrize("softmax", [ops.softmax, ops.softmax.reference])
+def test_softmax_loses_no_digits_to_large_scores(softmax):
+    np.testing.assert_allclose(softmax(np.array([0.0, 1]) + 2**40), np.array([1, np.e]) / (1 + np.e), rtol=1e-14)
+
+
 def test_lists_and_python_numbers_are_operands():
     assert ops.div([[3, 6, 9]], [[1, 2, 3]]).tolist() == [[3, 3, 3]]
     x = normal(5, dtype=np.float16)
