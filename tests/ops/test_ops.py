@@ -9,6 +9,7 @@ import pytest
 
 import sdfg
 from sdfg import library, ops
+from sdfg.ops.rows import softmax_reference
 from sdfg.testing import FLOATS, Input, check_operator
 
 B, D, H, K, M, N, S, T, W = sdfg.symbols("B D H K M N S T W")
@@ -110,7 +111,7 @@ def test_fixed_values():
     assert places.tolist() == [0, 3, 2, 1]
 
 
-@pytest.mark.parametrize("softmax", [ops.softmax, ops.softmax.reference])
+@pytest.mark.parametrize("softmax", [ops.softmax, softmax_reference])
 def test_softmax_loses_no_digits_to_large_scores(softmax):
     np.testing.assert_allclose(softmax(np.array([0.0, 1]) + 2**40), np.array([1, np.e]) / (1 + np.e), rtol=1e-14)
 
