@@ -15,7 +15,7 @@ def exponentials(x: Any, axis: int) -> Any:
 
 
 def softmax_reference(x: Any, axis: int = -1) -> Any:
-    numerators = np.exp(x - np.max(x, axis=axis, keepdims=True, initial=-np.inf))
+    numerators = exponentials(x, axis)
     return numerators / numerators.sum(axis=axis, keepdims=True)
 
 
