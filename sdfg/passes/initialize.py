@@ -10,7 +10,7 @@ import functools
 from collections import Counter
 from collections.abc import Collection
 
-from sdfg.ir.access import accesses, exits
+from sdfg.ir.access import exits
 from sdfg.ir.cost import trips
 from sdfg.ir.coverage import Box, join, reads_unwritten, whole, written
 from sdfg.ir.expr import identity
@@ -45,7 +45,7 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
 
     @functools.cache
     def first_combines() -> dict[str, str | None]:
-        """One branch may read what only the other combines into."""
+        """Over the whole graph, so that a start does not depend on where its fill is put."""
         return {memlet.container: memlet.combine for memlet in reversed([*memlets_in(graph.body)])}
 
     @functools.cache
@@ -53,10 +53,8 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
         """The passes take what is read to have a writer, so a `Discard` alone does not stand for one."""
         return {memlet.container for statement in walk(graph.body) for memlet in statement.stores}
 
-    def fill(container: Container, first: Statement | None, facts: Facts) -> Statement:
-        uses = accesses((first,) if first else (), facts, (container.name,))
-        combine = next((use.memlet.combine for use in uses), None) or first_combines().get(container.name)
-        start = identity(combine or "add", container.dtype)
+    def fill(container: Container, first: Statement | None) -> Statement:
+        start = identity(first_combines().get(container.name) or "add", container.dtype)
         axes = tuple(Axis(names.fresh("i"), size) for size in container.view.shape)
         tasklet = Tasklet(container.at(*(axis.at for axis in axes)), start, source=first.source if first else None)
         return Map(axes, (tasklet,), source=tasklet.source) if axes else tasklet
@@ -88,7 +86,7 @@ def initialize(graph: Graph, facts: Facts) -> Graph:
         fills: dict[int, list[Statement]] = {}
         for name in sorted(undefined):
             first = body[firsts[name]] if name in firsts else None
-            fills.setdefault(firsts.get(name, len(body)), []).append(fill(graph.containers[name], first, facts))
+            fills.setdefault(firsts.get(name, len(body)), []).append(fill(graph.containers[name], first))
         result: list[Statement] = []
         for position, statement in enumerate(body):
             result += (*fills.get(position, ()), visit(statement, inner[position], facts))
