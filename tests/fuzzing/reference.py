@@ -39,6 +39,9 @@ class Operators:
         connectors = [name.rstrip("?") for name in function.operator.inputs]
         inputs = [bound.arguments.pop(name) for name in connectors]
         del bound.arguments["out"]
+        is_norm = function in (sdfg.ops.rmsnorm, sdfg.ops.layernorm)
+        if is_norm and any(x is not None and x.shape != inputs[0].shape[-1:] for x in inputs[1:]):
+            raise ValueError("the operator does not broadcast its weights, though its reference would")
         dtype = next((x.dtype for x in inputs if x is not None and is_float(x.dtype)), inputs[0].dtype)
         wide = (x.astype(float) if x is not None and is_float(x.dtype) else x for x in inputs)
 
