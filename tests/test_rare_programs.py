@@ -56,6 +56,35 @@ def test_a_tap_beyond_the_end_of_a_signal_takes_no_part(function, mode, tap):
     np.testing.assert_equal(sdfg.jit(both)(x, taps), both(x, taps))
 
 
+@pytest.mark.parametrize("function", [np.convolve, np.correlate])
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_either_array_of_a_convolution_may_be_the_longer_when_it_runs(function, mode):
+    def selected(x, taps):
+        return function(x[x > 0], taps, mode), function(taps, x[x > 0] * 1j, mode)
+
+    program = sdfg.compile(traced(lambda a, v: function(a, v, mode), (4,), "M", dtype="int32"))
+    jitted, taps = sdfg.jit(selected), np.array([3, 1, 4, 2], np.int32)
+    for length in range(1, 8):
+        x = np.arange(length - 7, length + 1, dtype=np.int32)
+        np.testing.assert_array_equal(program(taps, x[-length:]), function(taps, x[-length:], mode), strict=True)
+        agrees(jitted, x, taps)
+    with pytest.raises(ValueError, match="cannot be empty"):
+        program(taps, taps[:0])
+
+
+def test_a_transient_has_one_start_in_both_branches():
+    builder = sdfg.Builder("f")
+    x = builder.input("x", "int32", (2,))
+    builder.add_container("t", sdfg.Array("int32", (1,)))
+    builder.add_container("y", sdfg.Array("int32", (1,)), "result")
+    for branch, combine in ((builder.if_(x[0] > 0), "add"), (builder.else_(), "min")):
+        with branch:
+            assign(builder, ("t", 0), lambda a: a, ("x", 1), combine=combine)
+            assign(builder, ("y", 0), lambda a: a, ("t", 0))
+    program = sdfg.compile(builder.finish())
+    assert [program(np.array([sign, 5], np.int32))[0] for sign in (1, -1)] == [5, 0]
+
+
 def test_a_convolution_keeps_bfloat16():
     x, taps = (np.arange(length).astype(ml_dtypes.bfloat16) for length in (9, 3))
     found = sdfg.jit(lambda x, taps: np.convolve(x, taps))(x, taps)

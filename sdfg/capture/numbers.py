@@ -11,7 +11,7 @@ import numpy as np
 from sdfg.capture.values import common_type, is_number
 from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line, implements
 from sdfg.frontend.integer import SymbolicInt, integer
-from sdfg.frontend.numpy.extents import check, greatest, least, to_size
+from sdfg.frontend.numpy.extents import check, check_fits_an_int, greatest, least, to_size
 from sdfg.frontend.numpy.primitives import any_array, convert, dtype_of, from_expression, operand, with_recipe
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import Expr, apply, cast, constant, select
@@ -155,9 +155,7 @@ def _whole(function: Callable[..., Any], rounding: str, x: Any, /) -> Any:
     if kind(dtype) != "f" and dtype != np.uint64:
         return as_number(read_number(x, INT64), function, [x])
     value = read_number(x, FLOAT64 if kind(dtype) == "f" else dtype)
-    if kind(dtype) == "f":
-        check(value.eq(value), ValueError, "cannot convert float NaN to integer")
-    check(abs(value) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
+    check_fits_an_int(value)
     if kind(dtype) == "f" and rounding != "trunc":  # the cast truncates, and floats near the limit are whole
         value = apply(rounding, value)
     return as_number(cast(value, INT64), function, [x])

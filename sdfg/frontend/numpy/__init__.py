@@ -4,6 +4,7 @@ from sdfg.frontend.numpy import (  # noqa: F401
     assembly,
     bits,
     complex,
+    convolution,
     creation,
     editing,
     einsum,

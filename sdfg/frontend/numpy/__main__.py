@@ -25,6 +25,7 @@ TOPICS = {
     "sampled": "Sampled functions",
     "products": "Products",
     "einsum": "Products",
+    "convolution": "Products",
     "views": "Views",
     "indexing": "Indexing",
     "selection": "Indexing",

@@ -10,7 +10,7 @@ import numpy as np
 from sdfg import library
 from sdfg.frontend.dispatch import BFLOAT16_TYPE, active_builder, at_user_line, implements, implements_for_all, traced
 from sdfg.frontend.numpy import primitives
-from sdfg.frontend.numpy.extents import demand, demand_one_of, greatest, holds, to_shape, to_size, to_sizes
+from sdfg.frontend.numpy.extents import demand, demand_one_of, greatest, holds, least, to_shape, to_size, to_sizes
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.layout import is_row_major
 from sdfg.frontend.numpy.primitives import (
@@ -110,8 +110,9 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         raise ZeroDivisionError("division by zero")
     if natural.kind != "f":
         first, last, stride = to_sizes((start, stop, step))
-        sign = -1 if holds(stride) is False else 1
-        return iota(ceildiv(greatest(sign * (last - first), 0), sign * stride), first, stride, dtype)
+        sign, distance = greatest(least(stride, 1), -1), greatest(stride, -stride)
+        demand(distance - 1, "division by zero", ZeroDivisionError)
+        return iota(ceildiv(greatest(sign * (last - first), 0), greatest(distance, 1)), first, stride, dtype)
     steps = (stop - start) / step
     length = greatest(to_size(round(np.ceil(steps))), 0)
     # As NumPy does, step by the difference of the first two elements.

@@ -128,7 +128,8 @@ def fill_diagonal(a: Any, val: Any) -> None:
     for size in a.view.shape if a.ndim > 2 else ():
         demand_equal(size, a.view.shape[0], "all the dimensions must be equal")
     line = traced(np.arange, np.diagonal(a).shape[-1])
-    a[(line,) * a.ndim] = resize(val, line.shape) if np.ndim(val) else val
+    if any_array(val).size != 0:
+        a[(line,) * a.ndim] = resize(val, line.shape) if np.ndim(val) else val
 
 
 @implements_for_all(np.put, np.ndarray.put)
@@ -143,7 +144,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 @implements_for_all(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    a[...] = np.where(any_array(mask).reshape(a.shape), resize(any_array(values, a.dtype), a.shape), a)
+    if any_array(values).size != 0:
+        a[...] = np.where(any_array(mask).reshape(a.shape), resize(any_array(values, a.dtype), a.shape), a)
 
 
 @implements(np.ediff1d)

@@ -21,6 +21,7 @@ from sdfg.frontend.numpy.primitives import (
     emit,
     empty,
     reduce,
+    stretched,
     supported,
 )
 from sdfg.frontend.tensor import Tensor
@@ -50,7 +51,7 @@ def _tidied(term: Term, sizes: Sizes) -> Term:
     own: Sizes = {}
     for label, size in zip(term.labels, term.tensor.view.shape, strict=True):
         demand_equal(own.setdefault(label, size), size, f"the axes labelled {label!r} of one operand differ in size")
-    steps = term.over(list(own), own)
+    steps = stretched(term.over(list(own), own), tuple(sizes[label] for label in own))
     labels = [label for label, size in own.items() if size == sizes[label] or not equal(size, 1)]
     return Term(Term(steps, list(own)).over(labels, sizes), labels)
 

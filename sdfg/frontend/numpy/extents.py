@@ -56,6 +56,11 @@ def holds(margin: Index) -> bool | None:
     return margin >= 0 if isinstance(margin, int) else active_builder.get().holds(margin)
 
 
+def needs_a_run(size: Index) -> bool:
+    """Does it depend on data or on a loop's index? Then neither a guard nor a requirement can speak of it."""
+    return not algebra.symbols_of(size).isdisjoint(active_builder.get().facts.ranges)
+
+
 def equal(left: Index, right: Index) -> bool | None:
     if left == right:
         return True
@@ -79,6 +84,13 @@ def greatest(left: Index, right: Index) -> Index:
 def check(condition: Expr, error: type[Exception], message: str) -> None:
     """Raise when the program runs, unless the condition holds."""
     active_builder.get().emit(Check(condition, error.__name__, message))
+
+
+def check_fits_an_int(number: Expr) -> None:
+    """Raise as Python does when a float64 or a uint64 becomes one of its integers, which have 64 bits here."""
+    if number.dtype.kind == "f":
+        check(number.eq(number), ValueError, "cannot convert float NaN to integer")
+    check(abs(number) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
 
 
 def demand(margin: Index, message: str, error: type[Exception] = ValueError) -> None:
@@ -125,8 +137,7 @@ def stretches(size: Index, other: Index) -> bool:
 
 def _may_stretch(size: Index, other: Index) -> bool:
     """Is it a count from data, which only a run can tell from 1, beside a size that is known before?"""
-    builder = active_builder.get()
-    return builder.is_from_data(size) and algebra.symbols_of(other).isdisjoint(builder.facts.ranges)
+    return active_builder.get().is_from_data(size) and not needs_a_run(other)
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, unsupported
 from sdfg.frontend.integer import SymbolicBool
-from sdfg.frontend.numpy.extents import demand, greatest, holds, is_from_data, least, to_size
+from sdfg.frontend.numpy.extents import demand, greatest, holds, is_from_data, least, needs_a_run, to_size
 from sdfg.frontend.numpy.layout import typical
 from sdfg.frontend.numpy.primitives import array, operand
 from sdfg.frontend.tensor import Tensor
@@ -92,7 +92,7 @@ def _end(value: Any, size: Index, limits: Shape) -> tuple[Index, bool | None]:
         return _bound_within(value, size, *limits), None
     at = to_size(value)
     forwards = holds(at)
-    if forwards is None and algebra.symbols_of(at).isdisjoint(active_builder.get().facts.ranges):
+    if forwards is None and not needs_a_run(at):
         # A bound made of sizes is taken to have the sign that it has when they are large.
         forwards = typical(at) >= 0
         demand(at if forwards else -at - 1, f"the slice bound {at} must be {'at least' if forwards else 'below'} 0")

@@ -1,6 +1,6 @@
 """Loops for the functions that are written as array code. A body runs once, on a symbolic index."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -11,10 +11,12 @@ from sdfg.frontend.dispatch import active_builder
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy.extents import to_size, to_sizes
 from sdfg.frontend.numpy.selection import unwritten
-from sdfg.ir.expr import clamp, constant
-from sdfg.ir.index import symbol
+from sdfg.ir.expr import clamp, constant, index_value
+from sdfg.ir.index import Index, symbol
 from sdfg.ir.nodes import Axis, Break, For, IfElse, Map
 from sdfg.ir.types import BOOL, Shape
+
+Maker = Callable[[], list[Any]]
 
 
 @contextmanager
@@ -47,6 +49,16 @@ def only_if(condition: Any) -> Iterator[None]:
     truth = constant(condition, BOOL) if isinstance(condition, bool) else condition.expression
     with active_builder.get().scope(IfElse(truth, ())):
         yield
+
+
+def fill_either(results: list[Any], margin: Index, then: Maker, otherwise: Maker) -> list[Any]:
+    """With what `then` makes if the margin is at least zero when the program runs, and else with the other's."""
+    builder = active_builder.get()
+    for branch, make in ((builder.scope(IfElse(index_value(margin) >= 0, ())), then), (builder.else_(), otherwise)):
+        with branch:
+            for result, value in zip(results, make(), strict=True):
+                result[...] = value
+    return results
 
 
 def break_if(condition: Any) -> None:

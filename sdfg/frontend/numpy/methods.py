@@ -94,6 +94,8 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         elements, values = self.base.reshape(-1), any_array(value)
+        if values.size == 0:
+            return
         elements[key] = np.resize(values, elements[key].shape) if values.ndim else value
         self.base[...] = elements.reshape(self.base.shape)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced
-from sdfg.frontend.numpy.extents import demand, demand_equal
+from sdfg.frontend.numpy.extents import demand, demand_equal, to_shape
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import INT64
 
@@ -24,7 +24,7 @@ def polyval(p: Any, x: Any) -> Any:
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     points = any_array(x)
     demand_equal(points.ndim, 1, f"expected an array of one dimension; got the shape {points.view.shape}")
-    is_first = traced(np.arange, points.size if N is None else N) == 0
+    is_first = traced(np.arange, *to_shape(points.size if N is None else N)) == 0
     powers = np.where(is_first, 1, points[:, None].astype(np.result_type(points, INT64))).cumprod(1)
     return powers if increasing else powers[:, ::-1].copy()
 

@@ -8,15 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from sdfg import library
 from sdfg.frontend.dispatch import implements, implements_for_all, traced
-from sdfg.frontend.numpy.assembly import pad
-from sdfg.frontend.numpy.creation import iota
 from sdfg.frontend.numpy.einsum import contract
-from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, demand_one_of, equal, holds, is_sequence
+from sdfg.frontend.numpy.extents import broadcast_shapes, demand, demand_equal, equal, is_sequence
 from sdfg.frontend.numpy.primitives import any_array, array, cast, deliver, emit, empty, result_type, stretched
 from sdfg.frontend.numpy.ufuncs import resolve
-from sdfg.frontend.numpy.views import expand_dims, moveaxis, reshape, sliding_window_view
+from sdfg.frontend.numpy.views import expand_dims, moveaxis, reshape
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.types import View, kind, working_dtype
+from sdfg.ir.types import View
 
 TAKES_PLANE_VECTORS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # np.cross
 
@@ -125,32 +123,3 @@ def _three_parts(vector: Any, in_plane: bool | None) -> list[Any]:
 
 implements_for_all(np.cross)(functools.partial(_cross, TAKES_PLANE_VECTORS))
 implements_for_all(np.linalg.cross)(functools.partial(_cross, False))
-
-
-@implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    signal, taps = (value if value.ndim else value[None] for value in map(array, (a, v)))
-    for vector in (signal, taps):
-        demand_equal(vector.ndim, 1, f"expected an array of one dimension; got the shape {vector.view.shape}")
-        demand(vector.view.shape[0] - 1, "the arrays of a convolution cannot be empty")
-    if holds(signal.view.shape[0] - taps.view.shape[0]) is False:
-        signal, taps = taps, signal
-    width = taps.view.shape[0]
-    margins = {"full": (width - 1, width - 1), "same": (width // 2, (width - 1) // 2), "valid": (0, 0)}
-    demand_one_of("the mode", mode, margins)
-    demand(signal.view.shape[0] - width, "the first array of a convolution with symbolic sizes must be the longer")
-    windows = sliding_window_view(signal if mode == "valid" else pad(signal, margins[mode]), width)
-    if mode == "valid" or kind(taps.dtype) != "f":
-        return dot(windows, taps[::-1])
-    # The padding takes no part, since zero times an infinite tap is NaN.
-    places, dtype = iota(windows.view.shape[0], -margins[mode][0])[:, None] + iota(width), result_type(signal, taps)
-    products = cast(windows, working_dtype(dtype)) * cast(taps[::-1], working_dtype(dtype))
-    return cast(traced(np.where, (places >= 0) & (places < signal.size), products, 0).sum(-1), dtype)
-
-
-@implements_for_all(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    signal, taps = any_array(a), any_array(v)
-    if holds(signal.view.shape[0] - taps.view.shape[0]) is False:  # which end a "same" result loses depends on it
-        return correlate(taps, signal, mode)[::-1].conj()
-    return traced(np.convolve, signal, taps[::-1].conj(), mode)

@@ -28,7 +28,7 @@ from sdfg.frontend.numpy.layout import is_row_major, memory_order, permuted, res
 from sdfg.frontend.numpy.primitives import any_array, array, copy, transposed
 from sdfg.frontend.tensor import Tensor
 from sdfg.ir.expr import index_value
-from sdfg.ir.index import Index, long_division, product, symbols_of
+from sdfg.ir.index import Index, long_division, product
 from sdfg.ir.types import Shape, View
 
 
@@ -153,8 +153,8 @@ def squeeze(a: Any, axis: Any = None) -> Tensor:
     ones = (axis for axis, size in enumerate(shape) if equal(size, 1))
     dropped = tuple(ones) if axis is None else normalize_axis_tuple(axis, tensor.ndim)
     for size in shape if axis is None else ():
-        if not symbols_of(size).isdisjoint(tensor.builder.facts.ranges) and equal(size, 1) is None:
-            message = "a size from data is 1, which NumPy would squeeze out. Name the axis to squeeze, or use ravel"
+        if equal(size, 1) is None:
+            message = "a symbolic size is 1, which NumPy would squeeze out. Name the axis to squeeze, or use ravel"
             check(~index_value(size).eq(1), ValueError, at_user_line(message))
     for each in dropped:
         demand_equal(shape[each], 1, f"cannot squeeze out axis {each}, whose size is {shape[each]} and not 1")

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from sdfg.errors import UnsupportedError
 from sdfg.frontend.complex import Complex
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence
+from sdfg.frontend.numpy.extents import demand, demand_one_of, is_sequence, to_shape
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.fourier.steps import forward, roots, table
 from sdfg.frontend.numpy.primitives import any_array
@@ -131,7 +131,7 @@ def _shifted(direction: int, x: Any, axes: Any = None) -> Any:
 
 @implements(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0) -> Any:
-    counts = traced(np.arange, n)
+    counts = traced(np.arange, *to_shape(n))
     return np.where(2 * counts < n, counts, counts - n) * (1.0 / (n * d))
 
 

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from sdfg.frontend.dispatch import active_builder, at_user_line, traced
 from sdfg.frontend.integer import integer
-from sdfg.frontend.numpy.extents import check, demand, demand_equal, greatest, holds, least, to_size
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, greatest, holds, least, needs_a_run, to_size
 from sdfg.frontend.numpy.loops import loop
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.types import FLOAT64, DType, kind
@@ -115,8 +115,9 @@ def steps(size: Any, written_out: bool) -> Iterator[Any]:
 
 def are_tiny(stack: Any) -> bool:
     """Then it pays to write out their steps: each lane keeps one of the matrices in registers."""
-    size = stack.shape[-1]
-    return stack.ndim > 2 and is_at_most(size, TINY) and active_builder.get().pin(to_size(size)) is not None
+    size = stack.view.shape[-1]
+    is_tiny = stack.ndim > 2 and not needs_a_run(size) and is_at_most(size, TINY)
+    return is_tiny and active_builder.get().pin(size) is not None
 
 
 def is_at_most(size: Any, bound: int) -> bool:

@@ -1,5 +1,6 @@
 """Singular values and least squares: reflections make two diagonals, and rotations make one."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SVDResult
 
 from sdfg.frontend.dispatch import implements_for_all, traced
-from sdfg.frontend.numpy.extents import demand, demand_equal, holds
+from sdfg.frontend.numpy.extents import demand, demand_equal, holds, least, needs_a_run
 from sdfg.frontend.numpy.linalg.deferred import Deferred
 from sdfg.frontend.numpy.linalg.elimination import solve_unchecked
 from sdfg.frontend.numpy.linalg.matrices import (
@@ -26,7 +27,7 @@ from sdfg.frontend.numpy.linalg.matrices import (
 )
 from sdfg.frontend.numpy.linalg.reflections import multiply, reflector, triangulated
 from sdfg.frontend.numpy.linalg.rotations import diagonalize, singular_sweep
-from sdfg.frontend.numpy.loops import loop, loop_over, only_if
+from sdfg.frontend.numpy.loops import fill_either, loop, loop_over, only_if
 from sdfg.frontend.numpy.primitives import any_array
 from sdfg.ir.index import product
 
@@ -67,10 +68,6 @@ def _solve(columns: Any, values: Any, *vectors: Any) -> None:
     values[...] = abs(values)[order]
 
 
-def _is_wide(stack: Any) -> bool:
-    return holds(stack.view.shape[-2] - stack.view.shape[-1]) is False
-
-
 def _is_slender(stack: Any) -> bool:
     """Then it pays to start from its factor R, which is square."""
     height, width = stack.view.shape[-2:]
@@ -79,9 +76,23 @@ def _is_slender(stack: Any) -> bool:
 
 def _decomposed(stack: Any, with_vectors: bool = True, is_full: bool = False) -> list[Any]:
     """In double precision: the values alone, or with the vectors on either side of them."""
-    if _is_wide(stack):
-        factors = _decomposed(stack.mT, with_vectors, is_full)
-        return [each.mT if each.ndim == stack.ndim else each for each in reversed(factors)]
+    tall = functools.partial(_of_tall, with_vectors=with_vectors, is_full=is_full)
+
+    def wide() -> list[Any]:
+        return [each.mT if each.ndim == stack.ndim else each for each in reversed(tall(stack.mT))]
+
+    *batch, height, width = stack.view.shape
+    is_tall = holds(height - width)
+    if is_tall is not None or not needs_a_run(height - width):
+        return wide() if is_tall is False else tall(stack)
+    size, dtype = least(height, width), np.result_type(stack.dtype, float)
+    left, right = ((height, height), (width, width)) if is_full else ((height, size), (size, width))
+    factors = [(left, dtype), ((size,), real_dtype(dtype)), (right, dtype)]
+    results = [traced(np.empty, (*batch, *shape), kind) for shape, kind in (factors if with_vectors else factors[1:2])]
+    return fill_either(results, height - width, lambda: tall(stack), wide)
+
+
+def _of_tall(stack: Any, with_vectors: bool, is_full: bool) -> list[Any]:
     *batch, height, size = stack.shape
     demand(stack.view.shape[-2] - stack.view.shape[-1], "a matrix of symbolic sizes must not be wider than it is high")
     if not with_vectors and _is_slender(stack):
@@ -145,7 +156,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     left, right, values, kept = _inverse_factors(square, tolerance)
     solution, rank, dtype = left @ (right @ targets), kept.sum(dtype=np.int32), result_dtype(matrix, sides)
     misses = np.atleast_1d(squared_norm((sides - matrix @ solution).T)).astype(real_dtype(dtype))
-    residuals = misses[: (rank == size) * misses.size if _is_wide(matrix.T) else 0]
+    is_overdetermined = traced(np.greater, *matrix.shape) & (rank == size)
+    residuals = misses[: 0 if is_at_most(matrix.shape[0] - size, 0) else is_overdetermined * misses.size]
     return solution.astype(dtype), residuals, rank, values.astype(real_dtype(dtype))
 
 
