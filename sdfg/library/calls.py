@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import sub
 from typing import Any
 
 from sdfg.capture.structures import leaves
@@ -12,14 +13,15 @@ from sdfg.frontend.dispatch import Symbolic, active_builder, at_user_line
 from sdfg.frontend.numpy import primitives
 from sdfg.frontend.numpy.extents import equal, holds
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.index import Index, Poly
+from sdfg.ir.expr import index_value
+from sdfg.ir.index import Index, Poly, maximum, substitute, symbol
 from sdfg.ir.nodes import LibraryNode
 from sdfg.ir.types import Array, kind
 from sdfg.jitted import Jitted
 from sdfg.library.captures import guard_captures, guard_expansion
 from sdfg.library.connectors import Connectors
 from sdfg.library.errors import OperatorTypeError
-from sdfg.library.operator import Operator, Signature
+from sdfg.library.operator import Operator, Signature, signed_symbols
 
 REMEMBERED_OPERATORS = 256  # how many instances keep their compiled code for direct calls
 
@@ -87,7 +89,7 @@ def tensors_of(operator: type[Operator] | Operator, inputs: Sequence[Any]) -> li
 def add_node(operator: Operator, inputs: Sequence[Tensor | None], out: Any) -> Any:
     """Add a node to the active builder, and give its result, or a tuple of several."""
     builder = active_builder.get()
-    operator, tensors, signature = _fitted(builder, operator, inputs)
+    operator, tensors, signature = _fitted(builder, *_unsigned(builder, operator, inputs))
     for margin, message in signature.requirements:
         builder.require(margin, at_user_line(message))
     if out is None:
@@ -114,6 +116,24 @@ def targets(out: Any, types: Sequence[Array]) -> list[Tensor]:
         primitives.demand_shape(tensor, wanted.view.shape, "out")
         primitives.demand_writeable(tensor)
     return [t.viewed(replace(t.view, shape=wanted.view.shape)) for t, wanted in zip(tensors, types, strict=True)]
+
+
+def _unsigned(
+    builder: Builder, operator: Operator, inputs: Sequence[Tensor | None]
+) -> tuple[Operator, Sequence[Tensor | None]]:
+    """A call in which each symbol that may be negative is the difference of two that cannot be."""
+    reads = tuple(("", tensor.memlet) for tensor in inputs if tensor is not None)
+    parts = {
+        name: sub(*(builder.bind(index_value(maximum(sign * symbol(name), 0))) for sign in (1, -1)))
+        for name in signed_symbols(LibraryNode(operator, reads, ()), builder.facts)
+    }
+    if not parts:
+        return operator, inputs
+
+    def change(size: Index) -> Index:
+        return substitute(size, parts)
+
+    return operator.with_sizes(change), [_resized(tensor, change) for tensor in inputs]
 
 
 def _fitted(

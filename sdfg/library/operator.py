@@ -12,8 +12,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from sdfg.errors import GraphError
 from sdfg.ir.expr import Memlet
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Requirement
-from sdfg.ir.index import Index, Poly, product
+from sdfg.ir.index import Index, Poly, product, symbol, symbols_of
 from sdfg.ir.nodes import LibraryNode, Operation
 from sdfg.ir.types import Array, Pointer, Scalar, Shape, View
 from sdfg.library.attributes import annotations_of, checked
@@ -189,7 +190,15 @@ def as_graph_errors() -> Iterator[None]:
         raise GraphError(str(fault)) from fault
 
 
-def check_node(node: LibraryNode) -> None:
+def signed_symbols(node: LibraryNode, facts: Facts) -> list[str]:
+    """Those that may be negative here, though `compute`, which is traced on its own, takes every symbol for a size."""
+    if not isinstance(node.operator, Operator) or not any(choice.compute for choice in node.operator.choices()):
+        return []
+    names = symbols_of(*node.indices, *(size for memlet in node.loads for size in memlet.view.shape))
+    return sorted(name for name in names if name in facts.ranges and not facts.nonnegative(symbol(name)))
+
+
+def check_node(node: LibraryNode, facts: Facts) -> None:
     """Raise GraphError unless a node's memlets fit its operator. The caller adds which node, and the user's line."""
     operator = node.operator
     if not isinstance(operator, Operator) or "saved_name" not in vars(type(operator)):
@@ -199,6 +208,11 @@ def check_node(node: LibraryNode) -> None:
     if len(node.memlets) < len(node.inputs) + len(node.outputs):
         names = [name for name, _ in node.inputs + node.outputs]
         raise GraphError(f"the connector {max(names, key=names.count)!r} has more than one memlet")
+    for name in signed_symbols(node, facts):
+        raise GraphError(
+            f"{name!r} may be negative, so it cannot be in the sizes or attributes of {operator.name}. Call the "
+            "operator on tensors, or count from 0"
+        )
     with as_graph_errors():
         operator.check(node.memlets)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from sdfg.errors import GraphError
 from sdfg.ir.expr import Memlet
+from sdfg.ir.facts import Facts
 from sdfg.ir.graph import Container, Graph
 from sdfg.ir.nodes import Body, LibraryNode, Map, Statement, walk
 from sdfg.ir.rewrite import Names, with_bodies, without_blocks
@@ -62,7 +63,7 @@ def _expands_to(node: LibraryNode, nest: Map, graph: Graph) -> bool:
     own = [container for container in graph.declarations if container.name in nest.private]
     emit = _Copyist(nest, own)
     try:
-        check_node(node)
+        check_node(node, Facts())
     except GraphError:
         return False
     assert isinstance(node.operator, Sort)

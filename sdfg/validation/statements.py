@@ -146,7 +146,7 @@ class _Checker:
     def _check_form(self, statement: Statement, place: _Place) -> None:
         match statement:
             case LibraryNode():
-                check_node(statement)
+                check_node(statement, place.facts)
             case Tasklet(output, value):
                 _expect(value, output.dtype, f"the connector 'out', which writes to {output.container!r},")
             case While(condition) | IfElse(condition) | Check(condition):
