@@ -15,6 +15,7 @@ from sdfg.frontend.numpy.extents import (
     greatest,
     holds,
     is_sequence,
+    least,
     to_shape,
     to_size,
     to_sizes,
@@ -199,7 +200,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
             if width == 0:
                 continue
             if mode != "constant":
-                demand(size - 1, f"cannot extend the empty axis {axis} in the mode {mode!r}")
+                demand(size - least(width, 1), f"cannot extend the empty axis {axis} in the mode {mode!r}")
                 value = np.take(regions[axis], PADDINGS[mode](iota(width, start), operand(size)), axis)
             elif wraps:
                 value = traced(np.array, value).astype(tensor.dtype)

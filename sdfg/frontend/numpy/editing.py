@@ -12,6 +12,7 @@ from sdfg.frontend.numpy.extents import (
     demand,
     demand_equal,
     demand_one_of,
+    greatest,
     holds,
     is_from_data,
     is_sequence,
@@ -19,8 +20,9 @@ from sdfg.frontend.numpy.extents import (
     to_size,
 )
 from sdfg.frontend.numpy.loops import as_index, loop, scratch
-from sdfg.frontend.numpy.primitives import any_array, demand_cast, demand_shape
+from sdfg.frontend.numpy.primitives import any_array, demand_cast, demand_shape, operand
 from sdfg.frontend.numpy.views import along, with_axis
+from sdfg.ir.expr import index_value
 from sdfg.ir.types import INT64
 
 
@@ -97,9 +99,17 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
 @implements_for_all(np.resize)
 def resize(a: Any, new_shape: Any) -> Any:
     elements, shape = any_array(a).reshape(-1), to_shape(new_shape)
-    if elements.size == 0:
-        return traced(np.zeros, shape, elements.dtype)
-    return elements[traced(np.arange, math.prod(shape)) % elements.size].reshape(shape)
+    length = elements.view.shape[0]
+    if not holds(length - 1):  # no elements give zeros
+        elements = np.pad(elements, (0, 1))
+    return elements[traced(np.arange, math.prod(shape)) % operand(greatest(length, 1))].reshape(shape)
+
+
+def cycled_over(old: Any, values: Any) -> Any:
+    """The values again and again in the shape of what they replace. If there are none, that stays."""
+    given = any_array(values, old.dtype)
+    new = resize(given, old.shape)
+    return new if holds(to_size(given.size) - 1) else np.where(given.size > 0, new, old)
 
 
 @implements_for_all(np.block)
@@ -128,8 +138,8 @@ def fill_diagonal(a: Any, val: Any) -> None:
     for size in a.view.shape if a.ndim > 2 else ():
         demand_equal(size, a.view.shape[0], "all the dimensions must be equal")
     line = traced(np.arange, np.diagonal(a).shape[-1])
-    if any_array(val).size != 0:
-        a[(line,) * a.ndim] = resize(val, line.shape) if np.ndim(val) else val
+    places = (line,) * a.ndim
+    a[places] = cycled_over(a[places], val) if np.ndim(val) else val
 
 
 @implements_for_all(np.put, np.ndarray.put)
@@ -139,13 +149,15 @@ def put(a: Any, ind: Any, v: Any) -> None:
 
 @implements_for_all(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    arr.flat[any_array(mask, bool).reshape(-1)] = vals
+    chosen = any_array(mask, bool).reshape(-1)
+    if not holds(margin := to_size(any_array(vals).size) - 1):
+        check((~chosen.any()).expression | (index_value(margin) >= 0), ValueError, "cannot insert from an empty array")
+    arr.flat[chosen] = vals
 
 
 @implements_for_all(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    if any_array(values).size != 0:
-        a[...] = np.where(any_array(mask).reshape(a.shape), resize(any_array(values, a.dtype), a.shape), a)
+    a[...] = np.where(any_array(mask).reshape(a.shape), cycled_over(a, values), a)
 
 
 @implements(np.ediff1d)

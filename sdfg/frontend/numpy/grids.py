@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, is_complex, traced, unsupported
-from sdfg.frontend.numpy.extents import check, demand_equal, demand_one_of, is_sequence
+from sdfg.frontend.numpy.extents import check, demand, demand_equal, demand_one_of, is_sequence
 from sdfg.frontend.numpy.primitives import any_array, demand_cast, is_weak
 from sdfg.ir.types import INT64
 
@@ -63,7 +63,14 @@ implements(np.diag_indices)(lambda n, ndim=2: (traced(np.arange, n),) * ndim)
 # Where the shape is fixed, so are the indices.
 implements_for_all(np.tril_indices_from)(lambda arr, k=0: _of_shape(np.tril_indices, arr.shape[0], k, arr.shape[1]))
 implements_for_all(np.triu_indices_from)(lambda arr, k=0: _of_shape(np.triu_indices, arr.shape[0], k, arr.shape[1]))
-implements_for_all(np.diag_indices_from)(lambda arr: traced(np.diag_indices, arr.shape[0], arr.ndim))
+
+
+@implements_for_all(np.diag_indices_from)
+def diagonal_places(arr: Any) -> Any:
+    demand(arr.ndim - 2, "the array must have at least two dimensions")
+    for size in arr.view.shape:
+        demand_equal(size, arr.view.shape[0], "all the dimensions must be equal")
+    return traced(np.diag_indices, arr.shape[0], arr.ndim)
 
 
 def _of_shape(function: Any, *numbers: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from sdfg.frontend.dispatch import Symbolic, active_builder, implements, implements_for_all, is_complex, traced
 from sdfg.frontend.integer import integer
 from sdfg.frontend.numpy import views
+from sdfg.frontend.numpy.editing import cycled_over
 from sdfg.frontend.numpy.extents import broadcast_shapes, demand_equal, to_shape
 from sdfg.frontend.numpy.primitives import (
     any_array,
@@ -93,10 +94,8 @@ class Flat:
         return self.base.reshape(-1)[key].copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        elements, values = self.base.reshape(-1), any_array(value)
-        if values.size == 0:
-            return
-        elements[key] = np.resize(values, elements[key].shape) if values.ndim else value
+        elements = self.base.reshape(-1)
+        elements[key] = cycled_over(elements[key], value) if any_array(value).ndim else value
         self.base[...] = elements.reshape(self.base.shape)
 
     def __iter__(self) -> Iterator[Any]:

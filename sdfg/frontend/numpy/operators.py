@@ -84,6 +84,13 @@ def _demand_divisor(divisor: Any) -> None:
         raise ZeroDivisionError("division by zero")
 
 
+def _demand_shift(count: Any) -> None:
+    if isinstance(count, Tensor):
+        check(convert(count, INT64).expression >= 0, ValueError, "negative shift count")
+    else:
+        demand(to_size(count), "negative shift count")
+
+
 def _is_negative(value: Any) -> bool:
     """`10 ** -i` is taken for a float also where the loop's index is 0."""
     if not isinstance(value, SymbolicInt):
@@ -121,6 +128,8 @@ def _is_long(value: Any) -> bool:
 def _on_numbers(function: Operator, values: list[Any]) -> Any:
     if function in DIVISIONS:
         _demand_divisor(values[1])
+    if function in (operator.lshift, operator.rshift):
+        _demand_shift(values[1])
     if not any(isinstance(value, Tensor) for value in values) and (result := _on_sizes(function, values)) is not None:
         return result
     inputs = values

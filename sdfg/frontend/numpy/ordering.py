@@ -8,7 +8,7 @@ import numpy as np
 
 from sdfg import library
 from sdfg.frontend.dispatch import implements, unsupported
-from sdfg.frontend.numpy.extents import check, demand, equal, greatest, to_sizes
+from sdfg.frontend.numpy.extents import check, demand, greatest, holds, to_sizes
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import array, emit, empty, is_weak, operand, output, result_type
 from sdfg.frontend.numpy.reductions import finish, to_axes
@@ -86,6 +86,7 @@ def _quantile(
     shares: Any = array(given, FLOAT64) / whole
     check(((shares >= 0) & (shares <= 1)).all().expression, ValueError, f"q must be in the range [0, {whole}]")
     rows, skips_nan = as_rows(tensor, axes), skips_nan and kind(tensor.dtype) == "f"
+    rows = _never_empty(rows) if skips_nan else rows
     last = _last_number(rows) if skips_nan else rows.shape[-1] - 1
     place = PLACES[method](shares.reshape(-1) * last)
     below = place.astype(INT64)
@@ -106,6 +107,13 @@ def _quantile(
     return finish(found, tuple(shares.ndim + each for each in axes), keepdims)
 
 
+def _never_empty(rows: Any) -> Any:
+    """A NaN more changes nothing where NaN is skipped, and is the answer for a row without elements."""
+    if holds(rows.view.shape[-1] - 1):
+        return rows
+    return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
+
+
 def _last_number(rows: Any) -> Any:
     """Its place in each sorted row. A row of NaN alone gets the place of one of those."""
     return np.maximum((~np.isnan(rows)).sum(-1, keepdims=True) - 1, 0)
@@ -117,9 +125,9 @@ def nanmedian(
 ) -> Tensor:
     tensor = array(a)
     axes = to_axes(axis, tensor)
-    rows = as_rows(tensor, axes)
-    if kind(tensor.dtype) != "f" or equal(rows.view.shape[-1], 0):
+    if kind(tensor.dtype) != "f":
         return median(tensor, axis, out, keepdims=keepdims)
+    rows = _never_empty(as_rows(tensor, axes))
     last = _last_number(rows)
     middle: Any = np.take_along_axis(np.sort(rows), np.concatenate([last // 2, (last + 1) // 2], -1), -1)
     return finish(select(last[..., 0] % 2 == 0, middle[..., 0], middle.mean(-1)), axes, keepdims, out)

@@ -1,5 +1,6 @@
 """Elementwise functions that are not ufuncs."""
 
+import functools
 import math
 import operator
 from numbers import Number
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sdfg.frontend.dispatch import Symbolic, at_user_line, implements, implements_for_all, traced, unsupported
-from sdfg.frontend.numpy.extents import check, check_fits_an_int, demand_one_of
+from sdfg.frontend.numpy.extents import check, check_fits_an_int, demand_one_of, equal, least
 from sdfg.frontend.numpy.formulas import select
 from sdfg.frontend.numpy.primitives import (
     any_array,
@@ -159,9 +160,15 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
 @implements_for_all(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     x, y = any_array(a1), any_array(a2)
-    if x.shape != y.shape:
+    pairs = list(zip(x.view.shape, y.view.shape, strict=False))
+    if x.ndim != y.ndim or any(equal(*pair) is False for pair in pairs):
         return False
-    return weakened(((x == y) | np.isnan(x) & np.isnan(y) if equal_nan else x == y).all())
+    # Sizes that only a run can compare are compared then, and the elements where both arrays have them.
+    agree = [traced(np.equal, *pair) for pair in pairs if not equal(*pair)]
+    if agree:
+        x, y = (each[tuple(slice(least(*pair)) for pair in pairs)] for each in (x, y))
+    same = ((x == y) | np.isnan(x) & np.isnan(y) if equal_nan else x == y).all()
+    return weakened(functools.reduce(operator.and_, agree, same))
 
 
 @implements(np.sinc)

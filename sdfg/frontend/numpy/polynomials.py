@@ -43,6 +43,9 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
     points, heights = any_array(x) + 0.0, any_array(y) + 0.0
     if points.ndim != 1 or heights.ndim not in (1, 2):
         raise TypeError(at_user_line("np.polyfit takes a vector of points, and a vector or a matrix of values"))
+    demand(points.view.shape[0] - 1, "np.polyfit needs at least one point", TypeError)
+    for name, given in {"y": heights, "w": points if w is None else any_array(w)}.items():
+        demand_equal(given.view.shape[0], points.view.shape[0], f"x and {name} must have the same length", TypeError)
     powers = vander(points, operator.index(deg) + 1)
     if w is not None:
         powers, heights = powers * any_array(w)[:, None], (heights.T * w).T

@@ -167,7 +167,7 @@ def fold_segments(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: A
     starts: Any = array(indices, INT64)
     is_inside = ((starts >= 0) & (starts < rows.shape[0])).all()
     check(is_inside.expression, IndexError, f"an index of {ufunc.__name__}.reduceat is out of bounds")
-    stops = np.maximum(np.append(starts[1:], rows.shape[0]), starts + 1)
+    stops = np.maximum(np.append(starts, rows.shape[0])[1:], starts + 1)
     result = np.empty_like(rows, _accumulator(ufunc, rows, dtype, None), "C", shape=(starts.size, *rows.shape[1:]))
     with loop(0, starts.size) as at:
         result[at] = ufunc.reduce(rows[starts[at] : stops[at]], 0, dtype)

@@ -10,7 +10,7 @@ from sdfg.frontend.dispatch import at_user_line, implements, traced
 from sdfg.frontend.numpy.creation import full
 from sdfg.frontend.numpy.extents import check, demand_equal, demand_one_of, holds
 from sdfg.frontend.numpy.loops import loop
-from sdfg.frontend.numpy.primitives import any_array
+from sdfg.frontend.numpy.primitives import any_array, demand_shape
 from sdfg.ir.types import INT64
 
 FEW_CANDIDATES = 32  # so many are compared one by one, and more are sorted and searched
@@ -23,6 +23,7 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
     first, *others = map(any_array, keys)
     order = np.argsort(first, axis)
     for key in others:
+        demand_shape(key, first.view.shape, "each key")
         order = np.take_along_axis(order, np.argsort(np.take_along_axis(key, order, axis), axis), axis)
     return order
 

@@ -19,6 +19,15 @@ ARRAYS = {"a": floats(6, 3), "v": floats(6), "z": complexes(4, 3), "stack": floa
         ("la.inv(stack[:, : (n := int(k[0])), :n])", [3, 2, 1], []),
         ("np.arange(9, 2, int(k[0])), np.arange(2, 9, -k[0])", [-1, -2, -9, 3], [0]),
         ("np.einsum('ij,jk', a, a[: k[0]]), np.einsum('ii,...i', z[:3], z[:, : k[0]])", [3, 1], [2, 0]),
+        ("np.nanmedian(v[: k[0]]), np.nanpercentile(a[: k[0]], 30, 0)", [5, 1, 0], []),
+        ("np.add.reduceat(v, np.arange(k[0])), np.pad(v[: k[0]], k[0], 'wrap')", [3, 0], []),
+        ("np.array_equal(v[: k[0]], v[:3]), np.array_equal(z[: k[0]], z)", [4, 3, 1, 0], []),
+        ("np.resize(v[: k[0]], (2, 4)), np.resize(z[: k[0], 0], 3)", [3, 0], []),
+        ("np.put(v, [0, 2], a[: k[0], 0]), np.putmask(a, a > 1, v[: k[0]])", [3, 1, 0], []),
+        ("np.place(a, a > 1, v[: k[0]])", [2], [0]),
+        ("np.lexsort((v[: k[0]], -v)), np.diag_indices_from(a[: k[0] - 3])", [6], [5]),
+        ("np.polyfit(v[: k[0]], v[: k[0]] ** 2, 1, w=a[:4, 0])", [4], [0, 1, 5]),
+        ("1 << int(k[0]), 64 >> int(k[0])", [0, 3], [-1]),
         ("np.vander(v, k[0]), np.fft.fftfreq(k[0] + 1)", [3, 0], [-3]),
     ],
 )
@@ -56,3 +65,35 @@ def test_a_float_that_no_integer_holds_is_refused(text):
     for value, error in ((np.nan, ValueError), (np.inf, OverflowError), (1e30, OverflowError)):
         with pytest.raises(error, match="cannot convert"):
             jitted(np.full_like(v, value))
+
+
+def test_an_operator_takes_an_index_that_may_be_negative():
+    def rolls(x):
+        out = np.zeros((2, 4, 6))
+        for i in range(-2, 2):
+            out[0, i] = sdfg.ops.roll(x, abs(i))
+            out[1, i, :i] = sdfg.ops.roll(x[:i], i)
+        return out
+
+    def greatest(x, first):
+        total = 0
+        for i in range(first[0], 1):
+            total += sdfg.ops.topk(x, 2 - i)[1].sum()
+        return total
+
+    agrees(sdfg.jit(rolls), ARRAYS["v"])
+    agrees(jitted := sdfg.jit(greatest), ARRAYS["v"], np.array([-4]))
+    raises_alike(jitted, ARRAYS["v"], np.array([-7]))
+
+
+def test_a_node_by_hand_may_not_hold_an_index_that_may_be_negative():
+    builder = sdfg.Builder()
+    for name in ("x", "y"):
+        builder.input(name, "float64", (6,))
+    with builder.loop(i=range(-2, 2)) as i:
+        block = builder.add_block()
+        node = builder.add_library_node(block, sdfg.ops.roll.operator(shift=i))
+        builder.add_memlet(block, builder.add_access(block, "x"), node["x"])
+        builder.add_memlet(block, node["Y"], builder.add_access(block, "y"))
+    with pytest.raises(sdfg.GraphError, match="'i' may be negative"):
+        builder.finish()
