@@ -24,7 +24,7 @@ ARRAYS = {"a": floats(6, 3), "v": floats(6), "z": complexes(4, 3), "stack": floa
         ("np.array_equal(v[: k[0]], v[:3]), np.array_equal(z[: k[0]], z)", [4, 3, 1, 0], []),
         ("np.resize(v[: k[0]], (2, 4)), np.resize(z[: k[0], 0], 3)", [3, 0], []),
         ("np.put(v, [0, 2], a[: k[0], 0]), np.putmask(a, a > 1, v[: k[0]])", [3, 1, 0], []),
-        ("np.place(a, a > 1, v[: k[0]])", [2], [0]),
+        ("np.place(a, a > 0, v[: k[0]])", [2], [0]),
         ("np.lexsort((v[: k[0]], -v)), np.diag_indices_from(a[: k[0] - 3])", [6], [5]),
         ("np.polyfit(v[: k[0]], v[: k[0]] ** 2, 1, w=a[:4, 0])", [4], [0, 1, 5]),
         ("1 << int(k[0]), 64 >> int(k[0])", [0, 3], [-1]),
