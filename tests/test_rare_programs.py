@@ -14,8 +14,10 @@ from jit_checks import agrees, floats, function_of
 import sdfg
 from sdfg.codegen.llvm.emit.storage import Storage
 from sdfg.ir.access import span
+from sdfg.ir.expr import clamp, read
 from sdfg.ir.facts import MOST_STEPS, Facts
 from sdfg.ir.index import symbol
+from sdfg.ir.nodes import Axis, Map, Tasklet
 from sdfg.ir.threads import Discard
 
 
@@ -255,3 +257,30 @@ def test_a_choice_between_scalars_reads_no_more_than_those(cpu, dtype):
 
     with machine(cpu):
         assert sdfg.jit(choose)(*(guarded(np.array([value], dtype)) for value in (0, 5, 7))) == (5, 7)
+
+
+def test_a_loop_with_offsets_from_data_may_hold_a_sort():
+    def shift(x, a, places):
+        for i in range(1, len(x) - 1):
+            for j in range(len(x)):
+                a[j, places[i]] = a[j - 1, places[i]]
+                a[:, j - 1] = np.sort(x + a[i, j])
+
+    agrees(sdfg.jit(shift), floats(23), floats(23, 23), np.arange(23)[::-1].copy())
+
+
+@pytest.mark.parametrize("whim", range(4))
+def test_a_table_that_each_lane_reads_at_its_own_place_is_not_copied_without_end(whim):
+    builder = sdfg.Builder("f")
+    places, _ = builder.input("places", "int64", ("N", 3)), builder.input("table", "float32", (3, 20))
+    builder.add_container("y", sdfg.Array("float32", (3, "N")), "result")
+    [length, _] = places.view.shape
+    row = Map((Axis("i", 3), Axis("j", length)), ())
+    with builder.scope(row):
+        i, j = (axis.at for axis in row.axes)
+        place = builder.bind(clamp(read(builder.containers["places"].at(j, i)), 0, 19))
+        builder.emit(Tasklet(builder.containers["y"].at(i, j), read(builder.containers["table"].at(i, place))))
+    places, table = np.arange(600).reshape(200, 3) % 20, floats(3, 20, dtype="f4")
+    with machine(small=True, whim=whim):
+        found = sdfg.compile(builder.finish())(places, table)
+    np.testing.assert_array_equal(found, np.take_along_axis(table, places.T, 1))

@@ -118,7 +118,7 @@ def _wanted(loop: Statement) -> Iterator[Index]:
         if isinstance(statement, Check):
             yield from margins(statement.condition, True)
         for memlet in statement.loads + statement.stores:
-            for at, size in zip(memlet.index or (), memlet.view.shape, strict=True):
+            for at, size in zip(memlet.index or (), memlet.view.shape, strict=False):  # a sort has no index
                 match at:
                     case Apply(_, "select", (_, _, IndexValue(index=index))):
                         yield from (index, size - 1 - index)

@@ -72,7 +72,9 @@ def _staged(
     written = frozenset[str]().union(*(statement.writes for statement in body))
     uses: dict[Memlet, list[Access]] = {}
     for use in accesses(body, facts, frozenset[str]().union(*(statement.reads for statement in body)) - written):
-        if not use.memlet.indirections and lane_stride(use.memlet, lane, private) not in (-1, 0, 1):
+        # Where each lane has its own index, no copy would have their elements side by side.
+        is_gather = use.memlet.indirections or not symbols_of(use.memlet.linear).isdisjoint(private)
+        if not is_gather and lane_stride(use.memlet, lane, private) not in (-1, 0, 1):
             uses.setdefault(use.memlet, []).append(use)
 
     copies, moves = [], {}
