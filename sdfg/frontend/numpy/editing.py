@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from sdfg.frontend.dispatch import at_user_line, implements, implements_for_all, traced, unsupported
 from sdfg.frontend.numpy.extents import (
     check,
-    demand,
     demand_equal,
     demand_one_of,
     greatest,
@@ -134,11 +133,8 @@ def block(arrays: Any) -> Any:
 
 @implements_for_all(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
-    demand(a.ndim - 2, "the array must have at least two dimensions")
-    for size in a.view.shape if a.ndim > 2 else ():
-        demand_equal(size, a.view.shape[0], "all the dimensions must be equal")
-    line = traced(np.arange, np.diagonal(a).shape[-1])
-    places = (line,) * a.ndim
+    """A matrix need not be square, but more axes must all be equal."""
+    places = traced(np.diag_indices, np.diagonal(a).shape[-1]) if a.ndim == 2 else np.diag_indices_from(a)
     a[places] = cycled_over(a[places], val) if np.ndim(val) else val
 
 

@@ -14,7 +14,7 @@ from sdfg.ir.expr import Expr, cast, index_value
 from sdfg.ir.index import Index, Poly
 from sdfg.ir.nodes import Check
 from sdfg.ir.symbolic import to_index
-from sdfg.ir.types import INT64, Shape, View
+from sdfg.ir.types import FLOAT64, INT64, Shape, View, kind
 
 
 def is_from_data(value: Any) -> bool:
@@ -87,10 +87,12 @@ def check(condition: Expr, error: type[Exception], message: str) -> None:
 
 
 def check_fits_an_int(number: Expr) -> None:
-    """Raise as Python does when a float64 or a uint64 becomes one of its integers, which have 64 bits here."""
-    if number.dtype.kind == "f":
+    """Raise as Python does when a number becomes one of its integers, which have 64 bits here."""
+    if kind(number.dtype) == "f":
+        number = cast(number, FLOAT64)
         check(number.eq(number), ValueError, "cannot convert float NaN to integer")
-    check(abs(number) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
+    if number.dtype in (FLOAT64, np.uint64):
+        check(abs(number) < 2**63, OverflowError, "cannot convert this number to a 64-bit integer")
 
 
 def demand(margin: Index, message: str, error: type[Exception] = ValueError) -> None:

@@ -26,7 +26,7 @@ from sdfg.frontend.numpy.primitives import (
 )
 from sdfg.frontend.numpy.selection import nonzero
 from sdfg.frontend.tensor import Tensor
-from sdfg.ir.types import BOOL, FLOAT32, FLOAT64, INT64, kind
+from sdfg.ir.types import BOOL, FLOAT32, INT64, kind
 
 EXACT_POWERS_OF_TEN = 23  # in float64
 WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python integer that does not fit; later it raises
@@ -106,8 +106,7 @@ def python_round(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Tensor) and not number.scalar:
         raise TypeError(at_user_line("round() does not take an array. Use np.round"))
     if ndigits is None:
-        if kind((given := array(number)).dtype) == "f" or given.dtype == np.uint64:
-            check_fits_an_int(cast(given, FLOAT64 if kind(given.dtype) == "f" else given.dtype).expression)
+        check_fits_an_int(array(number).expression)
         whole = deliver(cast(around(number), INT64))
         return with_recipe(weakened(whole), round, [number])
     if is_weak(number):
